@@ -1,0 +1,1 @@
+"""What is solved: one optimisation problem a file, with its data, formulation and certificate."""

@@ -1,0 +1,114 @@
+"""What every model is: frozen data, a declarative formulation, and a certificate."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+from optmdp.arrays import Floats
+
+Answer = TypeVar("Answer")
+
+
+class Status(StrEnum):
+    """The verdict on an answer. The certificate decides it, never the solver's word alone."""
+
+    OPTIMAL = "optimal"  # certified to the accuracy asked for
+    INACCURATE = "inaccurate"  # there is an answer, and its certified gap is too large
+    INFEASIBLE = "infeasible"  # proved to have no solution
+    UNDECIDED = "undecided"  # no feasible point was found, and no proof that there is none
+    TIME_LIMIT = "time-limit"
+    FAILED = "failed"  # the backend crashed or gave no answer
+
+
+class Language(StrEnum):
+    CVXPY = "cvxpy"
+    PYOMO = "pyomo"
+
+
+class Feature(StrEnum):
+    """What a formulation asks of a solver, beyond linear constraints."""
+
+    INTEGERS = "integer variables"
+    SECOND_ORDER = "second-order cones"
+    EXPONENTIAL = "exponential cones"
+    SEMIDEFINITE = "semidefinite cones"
+    NONCONVEX = "nonconvex constraints"
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to state a model to a solver."""
+
+    name: str
+    language: Language
+    needs: frozenset[Feature] = frozenset()
+
+
+@dataclass(frozen=True)
+class Program:
+    """A formulation with its numbers.
+
+    `formulate(*shape)` builds a `cvxpy.Problem` or a Pyomo `ConcreteModel`. A backend does that
+    once per shape, and then sets the parameters of these names before each solve.
+    """
+
+    formulate: Callable[..., Any]
+    shape: tuple[Hashable, ...]
+    parameters: Mapping[str, NDArray[Any] | float]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a solver says about a program. None of it is trusted until it is certified."""
+
+    values: Mapping[str, Floats]  # by variable name; empty when the solver has no point
+    solver_status: str
+    infeasible: bool = False
+    out_of_time: bool = False
+    bound: float | None = None  # the best bound on the objective, from branch and bound
+    duals: Mapping[str, Floats] = field(default_factory=dict)
+
+
+SolveProgram: TypeAlias = Callable[[Program], Outcome]
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """An answer's quality, recomputed from the model's data and the answer alone."""
+
+    gap: float  # the worst over a batch: 0 for an exact answer, infinite for an invalid one
+    objective: float | Floats
+    shortfall: Status = Status.INACCURATE  # the verdict if the gap is too large
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Model(ABC, Generic[Answer]):
+    """An optimisation problem, or a batch of them."""
+
+    name: ClassVar[str]
+    forms: ClassVar[tuple[Form, ...]]  # a backend takes the first that it can solve
+
+    @abstractmethod
+    def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Answer | None:
+        """State the problem as programs in `form`, hand them to `solve`, and read off the answer."""
+
+    @abstractmethod
+    def certify(self, answer: Answer) -> Certificate:
+        """Judge any candidate, however malformed."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The model's data as plain arrays, from which `from_arrays` rebuilds it."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(**arrays)
+
+    @property
+    def problems(self) -> int:
+        """How many independent problems the model holds."""
+        return 1

@@ -1,0 +1,36 @@
+"""Array types, and the gate through which a user's numbers enter."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from optmdp.errors import InputError
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+def finite_array(name: str, values: ArrayLike, *shapes: str) -> Floats:
+    """A private float64 copy of `values`, finite and non-empty, with as many axes as some shape.
+
+    Shapes are written as in the docs, such as "(A, d)".
+    """
+    try:
+        array = np.asarray(values).astype(np.float64, order="C", casting="same_kind")
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a rectangular array of real numbers") from None
+    axes = [len(shape.strip("(,)").split(",")) for shape in shapes]
+    if array.size == 0 or (shapes and array.ndim not in axes):
+        wanted = " or ".join(shapes) or "a shape with no empty axis"
+        raise InputError(f"{name} has shape {array.shape}: give {wanted}")
+    if not np.isfinite(array).all():
+        place = first_true(~np.isfinite(array))
+        raise InputError(f"{name}{list(place)} is {array[place]}: give finite numbers")
+    return array
+
+
+def first_true(flags: Bools) -> tuple[int, ...]:
+    """The index of the first true entry, for an error message."""
+    return tuple(int(i) for i in np.unravel_index(flags.argmax(), flags.shape))

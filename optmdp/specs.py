@@ -1,0 +1,80 @@
+"""Specs: `name` or `name:key=value,key=value`, the same in flags, experiment files and Python."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from optmdp.errors import InputError, unknown
+
+
+def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
+    """Split a spec into its name and options. The name may hold colons, as paths and plug-ins do."""
+    name, colon, listing = spec.rpartition(":")
+    if not colon or "=" not in listing:
+        return spec.strip(), {}
+    options: dict[str, str] = {}
+    for item in listing.split(","):
+        key, _, value = (part.strip() for part in item.partition("="))
+        if not key or not value:
+            raise InputError(f"{spec}: cannot read {item!r}: write options as key=value")
+        if key in options:
+            raise InputError(f"{spec}: {key} is set twice: keep one")
+        options[key] = value
+    return name.strip(), options
+
+
+class Options(BaseModel):
+    """Something that a spec names. Its fields are the spec's keys, and `str` gives the spec back."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    name: ClassVar[str] = ""
+
+    def __init__(self, /, **options: Any) -> None:
+        try:
+            super().__init__(**options)
+        except ValidationError as error:
+            raise _explain(type(self), error) from None
+
+    def __str__(self) -> str:
+        changed = self.model_dump(exclude_defaults=True)
+        listing = ",".join(
+            f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+            for key, value in changed.items()
+        )
+        return (self.name or type(self).__name__) + (f":{listing}" if listing else "")
+
+
+def _explain(owner: type[Options], error: ValidationError) -> InputError:
+    fault = error.errors()[0]
+    name, key = owner.name or owner.__name__, str(fault["loc"][0]) if fault["loc"] else ""
+    if fault["type"] == "extra_forbidden":
+        return unknown(f"{name} option", key, owner.model_fields)
+    if fault["type"] == "missing":
+        return InputError(f"{name} needs the option {key}: add {key}=... to the spec")
+    reason = fault["msg"].removeprefix("Value error, ")
+    place = f"{key}={fault['input']}: " if key else ""
+    return InputError(f"{name}: {place}{reason[0].lower()}{reason[1:]}")
+
+
+def load_object(path: str) -> Any:
+    """Import `package.module:attribute`."""
+    module, _, attribute = path.partition(":")
+    try:
+        return getattr(import_module(module), attribute)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        remedy = "give package.module:Class on Python's path, or options as key=value"
+        raise InputError(f"cannot load {path!r} ({error}): {remedy}") from None
+
+
+def build(kind: str, spec: str, built_in: Mapping[str, str]) -> Any:
+    """The object that `spec` names: a key of `built_in`, or a plug-in, `package.module:Class`.
+
+    `built_in` maps names to import paths, so that a run imports only what it uses.
+    """
+    name, options = parse_spec(spec)
+    if name not in built_in and ":" not in name:
+        raise unknown(kind, name, built_in)
+    return load_object(built_in.get(name, name))(**options)

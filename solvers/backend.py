@@ -1,0 +1,65 @@
+"""What every backend is, and what a solve returns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from optmdp.arrays import Floats
+from optmdp.models.contract import Answer, Certificate, Model, Status
+
+ACCURACY = {"low": 1e-2, "medium": 1e-4, "high": 1e-9}
+
+
+@dataclass(frozen=True)
+class Request(Generic[Answer]):
+    """What is asked of a backend."""
+
+    accuracy: float
+    warm_start: Answer | None = None
+    time_limit: float | None = None
+
+
+@dataclass(frozen=True)
+class Attempt(Generic[Answer]):
+    """A backend's uncertified answer."""
+
+    x: Answer | None
+    solver_status: str = "finished"
+    build_seconds: float = 0.0  # the part of the call spent building and compiling the model
+    out_of_time: bool = False
+
+
+class Backend(ABC):
+    """A way to solve some of the models."""
+
+    name: str
+    default_accuracy: str = "medium"
+
+    @abstractmethod
+    def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
+        """Whether this backend can solve such a model."""
+
+    @abstractmethod
+    def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
+        """Try to solve `model`."""
+
+
+@dataclass(frozen=True)
+class Solution(Generic[Answer]):
+    """An answer with its certificate."""
+
+    x: Answer
+    status: Status
+    certificate: Certificate
+    solver: str
+    solver_status: str
+    build_seconds: float
+    solve_seconds: float
+
+    @property
+    def gap(self) -> float:
+        return self.certificate.gap
+
+    @property
+    def objective(self) -> float | Floats:
+        return self.certificate.objective
