@@ -94,7 +94,7 @@ class Model(ABC, Generic[Answer]):
 
     @abstractmethod
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Answer | None:
-        """State the problem as programs in `form`, hand them to `solve`, and read off the answer."""
+        """State the problem as programs in `form`, hand them to `solve`, and read the answer."""
 
     @abstractmethod
     def certify(self, answer: Answer) -> Certificate:

@@ -1,4 +1,4 @@
-"""The errors that optmdp raises on purpose. Each message is one line: the cause, then the remedy."""
+"""The errors raised on purpose. Each message is one line: the cause, then the remedy."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -10,7 +10,7 @@ from optmdp.errors import InputError, unknown
 
 
 def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
-    """Split a spec into its name and options. The name may hold colons, as paths and plug-ins do."""
+    """Split a spec into its name and options. Names may hold colons, as paths and plug-ins do."""
     name, colon, listing = spec.rpartition(":")
     if not colon or "=" not in listing:
         return spec.strip(), {}
@@ -26,7 +26,7 @@ def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
 
 
 class Options(BaseModel):
-    """Something that a spec names. Its fields are the spec's keys, and `str` gives the spec back."""
+    """Something that a spec names. Its fields are the keys, and `str` gives the spec back."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
