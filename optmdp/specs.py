@@ -78,3 +78,14 @@ def build(kind: str, spec: str, built_in: Mapping[str, str]) -> Any:
     if name not in built_in and ":" not in name:
         raise unknown(kind, name, built_in)
     return load_object(built_in.get(name, name))(**options)
+
+
+def whole_number(name: str, given: float | str, least: int, most: int) -> int:
+    """A count, which may be written as 1e6."""
+    try:
+        number = given if isinstance(given, int) else float(given)
+    except (TypeError, ValueError):
+        number = float("nan")
+    if not (least <= number <= most and number == int(number)):
+        raise InputError(f"{name} is {given}: give a whole number from {least} to {most:,}")
+    return int(number)

@@ -1,0 +1,37 @@
+"""MDPs: their features and factored transitions, exact planning, and where they come from."""
+
+from typing import TYPE_CHECKING, Any
+
+from optmdp.mdp.base import MDP
+from optmdp.mdp.catalogue import make_mdp
+from optmdp.mdp.diagnostics import describe, misspecification
+from optmdp.mdp.factored import from_arrays
+from optmdp.mdp.features import Features
+from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.policies import Mixture, Policy, greedy_policy, uniform_policy
+
+if TYPE_CHECKING:
+    from optmdp.mdp.toy_text import from_gymnasium
+
+__all__ = [
+    "MDP",
+    "Features",
+    "LinearMDP",
+    "Mixture",
+    "Policy",
+    "describe",
+    "from_arrays",
+    "from_gymnasium",
+    "greedy_policy",
+    "make_mdp",
+    "misspecification",
+    "uniform_policy",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "from_gymnasium":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from optmdp.mdp.toy_text import from_gymnasium  # Gymnasium is slow to import
+
+    return from_gymnasium

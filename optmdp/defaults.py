@@ -1,0 +1,6 @@
+"""The main job. It stands apart so that `optmdp --help` can show it without loading anything."""
+
+MDP = "FrozenLake-v1:horizon=8,is_slippery=false"
+ADVERSARY = "switching"
+LEARNER = "logdet-ftrl"
+EPISODES = 100_000

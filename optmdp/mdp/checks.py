@@ -1,0 +1,122 @@
+"""Definition 2's conditions and the size limits, with errors that name the place."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optmdp.arrays import Bools, Floats, finite_array, first_true
+from optmdp.errors import InputError
+from optmdp.mdp.features import Features
+from optmdp.mdp.transitions import Transitions, backup
+
+TOLERANCE = 1e-6  # admits numbers that were stored in single precision
+
+MAX_HORIZON = 10_000
+MAX_DENSE_DIMENSION = 2048
+MAX_NUMBERS = 2**27  # in one table: 1 GiB
+MAX_SIGN_CHECK = 10**12  # multiplications spent on showing that a signed phi' psi is not negative
+
+
+def check_size(horizon: int, states: int, actions: int, width: int = 1) -> None:
+    """Refuse an MDP past the limits, before it is built. `width` is d, or 1 for one-hot."""
+    if horizon > MAX_HORIZON:
+        raise InputError(f"horizon {horizon:,} is past the limit: use at most {MAX_HORIZON:,}")
+    if width > MAX_DENSE_DIMENSION:
+        limit = f"use at most {MAX_DENSE_DIMENSION:,}, or one-hot features"
+        raise InputError(f"dense dimension {width:,} is past the limit: {limit}")
+    if (numbers := horizon * width * max(states * actions, width)) > MAX_NUMBERS:
+        raise InputError(
+            f"horizon x states x actions x dimension needs {numbers:,} numbers, past the limit "
+            f"of {MAX_NUMBERS:,}: reduce one of them"
+        )
+
+
+def shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """`values` as a finite array of exactly this shape."""
+    array = finite_array(name, values)
+    if array.shape != shape:
+        raise InputError(f"{name} has shape {array.shape}: give {shape}")
+    return array
+
+
+def as_features(values: ArrayLike, available: ArrayLike | None = None) -> Features:
+    """A table from an array (H, S, A, d). One with a nonzero entry a pair is stored as one-hot."""
+    array = finite_array("features", values, "(H, S, A, d)")
+    pairs, dimension = array.shape[:-1], array.shape[-1]
+    mask = np.ones(pairs, bool) if available is None else shaped("available", available, pairs) > 0
+    if np.count_nonzero(array, axis=-1).max() > 1:
+        check_size(*array.shape)
+        return Features.of(array, mask)
+    return Features((array.sum(-1) * mask)[..., None], (array != 0).argmax(-1), mask, dimension)
+
+
+def as_policy_table(values: ArrayLike, states: Features) -> Floats:
+    table = shaped("policy", values, states.shape)
+    faulty = (table < 0).any(axis=-1) | (abs((table * states.available).sum(-1) - 1) > TOLERANCE)
+    if faulty.any():
+        raise InputError(f"the policy at {_place(faulty)} must be probabilities that sum to 1")
+    return table
+
+
+def check_features(features: Features) -> None:
+    stuck = ~features.available.any(axis=-1)
+    if stuck.any():
+        raise InputError(f"{_place(stuck)} has no available action: give it at least one")
+    norms = np.sqrt(np.vecdot(features.values, features.values))
+    if (long := ~(norms <= 1 + TOLERANCE)).any():
+        raise InputError(
+            f"the feature at {_place(long)} has norm {norms[long][0]:.6g}, above 1: "
+            f"divide the features by {norms.max():.6g}, and multiply psi and theta by it"
+        )
+
+
+def check_distribution(name: str, probabilities: Floats, size: int) -> None:
+    probabilities = shaped(name, probabilities, (size,))
+    if probabilities.min() < 0 or abs(probabilities.sum() - 1) > TOLERANCE:
+        found = f"its least entry is {probabilities.min():.6g}, its sum {probabilities.sum():.9g}"
+        raise InputError(f"{name} must be probabilities that sum to 1, but {found}")
+
+
+def check_transitions(factors: Features, psi: Transitions) -> None:
+    """Every phi(s, a)' psi_h is a distribution."""
+    horizon, states, _ = factors.shape
+    ones = backup(factors, psi, np.zeros(factors.shape), floor=1.0, ceiling=1.0)
+    sums = factors.dot(ones.weights)[:-1]
+    if (faulty := ~(abs(sums - 1) <= TOLERANCE) & factors.available[:-1]).any():
+        raise InputError(
+            f"the transitions from {_place(faulty)} sum to {sums[faulty][0]:.9g}: "
+            "make them sum to 1"
+        )
+    if factors.values.min() >= 0 and psi.mass.min(initial=0) >= 0:
+        return
+    if factors.offsets.size * factors.dimension * states > MAX_SIGN_CHECK:
+        raise InputError(
+            f"signed features on {states:,} states are past the limit for checking that no "
+            f"probability is negative (H S^2 A d <= {MAX_SIGN_CHECK:.0e}): use fewer states"
+        )
+    least = np.zeros(factors.shape)
+    chunks = 1 + factors.offsets[0].size * states // 2**22
+    for h in range(horizon - 1):
+        phi = factors[h].dense().reshape(-1, factors.dimension)
+        for columns in np.array_split(psi.dense(h, factors.dimension, states), chunks, axis=1):
+            found = (phi @ columns).min(axis=1, initial=0)
+            np.minimum(least[h], found.reshape(states, -1), out=least[h])
+    if (negative := least < -TOLERANCE).any():
+        raise InputError(
+            f"a transition from {_place(negative)} has probability {least[negative][0]:.6g}: "
+            "make every phi' psi at least 0"
+        )
+
+
+def check_losses(name: str, features: Features, vectors: Floats) -> None:
+    """Every phi(s, a)' theta_h lies in [0, 1]."""
+    losses = features.dot(shaped(name, vectors, (features.shape[0], features.dimension)))
+    if (outside := ~((losses >= -TOLERANCE) & (losses <= 1 + TOLERANCE))).any():
+        raise InputError(
+            f"{name} gives the loss {losses[outside][0]:.6g} at {_place(outside)}: "
+            "rescale the losses to [0, 1]"
+        )
+
+
+def _place(flags: Bools) -> str:
+    axes = zip(["layer", "state", "action"], first_true(flags), strict=False)
+    return ", ".join(f"{axis} {index}" for axis, index in axes)

@@ -1,0 +1,67 @@
+"""A linear MDP from its factors, phi and psi."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optmdp.arrays import Floats, finite_array
+from optmdp.errors import InputError
+from optmdp.mdp import checks
+from optmdp.mdp.features import Features
+from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.transitions import Transitions
+
+
+def from_arrays(
+    features: ArrayLike,
+    psi: ArrayLike | None = None,
+    theta: ArrayLike | None = None,
+    *,
+    decoy: ArrayLike | None = None,
+    start: int | ArrayLike = 0,
+    available: ArrayLike | None = None,
+    name: str = "custom",
+) -> LinearMDP:
+    """The MDP whose transitions out of layer h are `features[h] @ psi[h]`.
+
+    features:  (H, S, A, d), of norm at most 1.
+    psi:       (H - 1, d, S). An H-th layer is ignored, and H = 1 needs none.
+    theta:     (H, d), its own loss vector.
+    decoy:     (H, d). By default the loss 1 - loss, or where that is not linear, no loss at all.
+    start:     a state of the first layer, or a distribution (S,).
+    available: (H, S, A), false for the actions that a state lacks.
+    """
+    phi = checks.as_features(features, available)
+    (horizon, states, _), dimension = phi.shape, phi.dimension
+    wanted = (horizon - 1, dimension, states)
+    measures = np.zeros(wanted)
+    if horizon > 1:
+        if psi is None:
+            raise InputError(f"{horizon} layers need transitions: give psi, shaped {wanted}")
+        measures = finite_array("psi", psi, "(H - 1, d, S)")
+        measures = checks.shaped("psi", measures[:-1] if len(measures) == horizon else psi, wanted)
+    own, second = (
+        None if vectors is None else checks.shaped(label, vectors, (horizon, dimension))
+        for label, vectors in [("theta", theta), ("decoy", decoy)]
+    )
+    if own is not None and second is None:
+        constant = constant_vector(phi)
+        second = (constant - own) * constant.any(axis=1, keepdims=True)
+    transitions = Transitions.of(measures, phi.width)
+    first = start_distribution(start, states)
+    return LinearMDP(phi, phi, transitions, first, own, second, name=name)
+
+
+def start_distribution(start: int | ArrayLike, states: int) -> Floats:
+    if not isinstance(start, int | np.integer):
+        return checks.shaped("start", start, (states,))
+    if not 0 <= start < states:
+        raise InputError(f"there is no state {start} to start from: give 0 to {states - 1}")
+    return (np.arange(states) == start) * 1.0
+
+
+def constant_vector(features: Features) -> Floats:
+    """The least w_h with phi' w_h = 1 on all of layer h, or 0 where there is none. (H, d)."""
+    ones = features.available * 1.0
+    vectors = features.fit(ones)
+    linear = np.abs(features.dot(vectors) - ones).max(axis=(1, 2)) <= checks.TOLERANCE / 2
+    return np.asarray(vectors * linear[:, None])

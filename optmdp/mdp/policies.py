@@ -1,0 +1,104 @@
+"""Policies: maps from a layer and a batch of action features to probabilities."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optmdp.arrays import Bools, Floats, Ints, finite_array
+from optmdp.compiled import kernel
+from optmdp.errors import InputError
+from optmdp.mdp.features import Features
+
+# A number for every pair of a table (L, n, A), given which L layers of the MDP it holds.
+PairFunction: TypeAlias = Callable[[Features, slice], Floats]
+
+ALL_LAYERS = slice(None)
+
+
+class Policy:
+    """A policy given by a function of the features, so it also acts at states never seen."""
+
+    def __init__(self, probabilities: PairFunction) -> None:
+        self.probabilities = probabilities
+        self._tables: WeakKeyDictionary[Features, Floats] = WeakKeyDictionary()
+
+    def __call__(self, layer: int, features: ArrayLike, available: Bools | None = None) -> Floats:
+        """pi(. | s) as (n, A), for the action features (n, A, d) of n states. Layers start at 0."""
+        values = finite_array("features", features, "(n, A, d)")
+        states = Features.of(values[None], None if available is None else available[None])
+        probabilities: Floats = self.probabilities(states, slice(layer, layer + 1))[0]
+        return probabilities
+
+    def table(self, states: Features) -> Floats:
+        """pi(a | s) as (H, S, A) on a table of all layers, computed once."""
+        table = self._tables.get(states)
+        if table is None:
+            table = self._tables[states] = self.probabilities(states, ALL_LAYERS)
+        return table
+
+    @classmethod
+    def of(cls, function: Callable[[int, Floats], ArrayLike]) -> "Policy":
+        """From a plain `function(layer, features (n, A, d)) -> (n, A)`, whose answers are checked.
+
+        Any probability that it gives to an action which a state lacks goes to the others.
+        """
+
+        def probabilities(states: Features, layers: slice) -> Floats:
+            first, (count, *shape) = layers.start or 0, states.shape
+            answers = [function(first + h, states[h].dense().copy()) for h in range(count)]
+            table = finite_array("the policy's answer", np.array(answers), "(H, n, A)")
+            if table.shape != states.shape:
+                raise InputError(f"the policy returned shape {table.shape[1:]}: return {shape}")
+            if table.min() < 0 or np.abs(table.sum(axis=-1) - 1).max() > 1e-6:
+                raise InputError("the policy must return rows of probabilities that sum to 1")
+            kept = (table + 1e-300) * states.available
+            return np.asarray(kept / kept.sum(axis=-1, keepdims=True))
+
+        return cls(probabilities)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A policy for each episode of a batch: episode i follows members[choices[i]]."""
+
+    members: Sequence[Policy]
+    choices: Ints
+
+    def distinct(self) -> tuple[list[Policy], Ints]:
+        """The members that are played, and each episode's index among them."""
+        played, choices = np.unique(self.choices, return_inverse=True)
+        return [self.members[index] for index in played.tolist()], choices
+
+
+def uniform_policy() -> Policy:
+    """Uniform over each state's real actions."""
+    return Policy(lambda states, _: greedy(np.zeros(states.shape), states.available))
+
+
+def greedy_policy(scores: PairFunction) -> Policy:
+    """The action of least score."""
+    return Policy(lambda states, layers: greedy(scores(states, layers), states.available))
+
+
+@kernel
+def greedy(scores: Floats, available: Bools) -> Floats:
+    """The table (L, n, A) that is uniform over the actions of least score, up to rounding."""
+    layers, size, actions = scores.shape
+    table = np.zeros(scores.shape)
+    for h in range(layers):
+        for s in range(size):
+            least, ties = np.inf, 0
+            for a in range(actions):
+                if available[h, s, a]:
+                    least = min(least, scores[h, s, a])
+            for a in range(actions):
+                if available[h, s, a] and scores[h, s, a] <= least + 1e-13 * (1 + abs(least)):
+                    table[h, s, a] = 1.0
+                    ties += 1
+            for a in range(actions):
+                table[h, s, a] /= ties
+    return table
