@@ -5,9 +5,21 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from optmdp.arrays import Floats
+from optmdp.errors import InputError
 from optmdp.models.contract import Answer, Certificate, Model, Status
 
 ACCURACY = {"low": 1e-2, "medium": 1e-4, "high": 1e-9}
+
+
+def accuracy_of(given: str | float) -> float:
+    """The largest certified gap to accept, from its name or a number."""
+    try:
+        accuracy = float(ACCURACY.get(str(given), given))
+    except (TypeError, ValueError):
+        accuracy = 0.0
+    if not 0 < accuracy < float("inf"):
+        raise InputError(f"accuracy is {given!r}: give {', '.join(ACCURACY)} or a positive number")
+    return accuracy
 
 
 @dataclass(frozen=True)

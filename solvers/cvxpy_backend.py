@@ -1,0 +1,123 @@
+"""Any conic solver that CVXPY finds, for any model that has a CVXPY form."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from time import perf_counter
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import PSD, SOC, ExpCone, SvecPSD
+from cvxpy.reductions.solvers.defines import INSTALLED_CONIC_SOLVERS, SOLVER_MAP_CONIC
+
+from optmdp.errors import InputError
+from optmdp.models.contract import Answer, Feature, Form, Language, Model, Outcome, Program
+from optmdp.solvers.backend import Attempt, Backend, Request
+
+_CONES = {
+    SOC: Feature.SECOND_ORDER,
+    ExpCone: Feature.EXPONENTIAL,
+    PSD: Feature.SEMIDEFINITE,
+    SvecPSD: Feature.SEMIDEFINITE,
+}
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """One solver's words for an accuracy, a time limit and its own status."""
+
+    tolerances: Callable[[float], dict[str, Any]] = lambda accuracy: {}
+    time_limit: str | None = None
+    status: Callable[[Any], object] | None = None
+
+
+def _scs_tolerances(accuracy: float) -> dict[str, Any]:
+    return dict.fromkeys(["eps_abs", "eps_rel"], max(accuracy * 1e-3, 1e-12))
+
+
+def _clarabel_tolerances(accuracy: float) -> dict[str, Any]:
+    # An interior point is only about the square root of its duality gap from the optimum.
+    tolerance = min(max(accuracy**2 * 1e-3, 1e-13), 1e-8)
+    return dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], tolerance)
+
+
+_DIALECTS = {
+    "scs": _Dialect(_scs_tolerances, "time_limit_secs", lambda raw: raw["info"]["status"]),
+    "clarabel": _Dialect(_clarabel_tolerances, "time_limit", lambda raw: raw.status),
+}
+
+
+@dataclass
+class _Call:
+    """The account of one attempt, which may be many programs."""
+
+    deadline: float | None
+    statuses: dict[str, None] = field(default_factory=dict)
+    build_seconds: float = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        return np.inf if self.deadline is None else self.deadline - perf_counter()
+
+
+class CvxpyBackend(Backend):
+    """The CVXPY solver `name`. `options` go to it as they are, and override ours."""
+
+    def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
+        self.name, self.options = name.lower(), dict(options or {})
+        if name.upper() not in INSTALLED_CONIC_SOLVERS:
+            raise InputError(f"CVXPY does not find {name}: `optmdp list` shows how to install it")
+        solver = SOLVER_MAP_CONIC[name.upper()]
+        self.features = {_CONES[cone] for cone in solver.SUPPORTED_CONSTRAINTS if cone in _CONES}
+        if solver.MIP_CAPABLE:
+            self.features.add(Feature.INTEGERS)
+        self._dialect = _DIALECTS.get(self.name, _Dialect())
+        self._problem = lru_cache(maxsize=64)(lambda formulate, shape: formulate(*shape))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.options)  # compiled problems stay behind
+
+    def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
+        return self._form(model) is not None
+
+    def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
+        form, limit = self._form(model), request.time_limit
+        assert form is not None
+        call = _Call(None if limit is None else perf_counter() + limit)
+        x = model.solve_with(
+            form, lambda program: self._solve(program, request.accuracy, call), request.accuracy
+        )
+        status = ", ".join(call.statuses) or "not needed"
+        return Attempt(x, status, call.build_seconds, call.seconds_left <= 0)
+
+    def _form(self, model: type[Model[Any]] | Model[Any]) -> Form | None:
+        mine = (form for form in model.forms if form.language is Language.CVXPY)
+        return next((form for form in mine if form.needs <= self.features), None)
+
+    def _solve(self, program: Program, accuracy: float, call: _Call) -> Outcome:
+        if call.seconds_left <= 0:
+            return Outcome({}, "out of time", out_of_time=True)
+        started = perf_counter()
+        problem = self._problem(program.formulate, program.shape)
+        for name, parameter in problem.param_dict.items():
+            parameter.value = program.parameters[name]
+        options = self._dialect.tolerances(accuracy) | self.options
+        data, chain, inverse = problem.get_problem_data(self.name.upper(), solver_opts=options)
+        call.build_seconds += perf_counter() - started
+
+        if call.deadline is not None and self._dialect.time_limit:
+            options.setdefault(self._dialect.time_limit, max(call.seconds_left, 1e-6))
+        # The answer is read from this solve's own result, never from the problem's variables,
+        # which keep their old values after a failure.
+        raw = chain.solver.solve_via_data(data, False, False, options, {})
+        result = chain.invert(raw, inverse)
+        status = str(self._dialect.status(raw) if self._dialect.status else result.status)
+        call.statuses[status] = None
+        values = {
+            name: np.asarray(result.primal_vars[variable.id], float).reshape(variable.shape)
+            for name, variable in problem.var_dict.items()
+            if variable.id in (result.primal_vars or {})
+        }
+        infeasible = result.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
+        return Outcome(values, status, infeasible, call.seconds_left <= 0)

@@ -1,0 +1,38 @@
+"""The one place where a backend is called and its answer is given a status."""
+
+from math import inf, nan
+from time import perf_counter
+from typing import cast
+
+from optmdp.errors import InputError
+from optmdp.models.contract import Answer, Certificate, Model, Status
+from optmdp.solvers.backend import Attempt, Backend, Request, Solution
+
+NO_ANSWER = Certificate(inf, nan, Status.FAILED)
+
+
+def judge(backend: Backend, model: Model[Answer], request: Request[Answer]) -> Solution[Answer]:
+    """Let `backend` try, and certify what it returns. A crash is a status like any other."""
+    started = perf_counter()
+    try:
+        attempt = backend.attempt(model, request)
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in a Rust solver is no Exception
+        attempt = Attempt(None, " ".join(f"{type(error).__name__}: {error}".split()))
+    certificate = NO_ANSWER if attempt.x is None else model.certify(attempt.x)
+    if certificate.gap <= request.accuracy:
+        status = Status.OPTIMAL
+    elif attempt.out_of_time and certificate.shortfall != Status.INFEASIBLE:
+        status = Status.TIME_LIMIT
+    else:
+        status = certificate.shortfall
+    return Solution(
+        cast("Answer", attempt.x),
+        status,
+        certificate,
+        backend.name,
+        attempt.solver_status,
+        attempt.build_seconds,
+        perf_counter() - started - attempt.build_seconds,
+    )
