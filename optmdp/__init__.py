@@ -1,3 +1,26 @@
 """Learning in adversarial linear MDPs with bandit feedback (Liu, Wei and Zimmert, ICLR 2024)."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from optmdp.errors import InputError, OptmdpError, SolveError
+
+if TYPE_CHECKING:
+    from optmdp.episodes import Result, run
+    from optmdp.mdp import make_mdp
+
 __version__ = "0.1.0"
+__all__ = ["InputError", "OptmdpError", "Result", "SolveError", "make_mdp", "run"]
+
+# Loaded on first use, so that importing optmdp, or only its solvers, stays cheap.
+_HOMES = {
+    "Result": "optmdp.episodes",
+    "make_mdp": "optmdp.mdp",
+    "run": "optmdp.episodes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'optmdp' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

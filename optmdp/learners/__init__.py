@@ -1,0 +1,20 @@
+"""Learners: the paper's algorithms, their rivals, and the parts that they share."""
+
+from optmdp.errors import InputError
+from optmdp.learners.base import Batch, Learner, Play, Plays, Task
+from optmdp.specs import build
+
+__all__ = ["LEARNERS", "Batch", "Learner", "Play", "Plays", "Task", "make_learner"]
+
+LEARNERS = {
+    "logdet-ftrl": "optmdp.learners.logdet_ftrl:LogdetFTRL",
+    "uniform": "optmdp.learners.uniform:Uniform",
+}
+
+
+def make_learner(spec: str | Learner) -> Learner:
+    """The learner of a built-in name or a plug-in, `package.module:Class`."""
+    made = build("learner", spec, LEARNERS) if isinstance(spec, str) else spec
+    if not isinstance(made, Learner):
+        raise InputError(f"a {type(made).__name__} is not a learner: subclass Learner")
+    return made

@@ -58,7 +58,7 @@ def as_policy_table(values: ArrayLike, states: Features) -> Floats:
 
 
 def check_features(features: Features) -> None:
-    stuck = ~features.available.any(axis=-1)
+    stuck = np.count_nonzero(features.available, axis=-1) == 0
     if stuck.any():
         raise InputError(f"{_place(stuck)} has no available action: give it at least one")
     norms = np.sqrt(np.vecdot(features.values, features.values))

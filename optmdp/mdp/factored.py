@@ -56,12 +56,12 @@ def start_distribution(start: int | ArrayLike, states: int) -> Floats:
         return checks.shaped("start", start, (states,))
     if not 0 <= start < states:
         raise InputError(f"there is no state {start} to start from: give 0 to {states - 1}")
-    return (np.arange(states) == start) * 1.0
+    return np.eye(1, states, int(start))[0]
 
 
 def constant_vector(features: Features) -> Floats:
     """The least w_h with phi' w_h = 1 on all of layer h, or 0 where there is none. (H, d)."""
-    ones = features.available * 1.0
+    ones = features.available.astype(float)
     vectors = features.fit(ones)
     linear = np.abs(features.dot(vectors) - ones).max(axis=(1, 2)) <= checks.TOLERANCE / 2
     return np.asarray(vectors * linear[:, None])

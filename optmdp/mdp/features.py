@@ -47,7 +47,9 @@ class Features:
         """Unit vectors. A negative coordinate marks an action that the state does not have."""
         coordinates = np.array(coordinates, np.int64, order="C")
         available = coordinates >= 0
-        return cls(available[..., None] * 1.0, coordinates * available, available, dimension)
+        return cls(
+            available[..., None].astype(float), coordinates * available, available, dimension
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,7 +57,7 @@ class Features:
 
     @property
     def width(self) -> int:
-        return self.values.shape[-1]
+        return int(self.values.shape[-1])
 
     def __getitem__(self, index: Any) -> "Features":
         """Index the pairs as NumPy would. The first axis of the result must still be layers."""

@@ -44,7 +44,7 @@ class TableOptions(Options):
         """
         ids = np.unique(table.states)
         pairs, pair = np.unique([table.states, table.actions], axis=1, return_inverse=True)
-        sums = np.bincount(pair, table.probabilities)
+        sums = _add_up(pair, table.probabilities)
         _check(table, pairs, sums, start, name)
         probabilities, dimension = table.probabilities / sums[pair], len(sums)
 
@@ -58,7 +58,7 @@ class TableOptions(Options):
         possible = probabilities > 0
         moves = [pair[possible], ids.searchsorted(table.successors[possible])]
         entries, entry = np.unique(moves, axis=1, return_inverse=True)
-        mass = np.bincount(entry, probabilities[possible])
+        mass = _add_up(entry, probabilities[possible])
         if self.horizon * len(mass) > checks.MAX_NUMBERS:
             limit = f"past the limit of {checks.MAX_NUMBERS:,}: shorten the horizon"
             raise InputError(f"{name}: horizon x transitions is {limit}")
@@ -69,10 +69,14 @@ class TableOptions(Options):
         first[ids.searchsorted(list(start))] = list(start.values())
         if table.rewards is None:
             return LinearMDP(features, features, psi, first, name=name)
-        rewards = np.bincount(pair, probabilities * table.rewards)
+        rewards = _add_up(pair, probabilities * table.rewards)
         scale = RewardScale.of(rewards)
         theta = np.tile(scale.losses(rewards), (self.horizon, 1))
         return LinearMDP(features, features, psi, first, theta, 1 - theta, scale, name)
+
+
+def _add_up(groups: Ints, amounts: Floats) -> Floats:
+    return np.asarray(np.bincount(groups, amounts), float)
 
 
 def _check(table: Table, pairs: Ints, sums: Floats, start: dict[int, float], name: str) -> None:

@@ -57,7 +57,7 @@ def from_id(identifier: str, options: dict[str, str]) -> LinearMDP:
     except (ImportError, gymnasium.error.Error):  # the toy-text ones need no extra
         raise _no_table(identifier) from None
     parameters = inspect.signature(create or gymnasium.Env).parameters
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for key in options.keys() - own.keys():
         if key not in parameters:
             raise unknown(f"{identifier} option", key, [*ToyText.model_fields, *parameters])

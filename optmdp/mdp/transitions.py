@@ -43,6 +43,11 @@ class Transitions:
         offsets, successors = (np.tile(part, (layers, 1)) for part in (offsets, successors))
         return cls(np.array(mass, order="C"), offsets, successors, np.full(layers, size))
 
+    @property
+    def arrays(self) -> tuple[Floats, Ints, Ints, Ints]:
+        """The fields, as kernels take them."""
+        return self.mass, self.offsets, self.successors, self.sizes
+
     def dense(self, layer: int, dimension: int, states: int) -> Floats:
         """One layer written out, (d, S)."""
         used = layer, slice(self.sizes[layer])
@@ -86,7 +91,7 @@ def backup(
     return Backup(
         *_backward(
             (states.values, states.offsets, states.available, states.dimension),
-            (transitions.mass, transitions.offsets, transitions.successors, transitions.sizes),
+            transitions.arrays,
             np.ascontiguousarray(immediate, float),
             _NONE if policy is None else policy,
             _NONE if inverse is None else inverse,
@@ -100,7 +105,7 @@ def occupancy(states: Features, transitions: Transitions, start: Floats, policy:
     """mu(s, a) of a policy table, (H, S, A)."""
     return _forward(
         (states.values, states.offsets, states.available, states.dimension),
-        (transitions.mass, transitions.offsets, transitions.successors, transitions.sizes),
+        transitions.arrays,
         start,
         policy,
     )

@@ -1,0 +1,40 @@
+"""`optmdp list`."""
+
+from typing import Any
+
+from optmdp.cli.output import JsonFlag, print_json, print_table
+
+
+def command(as_json: JsonFlag = False) -> None:
+    """List the MDPs, adversaries, learners and solvers, with their options."""
+    from optmdp.adversaries import ADVERSARIES
+    from optmdp.learners import LEARNERS
+    from optmdp.mdp.catalogue import FAMILIES, SOURCES
+
+    sections = {
+        "mdps": _entries(FAMILIES | SOURCES),
+        "adversaries": _entries(ADVERSARIES),
+        "learners": _entries(LEARNERS),
+    }
+    if as_json:
+        print_json(sections)
+        return
+    for title, entries in sections.items():
+        print_table(list(entries[0]), [list(entry.values()) for entry in entries], title)
+
+
+def _entries(paths: dict[str, str]) -> list[dict[str, Any]]:
+    from optmdp.specs import load_object
+
+    entries = []
+    for name, path in paths.items():
+        owner = load_object(path)
+        options = [
+            f"{key}={field.default}".lower()
+            if isinstance(field.default, str | float | int)
+            else key
+            for key, field in owner.model_fields.items()
+        ]
+        summary = owner.__doc__.partition("\n")[0]
+        entries.append({"name": name, "what": summary, "options": ", ".join(options)})
+    return entries

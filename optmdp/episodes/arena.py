@@ -1,0 +1,85 @@
+"""An MDP and an adversary, in which a learner's plays happen and are accounted for."""
+
+from collections import defaultdict
+from time import perf_counter
+
+import numpy as np
+
+from optmdp.adversaries import Adversary
+from optmdp.arrays import Ints
+from optmdp.episodes.losses import LossDealer
+from optmdp.episodes.regret import Ledger, checkpoints
+from optmdp.errors import InputError
+from optmdp.learners import Batch, Play, Task
+from optmdp.mdp import MDP, Mixture, Policy
+from optmdp.solvers import Solvers
+
+
+class Arena:
+    """One seed gives the adversary, the transitions, the noise and the learner a stream each."""
+
+    def __init__(self, mdp: MDP, adversary: Adversary, episodes: int, seed: int) -> None:
+        streams = np.random.default_rng(seed).spawn(4)
+        for_adversary, self._for_transitions, self._for_noise, self._for_learner = streams
+        sequence = adversary.losses(mdp, episodes, for_adversary)
+        self.mdp, self.episodes, self.played = mdp, episodes, 0
+        self.checkpoints = checkpoints(episodes)
+        self.ledgers = [Ledger(finite, sequence) for finite in mdp.quadratures()]
+        self.seconds: dict[str, float] = defaultdict(float)
+        self._dealer, self._noisy = LossDealer(mdp, sequence), adversary.noise
+        self._pending = self.checkpoints.tolist()[::-1]
+
+    def task(self, solvers: Solvers) -> Task:
+        """What the learner may know."""
+        finite = self.mdp.quadratures()[0]
+        sizes = finite.dimension, finite.horizon, finite.actions, self.episodes
+        return Task(*sizes, self.mdp.table, self._for_learner, solvers)
+
+    def play(self, play: Play) -> Batch:
+        """Run the episodes that `play` asks for, or as many as are left."""
+        started = perf_counter()
+        policies, choices = _policies(play, self.episodes - self.played)
+        if self.mdp.table is not None:
+            for policy in policies:
+                policy.table(self.mdp.table)
+        tabulated = perf_counter()
+        paths = self.mdp.rollout(policies, choices, self._for_transitions)
+        simulated = perf_counter()
+
+        losses, done = np.empty(paths.states.shape), 0
+        while done < len(choices):
+            vectors = self._dealer.vectors(
+                min(len(choices) - done, self._pending[-1] - self.played)
+            )
+            self._dealer.observe(paths, done, vectors, losses)
+            for ledger in self.ledgers:
+                ledger.charge(policies, choices[done:], vectors)
+            done, self.played = done + len(vectors), self.played + len(vectors)
+            if self.played == self._pending[-1]:
+                self._pending.pop()
+                for ledger in self.ledgers:
+                    ledger.checkpoint()
+        if self._noisy:
+            losses = np.array(losses > self._for_noise.random(losses.T.shape).T, float, order="C")
+
+        self.seconds["tabulation"] += tabulated - started
+        self.seconds["simulation"] += simulated - tabulated
+        self.seconds["regret"] += perf_counter() - simulated
+        return Batch(*paths, losses)
+
+
+def _policies(play: Play, left: int) -> tuple[list[Policy], Ints]:
+    """The distinct policies of a play, and which of them each episode follows."""
+    if not isinstance(play, Play) or not isinstance(play.episodes, int | np.integer):
+        raise InputError("a learner must yield Play(policy, episodes), with a whole number")
+    policy, episodes = play
+    if episodes < 1:
+        raise InputError(f"the learner asked for {episodes} episodes: ask for at least 1")
+    if isinstance(policy, Policy):
+        return [policy], np.zeros(min(episodes, left), np.int64)
+    if not isinstance(policy, Mixture):
+        raise InputError("a learner must play a Policy: wrap a function with Policy.of")
+    if len(policy.choices) != episodes:
+        raise InputError(f"a Mixture played for {episodes} episodes needs as many choices")
+    policies, choices = policy.distinct()
+    return policies, choices[:left]

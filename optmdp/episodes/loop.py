@@ -1,0 +1,91 @@
+"""The episode loop."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from optmdp import defaults
+from optmdp.adversaries import Adversary, make_adversary
+from optmdp.episodes.arena import Arena
+from optmdp.episodes.result import Curve, Result
+from optmdp.errors import InputError
+from optmdp.learners import Batch, Learner, Plays, make_learner
+from optmdp.mdp import MDP, make_mdp
+from optmdp.solvers import Backend, Solvers
+from optmdp.specs import whole_number
+
+MAX_EPISODES = 10**10
+LARGE_CLASS_GAP = 0.1  # of the uniform policy's regret
+
+
+def run(
+    mdp: str | Path | MDP = defaults.MDP,
+    adversary: str | Adversary = defaults.ADVERSARY,
+    learner: str | Learner = defaults.LEARNER,
+    solver: str | Backend | Solvers = "auto",
+    episodes: float = defaults.EPISODES,
+    seed: int = 0,
+    progress: Callable[[int], object] | None = None,
+) -> Result:
+    """Play `learner` on `mdp` against `adversary`, and measure its exact regret.
+
+    Each is a spec or an object. `progress` is called with the number of episodes played so far.
+    """
+    episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
+    seed = whole_number("seed", seed, 0, 2**63)
+    adversary, learner = make_adversary(adversary), make_learner(learner)
+    solvers = solver if isinstance(solver, Solvers) else Solvers(solver, learner.models)
+    mdp = make_mdp(mdp)
+
+    started = perf_counter()
+    arena = Arena(mdp, adversary, episodes, seed)
+    task = arena.task(solvers)
+    drive(learner.learn(task), arena, progress)
+    if arena.played < episodes:
+        raise InputError(f"{learner} stopped after {arena.played} episodes: keep yielding plays")
+
+    ledger, *coarser = arena.ledgers
+    regret, uniform_regret = ledger.regret[-1], ledger.uniform_regret[-1]
+    class_gap = None if task.policy_class is None else ledger.class_gap(task.policy_class)
+    if class_gap and class_gap > LARGE_CLASS_GAP * uniform_regret > 1e-9:
+        task.notes.append(
+            f"the class gap is large: its best policy has {class_gap / uniform_regret:.2f} of the "
+            "uniform policy's regret, so try more policies"
+        )
+    return Result(
+        mdp=mdp.name,
+        adversary=str(adversary),
+        learner=str(learner),
+        solver=str(solvers),
+        episodes=episodes,
+        seed=seed,
+        regret=regret,
+        uniform_regret=uniform_regret,
+        seconds=perf_counter() - started,
+        class_gap=class_gap,
+        regret_error=max((abs(other.regret[-1] - regret) for other in coarser), default=None),
+        parameters=task.parameters,
+        solved=solvers.usage(),
+        phases=dict(arena.seconds),
+        notes=task.notes,
+        curve=Curve(arena.checkpoints, np.array(ledger.regret), np.array(ledger.uniform_regret)),
+    )
+
+
+def drive(plays: Plays, arena: Arena, progress: Callable[[int], object] | None = None) -> None:
+    """Hand each play to the arena and its batch back, until the episodes or the plays end."""
+    batch: Batch | None = None
+    with closing(plays):
+        while arena.played < arena.episodes:
+            started = perf_counter()
+            try:
+                play = next(plays) if batch is None else plays.send(batch)
+            except StopIteration:
+                return
+            arena.seconds["learner"] += perf_counter() - started
+            batch = arena.play(play)
+            if progress:
+                progress(arena.played)

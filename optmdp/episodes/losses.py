@@ -1,0 +1,54 @@
+"""Deal out an adversary's losses, batch by batch."""
+
+import numpy as np
+
+from optmdp.adversaries import LossSequence
+from optmdp.arrays import Floats, Ints
+from optmdp.compiled import kernel
+from optmdp.errors import InputError
+from optmdp.mdp import MDP
+from optmdp.mdp.base import Paths
+from optmdp.mdp.features import per_table
+
+
+class LossDealer:
+    """Reads a loss sequence once, in order, so that it cannot depend on the learner's batches."""
+
+    def __init__(self, mdp: MDP, sequence: LossSequence) -> None:
+        self._blocks = sequence.blocks
+        self._features = per_table(lambda table: sequence.features(mdp, table))
+        self._waiting: Floats = np.empty((0, 0, 0))
+
+    def vectors(self, most: int) -> Floats:
+        """theta for the next episodes: at least one, and at most `most`."""
+        while not len(self._waiting):
+            block = next(self._blocks, None)
+            if block is None:
+                raise InputError("the adversary's losses ran out: give some for every episode")
+            self._waiting = np.ascontiguousarray(block, float)
+        dealt, self._waiting = self._waiting[:most], self._waiting[most:]
+        return dealt
+
+    def observe(self, paths: Paths, first: int, vectors: Floats, losses: Floats) -> None:
+        """Write into `losses` (H, n) what the episodes from `first` on lose under `vectors`."""
+        g = self._features(paths.table)
+        _observe(g.values, g.offsets, paths.states, paths.actions, first, vectors, losses)
+
+
+@kernel
+def _observe(
+    values: Floats,
+    offsets: Ints,
+    states: Ints,
+    actions: Ints,
+    first: int,
+    vectors: Floats,
+    losses: Floats,
+) -> None:
+    for h in range(len(states)):
+        layer = min(h, vectors.shape[1] - 1)
+        for k in range(len(vectors)):
+            s, a, loss = states[h, first + k], actions[h, first + k], 0.0
+            for i in range(values.shape[3]):
+                loss += values[h, s, a, i] * vectors[k, layer, offsets[h, s, a] + i]
+            losses[h, first + k] = loss

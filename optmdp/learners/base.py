@@ -1,0 +1,116 @@
+"""What a learner is: a generator that yields what to play and is sent what happened."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from optmdp.arrays import Floats, Ints
+from optmdp.mdp import Features, Mixture, Policy
+from optmdp.solvers import Solvers
+from optmdp.specs import Options
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Constants = TypeVar("Constants", bound="DataclassInstance")
+
+MAX_BATCH_STEPS = 2**17  # a learner that is free to choose asks for no more at once
+
+
+@dataclass
+class Task:
+    """All that a learner is told before the first episode, and where it leaves remarks."""
+
+    dimension: int  # d
+    horizon: int  # H
+    actions: int  # A
+    episodes: int  # K
+    states: Features | None  # every state's features (H, S, A), if the MDP is finite
+    rng: np.random.Generator
+    solvers: Solvers
+    observer: Callable[[Any], None] | None = None  # is shown the learner's inner state
+
+    parameters: dict[str, Any] = field(default_factory=dict)  # the constants that it settled on
+    notes: list[str] = field(default_factory=list)  # anything that the user should be told
+    policy_class: Sequence[Policy] | None = None  # if it competes with these policies only
+
+    @property
+    def largest_batch(self) -> int:
+        return max(1, MAX_BATCH_STEPS // self.horizon)
+
+
+class Play(NamedTuple):
+    """Follow `policy` for this many episodes."""
+
+    policy: Policy | Mixture
+    episodes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """What n episodes showed the learner."""
+
+    table: Features  # (H, S, A): every state of a finite MDP, or else those just visited
+    states: Ints  # (H, n): rows of the table
+    actions: Ints  # (H, n)
+    losses: Floats  # (H, n)
+
+    def __len__(self) -> int:
+        return int(self.states.shape[1])
+
+    def __getitem__(self, episodes: slice | Ints) -> "Batch":
+        states, actions = self.states[:, episodes].copy(), self.actions[:, episodes].copy()
+        return Batch(self.table, states, actions, self.losses[:, episodes].copy())
+
+    def singly(self) -> Iterator["Batch"]:
+        return (self[k : k + 1] for k in range(len(self)))
+
+    @cached_property
+    def features(self) -> Features:
+        """phi(s_h, a_h), shaped (H, n)."""
+        return self.table.at(self.states, self.actions)
+
+    @cached_property
+    def action_features(self) -> Features:
+        """phi(s_h, a) for every action a, shaped (H, n, A)."""
+        return self.table[np.arange(len(self.states))[:, None], self.states]
+
+    @cached_property
+    def gram(self) -> Floats:
+        """The sum of phi phi' over the episodes, for each layer."""
+        return self.features.gram()
+
+    @cached_property
+    def losses_to_go(self) -> Floats:
+        """The sum of the losses from each layer on, (H, n)."""
+        return np.ascontiguousarray(self.losses[::-1].cumsum(axis=0)[::-1])
+
+
+Plays: TypeAlias = Generator[Play, Batch, None]
+
+
+class Learner(Options):
+    """A learner's options. It holds no state: that lives in the generator of one run."""
+
+    models: ClassVar[tuple[str, ...]] = ()  # the models that it solves
+
+    @abstractmethod
+    def learn(self, task: Task) -> Plays:
+        """Yield a `Play`, receive its `Batch`, and so on. The run stops after episode K."""
+
+
+class PresetLearner(Learner):
+    """A learner whose options, where left at None, follow one of two rules."""
+
+    preset: Literal["practical", "paper"] = "practical"
+
+    def settle(self, task: Task, rule: Constants) -> Constants:
+        """The preset's `rule`, a dataclass, with any option that the user set in its place."""
+        chosen = {key: getattr(self, key, None) for key in vars(rule)}
+        constants = replace(rule, **{k: value for k, value in chosen.items() if value is not None})
+        task.parameters |= vars(constants)
+        return constants

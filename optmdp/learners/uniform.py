@@ -1,0 +1,17 @@
+"""The learner that does not learn."""
+
+from typing import ClassVar
+
+from optmdp.learners.base import Learner, Play, Plays, Task
+from optmdp.mdp import uniform_policy
+
+
+class Uniform(Learner):
+    """Plays each state's actions with equal probability."""
+
+    name: ClassVar[str] = "uniform"
+
+    def learn(self, task: Task) -> Plays:
+        policy = uniform_policy()
+        while True:
+            yield Play(policy, task.largest_batch)
