@@ -9,6 +9,7 @@ __all__ = ["LEARNERS", "Batch", "Learner", "Play", "Plays", "Task", "make_learne
 LEARNERS = {
     "logdet-ftrl": "optmdp.learners.logdet_ftrl:LogdetFTRL",
     "uniform": "optmdp.learners.uniform:Uniform",
+    "lsvi-ucb": "optmdp.learners.rivals.lsvi_ucb:LsviUcb",
 }
 
 
