@@ -14,6 +14,7 @@ FAMILIES = {
     "lock": "optmdp.mdp.families:Lock",
     "riverswim": "optmdp.mdp.families:RiverSwim",
     "deepsea": "optmdp.mdp.families:DeepSea",
+    "continuous": "optmdp.mdp.continuous:Continuous",
 }
 SOURCES = {
     "GYMNASIUM-ID": "optmdp.mdp.toy_text:ToyText",
