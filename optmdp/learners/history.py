@@ -39,9 +39,15 @@ class History:
     def transitions(self) -> Transitions:
         return self._sums.transitions
 
-    def add(self, batch: Batch, layer: int | None = None) -> None:
-        """Add the batch's transitions: all of them, or only those out of `layer`."""
+    def add(self, batch: Batch, layer: int | None = None, repeats: Ints | None = None) -> None:
+        """Add the batch's transitions: all of them, or only those out of `layer`.
+
+        With `repeats` (n,), each episode stands for that many.
+        """
         phi, gram, states = batch.features, batch.gram, batch.states
+        if repeats is not None:
+            gram = phi.gram(np.ones(phi.shape) * repeats)
+            phi = replace(phi, values=phi.values * repeats[:, None])
         if layer is not None:
             kept = (np.arange(len(states)) == layer)[:, None, None]
             phi, gram = replace(phi, values=phi.values * kept), gram * kept
@@ -49,10 +55,10 @@ class History:
             states = self._visited.locate(batch.action_features)
             self.states = self._visited.table
             self.starts = np.pad(self.starts, (0, self.states.shape[1] - len(self.starts)))
-        self.episodes += len(batch)
+        self.episodes += len(batch) if repeats is None else int(repeats.sum())
         self.gram = self.gram + gram
         self.inverse = ridge_inverse(self.gram, 1.0)
-        self.starts = self.starts + np.bincount(states[0], minlength=len(self.starts))
+        self.starts = self.starts + np.bincount(states[0], repeats, len(self.starts))
         self._sums.add(phi.values, phi.offsets, states[1:])
 
     def backup(self, immediate: Floats, **options: Any) -> Backup:
