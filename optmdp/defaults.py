@@ -4,3 +4,4 @@ MDP = "FrozenLake-v1:horizon=8,is_slippery=false"
 ADVERSARY = "switching"
 LEARNER = "logdet-ftrl"
 EPISODES = 100_000
+VERIFY_MDP = "random"

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from optmdp.cli import inspect, listing, run
+from optmdp.cli import inspect, listing, run, verify
 from optmdp.errors import InputError, OptmdpError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command("run")(run.command)
 app.command("inspect")(inspect.command)
+app.command("verify")(verify.command)
 app.command("list")(listing.command)
 
 
