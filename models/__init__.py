@@ -9,6 +9,7 @@ from optmdp.models.contract import Certificate, Model, Status
 if TYPE_CHECKING:
     from optmdp.models.design import OptimalDesign as OptimalDesign
     from optmdp.models.logdet import LogdetStep as LogdetStep
+    from optmdp.models.projection import OccupancyProjection as OccupancyProjection
 
 __all__ = ["MODELS", "Certificate", "Model", "Status", "model_class"]
 
@@ -16,6 +17,7 @@ __all__ = ["MODELS", "Certificate", "Model", "Status", "model_class"]
 MODELS = {
     "logdet-step": "optmdp.models.logdet:LogdetStep",
     "optimal-design": "optmdp.models.design:OptimalDesign",
+    "occupancy-projection": "optmdp.models.projection:OccupancyProjection",
 }
 
 

@@ -10,6 +10,10 @@ LEARNERS = {
     "logdet-ftrl": "optmdp.learners.logdet_ftrl:LogdetFTRL",
     "uniform": "optmdp.learners.uniform:Uniform",
     "lsvi-ucb": "optmdp.learners.rivals.lsvi_ucb:LsviUcb",
+    "uob-reps": "optmdp.learners.rivals.uob_reps:UobReps",
+    "dilated-bonus": "optmdp.learners.rivals.dilated_bonus:DilatedBonus",
+    "log-barrier": "optmdp.learners.rivals.log_barrier:LogBarrier",
+    "po-lsbe": "optmdp.learners.rivals.po_lsbe:PoLsbe",
 }
 
 

@@ -13,6 +13,7 @@ from optmdp.specs import load_object
 KERNELS = {
     "logdet-step": "optmdp.solvers.native.logdet:attempt",
     "optimal-design": "optmdp.solvers.native.logdet:attempt",
+    "occupancy-projection": "optmdp.solvers.native.projection:attempt",
 }
 
 

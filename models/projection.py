@@ -1,0 +1,240 @@
+"""The projection step of UOB-REPS: the nearest occupancy measure that a confidence set allows."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from optmdp.arrays import Floats, finite_array
+from optmdp.compiled import kernel
+from optmdp.errors import InputError
+from optmdp.models.contract import (
+    Certificate,
+    Feature,
+    Form,
+    Language,
+    Model,
+    Program,
+    SolveProgram,
+)
+
+if TYPE_CHECKING:
+    import cvxpy
+
+FEASIBLE = 1e-9  # how far an answer may miss a constraint
+TINY = 1e-60  # stands for a mass of 0 under a logarithm
+
+
+class OccupancyProjection(Model[Floats]):
+    """The occupancy measure q(h, s, a, s') nearest to `weights` in relative entropy:
+
+        minimise    sum q log(q / weights) - q + weights
+        subject to  each state's outflow is its inflow, or `start` in the first layer
+                    lower q(h, s, a) <= q(h, s, a, s') <= upper q(h, s, a)
+
+    where q(h, s, a) sums over s'. `start` is (S,) and the others are (H, S, A, S); the last layer
+    leads to S final states. A pair's weights are all positive, or all 0 if the action is missing.
+
+    The certificate checks the constraints, and bounds the objective by the Lagrangian dual at
+    multipliers that it recovers from q.
+    """
+
+    name: ClassVar[str] = "occupancy-projection"
+    forms: ClassVar[tuple[Form, ...]] = (
+        Form("conic", Language.CVXPY, frozenset({Feature.EXPONENTIAL})),
+    )
+
+    def __init__(
+        self, weights: ArrayLike, lower: ArrayLike, upper: ArrayLike, start: ArrayLike
+    ) -> None:
+        self.weights = finite_array("weights", weights, "(H, S, A, S)")
+        self.lower = finite_array("lower", lower, "(H, S, A, S)")
+        self.upper = finite_array("upper", upper, "(H, S, A, S)")
+        self.start = finite_array("start", start, "(S,)")
+        self.available = self.weights[..., 0] > 0
+        self._check()
+
+    def _check(self) -> None:
+        weights, lower, upper, start = self.weights, self.lower, self.upper, self.start
+        shape = len(weights), len(start), weights.shape[2], len(start)
+        if not weights.shape == lower.shape == upper.shape == shape:
+            raise InputError(f"weights, lower and upper must each have the shape {shape}")
+        if start.min() < 0 or abs(start.sum() - 1) > FEASIBLE:
+            raise InputError("start is no distribution: give probabilities that sum to 1")
+        if (np.sign(weights) != self.available[..., None]).any():
+            raise InputError("a pair's weights must be all positive, or all 0 for a missing action")
+        if not self.available.any(axis=-1).all():
+            raise InputError("a state has no action: give one of its pairs positive weights")
+        if lower.min() < 0 or upper.min() <= 0 or (lower > upper).any():
+            raise InputError("the limits are out of order: give 0 <= lower <= upper and upper > 0")
+        ones = np.ones(len(start))
+        if max((lower @ ones).max() - 1, 1 - (upper @ ones).min()) > FEASIBLE / 2:
+            raise InputError("no distribution lies between some pair's lower and upper: widen them")
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: getattr(self, name) for name in ("weights", "lower", "upper", "start")}
+
+    def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
+        horizon, states, actions, _ = shape = self.weights.shape
+        real = np.broadcast_to(self.available[..., None], shape)
+        per_pair = {
+            "log_weights": np.log(np.where(real, self.weights, 1)),
+            "lower": self.lower * real,
+            "upper": self.upper * real,
+        }
+        parameters = {name: values.reshape(-1, states) for name, values in per_pair.items()}
+        program = Program(formulate, (horizon, states, actions), parameters | {"start": self.start})
+        q = solve(program).values.get("q")
+        if q is None:
+            return None
+        # The dual bound forgives a small mass that is too large, but not one that is too small.
+        q = np.maximum(q.reshape(shape), 1e-3 * accuracy / q.size)
+        transitions = nearest_transitions(q, self.lower, self.upper)
+        return self.occupancy(q.sum(axis=-1) * self.available, transitions)
+
+    def occupancy(self, preferences: Floats, transitions: Floats) -> Floats:
+        """q when actions are drawn in proportion to `preferences`, (H, S, A). Its flows balance."""
+        return _flow(preferences, transitions, self.start)
+
+    def certify(self, answer: Floats) -> Certificate:
+        q = np.ascontiguousarray(answer, float)
+        if q.shape != self.weights.shape or not (np.isfinite(q).all() and q.min() >= 0):
+            return Certificate(np.inf, np.nan)
+        objective, bound, violation = _audit(q, self.weights, self.lower, self.upper, self.start)
+        gap = abs(objective - bound) if violation <= FEASIBLE else np.inf
+        return Certificate(gap, objective + self.weights.sum(), details={"violation": violation})
+
+
+def formulate(horizon: int, states: int, actions: int) -> "cvxpy.Problem":
+    """The program, with a row of q for each (h, s, a), and without its constant term."""
+    import cvxpy as cp
+
+    shape = horizon * states * actions, states
+    q = cp.Variable(shape, name="q")
+    log_weights = cp.Parameter(shape, name="log_weights")
+    lower, upper = cp.Parameter(shape, name="lower"), cp.Parameter(shape, name="upper")
+    start = cp.Parameter(states, name="start")
+
+    visits = cp.sum(q, axis=1, keepdims=True)
+    outflow = cp.sum(cp.reshape(visits, (horizon * states, actions), order="C"), axis=1)
+    layers = [q[h * states * actions : (h + 1) * states * actions] for h in range(horizon - 1)]
+    inflow = cp.hstack([start, *(cp.sum(layer, axis=0) for layer in layers)])
+    divergence = cp.sum(-cp.entr(q) - cp.multiply(log_weights, q) - q)
+    limits = [cp.multiply(lower, visits) <= q, q <= cp.multiply(upper, visits)]
+    return cp.Problem(cp.Minimize(divergence), [outflow == inflow, *limits])
+
+
+def nearest_transitions(weights: Floats, lower: Floats, upper: Floats) -> Floats:
+    """For each pair, the distribution within the limits that is nearest to its positive weights."""
+    horizon, states, actions, _ = weights.shape
+    p, free = np.empty((2, *weights.shape))
+    for h in range(horizon):
+        tilt(weights[h], lower[h], upper[h], np.zeros(states), p[h], free[h])
+    return np.asarray(p)
+
+
+@kernel
+def tilt(
+    weights: Floats, lower: Floats, upper: Floats, ahead: Floats, p: Floats, free: Floats
+) -> Floats:
+    """One layer's part of the dual: for each pair, the most of <p, ahead> - KL(p, weights).
+
+    Writes the best p within the limits, clip(c weights exp(ahead)) for the c that normalises it,
+    and `free`, which is p where no limit binds and 0 elsewhere. Each pass of the search for c pins
+    the entries on the side that is more violated (Bitran and Hax), which are then final.
+    """
+    size, actions, _ = weights.shape
+    top = -np.inf
+    for t in range(size):
+        top = max(top, ahead[t])
+    lift, values = np.empty(size), np.full((size, actions), -np.inf)
+    for t in range(size):
+        lift[t] = max(np.exp(ahead[t] - top), 1e-150)
+    for s in range(size):
+        for a in range(actions):
+            for t in range(size):
+                p[s, a, t], free[s, a, t] = 0.0, weights[s, a, t] * lift[t]
+            if weights[s, a, 0] == 0:
+                continue
+            left, value, scale = 1.0, top, 0.0
+            while True:
+                total, over, under = 0.0, 0.0, 0.0
+                for t in range(size):
+                    total += free[s, a, t]
+                scale = max(left, TINY) / max(total, 1e-300)
+                for t in range(size):
+                    if free[s, a, t] > 0:
+                        over += max(scale * free[s, a, t] - upper[s, a, t], 0.0)
+                        under += max(lower[s, a, t] - scale * free[s, a, t], 0.0)
+                if not over + under > 0:
+                    break
+                for t in range(size):
+                    x = scale * free[s, a, t]
+                    if x > upper[s, a, t] if over > under else x < lower[s, a, t]:
+                        if free[s, a, t] > 0:
+                            p[s, a, t] = limit = upper[s, a, t] if over > under else lower[s, a, t]
+                            value -= limit * np.log(limit / free[s, a, t])
+                            left, free[s, a, t] = left - limit, 0.0
+            for t in range(size):
+                free[s, a, t] *= scale
+                p[s, a, t] += free[s, a, t]
+            values[s, a] = value - (left * np.log(scale) if total > 0 else 0.0)
+    return values
+
+
+@kernel
+def _flow(preferences: Floats, transitions: Floats, start: Floats) -> Floats:
+    horizon, size, actions, _ = transitions.shape
+    q, reach = np.empty(transitions.shape), np.zeros((horizon + 1, size))
+    for h in range(horizon):
+        for s in range(size):
+            total = 0.0
+            for a in range(actions):
+                total += preferences[h, s, a]
+            for a in range(actions):
+                visits = (reach[h, s] if h else start[s]) * (preferences[h, s, a] / total)
+                for t in range(size):
+                    q[h, s, a, t] = visits * transitions[h, s, a, t]
+                    reach[h + 1, t] += q[h, s, a, t]
+    return q
+
+
+@kernel
+def _audit(
+    q: Floats, weights: Floats, lower: Floats, upper: Floats, start: Floats
+) -> tuple[float, float, float]:
+    """sum q log(q / weights) - q, a lower bound on its least value, and the worst violation.
+
+    With multipliers v for the flows, the Lagrangian is least when a pair has the mass
+    exp(tilt(v_{h+1}) - v_h(s)), and is then -<start, v_1> less all that mass. Any v gives a bound;
+    this takes the one under which each state has the mass that q gives it.
+    """
+    horizon, size, actions, _ = q.shape
+    objective, bound, violation = 0.0, 0.0, 0.0
+    v, outflow, p, free = np.zeros(size), np.zeros(size), q[0].copy(), q[0].copy()
+    for h in range(horizon - 1, -1, -1):
+        values = tilt(weights[h], lower[h], upper[h], v, p, free)
+        excess, outflow = outflow, np.zeros(size)
+        for s in range(size):
+            top, total = -np.inf, 0.0
+            for a in range(actions):
+                top, visits = max(top, values[s, a]), 0.0
+                for t in range(size):
+                    visits += q[h, s, a, t]
+                outflow[s] += visits
+                for t in range(size):
+                    x = q[h, s, a, t]
+                    excess[t] -= x
+                    objective += x * (np.log(x / weights[h, s, a, t]) - 1) if x > 0 else 0.0
+                    outside = max(lower[h, s, a, t] * visits - x, x - upper[h, s, a, t] * visits)
+                    violation = max(violation, outside)
+            for a in range(actions):
+                total += np.exp(values[s, a] - top)
+            v[s] = top + np.log(total / max(outflow[s], TINY))
+            bound -= max(outflow[s], TINY)
+        for t in range(size if h < horizon - 1 else 0):
+            violation = max(violation, abs(excess[t]))
+    for s in range(size):
+        violation = max(violation, abs(outflow[s] - start[s]))
+        bound -= start[s] * v[s]
+    return objective, bound, violation

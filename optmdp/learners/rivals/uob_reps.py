@@ -1,0 +1,98 @@
+"""UOB-REPS, after Jin, Jin, Luo, Sra and Yu (2020): mirror descent on occupancies, for tables."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from optmdp.arrays import Floats
+from optmdp.errors import InputError
+from optmdp.learners.base import Play, Plays, PresetLearner, Task
+from optmdp.learners.rivals.confidence import ConfidenceSet
+from optmdp.mdp import Features, Policy
+from optmdp.models import OccupancyProjection
+
+MAX_TRANSITIONS = 10**6  # H S A S
+LEAST_WEIGHT = 1e-20  # keeps what mirror descent would drive to 0 within floating point
+
+
+@dataclass(frozen=True)
+class Constants:
+    eta: float
+    gamma: float
+    iota: float
+    growth: float
+    batch: int
+    baseline: float
+
+
+def paper_rule(task: Task, pairs: int) -> Constants:
+    H, K = task.horizon, task.episodes
+    eta = math.sqrt(H * math.log(H * pairs / 0.05) / (K * pairs))
+    return Constants(eta, eta, iota=math.log(K * pairs / 0.05), growth=2.0, batch=1, baseline=0.0)
+
+
+def practical_rule(task: Task, pairs: int) -> Constants:
+    H, K = task.horizon, task.episodes
+    eta = 10 * math.sqrt(H / (K * pairs))
+    return Constants(
+        eta, 0.1 * eta, iota=0.01, growth=1.0, batch=math.ceil(math.sqrt(K)), baseline=0.9
+    )
+
+
+class UobReps(PresetLearner):
+    """It tells states apart by their place in a finite MDP's table, and reads no features."""
+
+    name: ClassVar[str] = "uob-reps"
+    models: ClassVar[tuple[str, ...]] = ("occupancy-projection",)
+
+    eta: PositiveFloat | None = None
+    gamma: PositiveFloat | None = None
+    iota: float | None = Field(None, ge=1e-6)  # the logarithm in the confidence widths
+    growth: float | None = Field(None, ge=1)  # renew the set when a count has grown by this factor
+    batch: int | None = Field(None, ge=1, le=10**6)  # episodes between steps
+    baseline: float | None = Field(None, ge=0, le=1)  # the share of a layer's mean loss to subtract
+
+    def learn(self, task: Task) -> Plays:
+        table = _table(task)
+        rule = paper_rule if self.preset == "paper" else practical_rule
+        c = self.settle(task, rule(task, int(table.available.sum())))
+        confidence, layers = ConfidenceSet(table, c.iota, c.growth), np.arange(task.horizon)[:, None]
+        real = table.available[..., None]
+        q = real / real.sum(axis=(1, 2), keepdims=True) / np.full(table.shape[1], table.shape[1])
+        while True:
+            visits = (q.sum(axis=-1) + LEAST_WEIGHT**2) * table.available
+            pi = visits / visits.sum(axis=-1, keepdims=True)
+            batch = yield Play(_tabular_policy(table, pi), c.batch)
+
+            losses = batch.losses - c.baseline * batch.losses.mean(axis=1, keepdims=True)
+            pairs = np.ravel_multi_index((layers, batch.states, batch.actions), table.shape)
+            totals = np.bincount(pairs.ravel(), losses.ravel(), pi.size).reshape(pi.shape)
+            confidence.add_starts(batch)
+            estimate = totals / (confidence.upper_occupancy(pi, totals != 0) + c.gamma)
+            confidence.add_transitions(batch)
+
+            step = np.exp((-c.eta * estimate).clip(max=-math.log(LEAST_WEIGHT)))
+            weights = real * np.maximum(q * step[..., None], LEAST_WEIGHT)
+            q = task.solvers.solve(OccupancyProjection(weights, *confidence.limits)).x
+
+
+def _table(task: Task) -> Features:
+    if task.states is None:
+        raise InputError("uob-reps needs a finite table of states: use another learner on this MDP")
+    size = math.prod(task.states.shape) * task.states.shape[1]
+    if size > MAX_TRANSITIONS:
+        limit = f"past the limit of {MAX_TRANSITIONS:,}: shorten the horizon or use another learner"
+        raise InputError(f"uob-reps keeps H x S x A x S = {size:,} numbers here, {limit}")
+    return task.states
+
+
+def _tabular_policy(table: Features, pi: Floats) -> Policy:
+    def probabilities(states: Features, layers: slice) -> Floats:
+        if states is not table:
+            raise InputError("a uob-reps policy reads no features: use policy.table(mdp.table)")
+        return pi
+
+    return Policy(probabilities)
