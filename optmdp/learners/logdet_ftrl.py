@@ -1,6 +1,7 @@
 """Algorithm 3, logdet FTRL with initial exploration."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
@@ -11,13 +12,16 @@ from optmdp.arrays import Bools
 from optmdp.errors import unknown
 from optmdp.learners import exploration
 from optmdp.learners.base import Plays, PresetLearner, Task
-from optmdp.learners.epochs import Half, estimate_centred_q, estimate_q, play_epoch
+from optmdp.learners.epochs import Half, play_epoch
+from optmdp.learners.estimators import from_backups, from_returns
 from optmdp.learners.history import History
 from optmdp.learners.logdet_policy import LogdetPolicies
 from optmdp.learners.obme import obme
 from optmdp.learners.quadratic import Quadratic
+from optmdp.learners.regularisers import EntropyPolicies, LogBarrierPolicies
 from optmdp.learners.visited import MEMORY
 from optmdp.mdp import Policy
+from optmdp.mdp.policies import PairFunction
 from optmdp.models import LogdetStep
 from optmdp.specs import load_object
 
@@ -36,7 +40,9 @@ class Constants:
     exploration: str
     budget: float
     minimiser: str
+    estimator: str
     baseline: bool
+    ramp: bool
     refresh: str
 
 
@@ -53,7 +59,9 @@ def paper_rule(task: Task) -> Constants:
         exploration="covertraj",
         budget=K / 2,
         minimiser="lsvi-ucb",
+        estimator="returns",
         baseline=False,
+        ramp=False,
         refresh="episode",
     )
 
@@ -62,17 +70,19 @@ def practical_rule(task: Task) -> Constants:
     H, K = task.horizon, task.episodes
     tau = math.ceil(math.sqrt(K) / 4)
     return Constants(
-        eta=1e4 * K**-0.25 / H**2,
-        gamma=0.5 / tau,
-        beta=4e-3 * K**-0.25,
-        alpha=3e-4 * K**0.75,
+        eta=90 / math.sqrt(H),
+        gamma=0.35 / tau,
+        beta=0.0125 / math.sqrt(K),
+        alpha=0.035 * math.sqrt(K),
         tau=tau,
-        rho=5 * K**-0.25,
+        rho=6 * K**-0.25,
         eps_cov=K**-0.25,
         exploration="pooled",
         budget=2 * K**0.75,
         minimiser="lsvi-ucb",
+        estimator="backups",
         baseline=True,
+        ramp=True,
         refresh="half-epoch",
     )
 
@@ -106,8 +116,11 @@ class LogdetFTRL(PresetLearner):
     exploration: Literal["pooled", "covertraj", "full", "none"] | None = None
     budget: NonNegativeFloat | None = None  # the most episodes that exploration may take
     minimiser: str | None = None  # inside CoverTraj: a name, or package.module:Class
+    estimator: Literal["returns", "backups"] | None = None  # see optmdp.learners.estimators
     baseline: bool | None = None
+    ramp: bool | None = None  # alpha grows from 0, which spreads its exploration over the run
     refresh: Literal["episode", "half-epoch"] | None = None  # how often OBME runs
+    regulariser: Literal["logdet", "log-barrier", "entropy"] = "logdet"
     memory: PositiveInt = MEMORY
     step: type[LogdetStep] = LogdetStep  # a subclass runs the learner on a variant of the model
 
@@ -120,22 +133,33 @@ class LogdetFTRL(PresetLearner):
         yield from _explore(task, history, c)  # line 3
         known = exploration.known_states(history.inverse, c.rho)
 
-        policies = LogdetPolicies(task.solvers, self.step)
+        ftrl = self._ftrl_step(task)
         matrix, vector = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
         for epoch in range(task.episodes):
             losses = Quadratic(matrix, vector)
-            policy = policies(Quadratic(c.eta * matrix, c.eta * vector))  # lines 5 and 6
-            for half in (yield from play_epoch(policy, c.tau, c.gamma)):  # line 7, (10), (11)
-                vector = vector + (estimate_centred_q if c.baseline else estimate_q)(half) / 2
-                batch = half.episodes
-                for new in [batch] if c.refresh == "half-epoch" else batch.singly():
+            policy = ftrl(losses.times(c.eta))  # lines 5 and 6
+            halves = yield from play_epoch(policy, c.tau, c.gamma)  # line 7, (10) and (11)
+            alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
+            for half in halves:
+                for new in half.episodes.singly() if c.refresh == "episode" else [half.episodes]:
                     history.add(new)  # (14)
                     pi, z = policy.table(history.states), known(history.states)
-                    bonus = obme(history, half.sigma_inverse, pi, z, c.beta, c.alpha)  # (15)
+                    bonus = obme(history, half.sigma_inverse, pi, z, c.beta, alpha)  # (15)
                     share = len(new) / (2 * c.tau)
                     matrix, vector = matrix - share * bonus.matrix, vector - share * bonus.vector
                     if task.observer:
                         task.observer(Refresh(c, epoch, policy, losses, half, history, z, bonus))
+            if c.estimator == "returns":
+                vector = vector + from_returns(halves, c.baseline)  # (12) and (13)
+            else:
+                vector = vector + from_backups(halves, history, policy, c.baseline)
+
+    def _ftrl_step(self, task: Task) -> Callable[[PairFunction], Policy]:
+        if self.regulariser == "logdet":
+            return LogdetPolicies(task.solvers, self.step)
+        return (
+            EntropyPolicies() if self.regulariser == "entropy" else LogBarrierPolicies(task.solvers)
+        )
 
 
 def _explore(task: Task, history: History, c: Constants) -> Plays:

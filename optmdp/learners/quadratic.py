@@ -20,6 +20,9 @@ class Quadratic:
     def __call__(self, states: Features, layers: slice = ALL_LAYERS) -> Floats:
         return states.squared_norm(self.matrix[layers]) + states.dot(self.vector[layers])
 
+    def times(self, factor: float) -> "Quadratic":
+        return Quadratic(factor * self.matrix, factor * self.vector)
+
     def lifted(self) -> Floats:
         """The (H, d + 1, d + 1) matrices of equations (13) and (16)."""
         lifted = np.pad(full(self.matrix), [(0, 0), (0, 1), (0, 1)])
