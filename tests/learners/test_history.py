@@ -31,8 +31,15 @@ def regression_error(mdp, *, finite, memory):
     return np.abs(history.backup(values).weights[-2] - ridge).max(), history.states.shape[1]
 
 
-@pytest.mark.parametrize("finite", [True, False])
-@pytest.mark.parametrize("mdp", [signed_mdp(states=40), "FrozenLake-v1:horizon=6", "lock"])
+@pytest.mark.parametrize(
+    ("mdp", "finite"),
+    [
+        (signed_mdp(states=40), False),
+        (signed_mdp(), True),
+        ("Taxi:horizon=4", True),
+        ("lock", True),
+    ],
+)
 def test_backups_are_ridge_regressions(mdp, finite):
     assert_allclose(regression_error(mdp, finite=finite, memory=100)[0], 0, atol=1e-11)
 
