@@ -22,7 +22,10 @@ from optmdp.mdp.policies import ALL_LAYERS, PairFunction
 T = TypeVar("T")
 Explores = Generator[Play, Batch, T]
 
-MINIMISERS = {"lsvi-ucb": "optmdp.learners.optimism:LsviMinimiser"}
+MINIMISERS = {
+    "force": "optmdp.learners.force:Force",
+    "lsvi-ucb": "optmdp.learners.optimism:LsviMinimiser",
+}
 
 
 def known_states(inverse: Floats, rho: float) -> Callable[[Features], Bools]:

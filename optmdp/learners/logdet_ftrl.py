@@ -58,7 +58,7 @@ def paper_rule(task: Task) -> Constants:
         eps_cov=K**-0.25,
         exploration="covertraj",
         budget=K / 2,
-        minimiser="lsvi-ucb",
+        minimiser="force",
         estimator="returns",
         baseline=False,
         ramp=False,
