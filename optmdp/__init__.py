@@ -7,13 +7,25 @@ from optmdp.errors import InputError, OptmdpError, SolveError
 
 if TYPE_CHECKING:
     from optmdp.episodes import Result, run
+    from optmdp.experiments import load_results, run_experiment
     from optmdp.mdp import make_mdp
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "OptmdpError", "Result", "SolveError", "make_mdp", "run"]
+__all__ = [
+    "InputError",
+    "OptmdpError",
+    "Result",
+    "SolveError",
+    "load_results",
+    "make_mdp",
+    "run",
+    "run_experiment",
+]
 
 # Loaded on first use, so that importing optmdp, or only its solvers, stays cheap.
 _HOMES = {
+    "load_results": "optmdp.experiments",
+    "run_experiment": "optmdp.experiments",
     "Result": "optmdp.episodes",
     "make_mdp": "optmdp.mdp",
     "run": "optmdp.episodes",

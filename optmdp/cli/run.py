@@ -1,32 +1,121 @@
 """`optmdp run`."""
 
-from itertools import product
-from typing import Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from optmdp import defaults
-from optmdp.cli.output import JsonFlag, print_json, print_table, progress_bar
+from optmdp.cli.output import JsonFlag, print_json, print_table
+
+if TYPE_CHECKING:
+    from optmdp.experiments import Results
+
+
+def _axis(meaning: str, default: object, metavar: str = "SPEC") -> Any:
+    return typer.Option(help=meaning, show_default=str(default), metavar=metavar)
 
 
 def command(
-    mdp: Annotated[list[str], typer.Option(help="An MDP spec.")] = [defaults.MDP],
-    adversary: Annotated[list[str], typer.Option()] = [defaults.ADVERSARY],
-    learner: Annotated[list[str], typer.Option()] = [defaults.LEARNER],
-    solver: Annotated[list[str], typer.Option()] = ["auto"],
-    episodes: Annotated[list[float], typer.Option()] = [defaults.EPISODES],
-    seeds: Annotated[int, typer.Option(min=1)] = 1,
+    experiment: Annotated[
+        Path | None, typer.Argument(help="An experiment file, in TOML. Flags replace its keys.")
+    ] = None,
+    mdp: Annotated[list[str], _axis("A name, a Gymnasium id or a file.", defaults.MDP)] = [],
+    adversary: Annotated[list[str], _axis("Who chooses the losses.", defaults.ADVERSARY)] = [],
+    learner: Annotated[list[str], _axis("Who chooses the policies.", defaults.LEARNER)] = [],
+    solver: Annotated[list[str], _axis("Who solves the learner's models.", "auto")] = [],
+    episodes: Annotated[list[str], _axis("Such as 1e6.", defaults.EPISODES, "K")] = [],
+    seeds: Annotated[int | None, _axis("Run the seeds 0 to N - 1.", 1, "N")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Keep runs, CSV tables and a plot here, and resume.", metavar="DIR"),
+    ] = None,
+    jobs: Annotated[int, typer.Option(help="Worker processes.", metavar="N")] = 1,
+    cluster: Annotated[
+        str | None, typer.Option(help="Run on this Dask scheduler.", metavar="ADDRESS")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run learners and measure their exact regret. Repeat a flag to make a grid."""
-    from optmdp.episodes import run
+    from optmdp.cli.watch import watching
+    from optmdp.experiments import run_experiment
 
-    results = []
-    for settings in product(mdp, adversary, learner, solver, episodes, range(seeds)):
-        with progress_bar(" ".join(map(str, settings)), int(settings[4])) as progress:
-            results.append(run(*settings, progress=progress))
-    if as_json:
-        print_json([result.summary() for result in results])
+    flags = {"mdp": mdp, "adversary": adversary, "learner": learner, "solver": solver}
+    given = {**flags, "episodes": episodes, "seeds": seeds}
+    grid: dict[str, Any] = {key: value for key, value in given.items() if value not in ([], None)}
+    with watching() as watcher:
+        results = run_experiment(
+            experiment, out=out, jobs=jobs, cluster=cluster, watcher=watcher, **grid
+        )
+        if as_json:
+            print_json([record.summary() for record in results])
+        else:
+            _print_regret(results)
+        if results.folder:
+            print(_export(results, results.folder), file=sys.stderr if as_json else sys.stdout)
+    if results.failures:
+        _explain_failures(results)
+
+
+def _print_regret(results: "Results") -> None:
+    """A row for each configuration. What all rows share goes above them, to keep them narrow."""
+    from optmdp.experiments.series import grouped, over_seeds
+
+    series = over_seeds(results)
+    if not series:
         return
-    columns = ["mdp", "adversary", "learner", "solver", "seed", "regret", "uniform_regret", "ratio"]
-    print_table(columns, [[getattr(result, key) for key in columns] for result in results])
+    rows: list[dict[str, Any]] = [
+        {"learner": s.learner, "mdp": s.mdp, "adversary": s.adversary}
+        | {"episodes": s.episodes, "seeds": len(s.runs)}
+        for s in series
+    ]
+    shared = {key: value for key, value in rows[0].items() if all(r[key] == value for r in rows)}
+    shared.pop("learner", None)
+    for key, value in shared.items():
+        if (key, value) != ("seeds", 1):
+            print(f"  {key:<10} {f'{value:,}' if isinstance(value, int) else value}")
+    for row, s in zip(rows, series, strict=True):
+        row |= {"regret": s.regret, "± sd": s.deviation, "uniform regret": s.uniform_regret}
+        row["ratio"] = s.ratio
+        for key in ("class_gap", "regret_error", "seconds"):
+            values = [getattr(run, key) for run in s.runs]
+            row[key.replace("_", " ")] = None if None in values else sum(values) / len(values)
+    columns = [key for key in rows[0] if key not in shared]
+    columns = [key for key in columns if any(row[key] is not None for row in rows)]
+    print_table(columns, [[row[key] for key in columns] for row in rows])
+    if any(s.regret < -1e-6 for s in series):
+        print("Negative regret: as the losses changed, the learner beat every fixed policy.")
+    remarks = dict.fromkeys((s.learner, note) for s in series for r in s.runs for note in r.notes)
+    for learner, notes in grouped(remarks, lambda remark: remark[0]).items():
+        for _, note in notes[:5]:
+            print(f"Note on {learner}: {note}")
+        if len(notes) > 5:
+            print(f"There are {len(notes) - 5} more notes on {learner}: --json has them all")
+
+
+def _export(results: "Results", folder: Path) -> str:
+    """Write the folder's tables and this command's plot, and say where they are."""
+    import shlex
+
+    from optmdp.experiments import load_results
+    from optmdp.experiments.figures import plot_runs
+    from optmdp.experiments.series import over_seeds
+
+    runs, curves = load_results(folder).to_csv(folder)
+    lines = [f"Table   {runs}", f"Curves  {curves}"]
+    if series := over_seeds(results):
+        whole = plot_runs(series, folder / "regret.png")
+        lines.append(f"Plot    {folder / 'regret.png'}{'' if whole else ' (the first panels)'}")
+    return "\n".join([*lines, f"For a full report: optmdp report {shlex.quote(str(folder))}"])
+
+
+def _explain_failures(results: "Results") -> None:
+    from optmdp.errors import OptmdpError
+
+    first, count = results.failures[0], len(results.failures)
+    print(first.traceback or "", end="", file=sys.stderr)
+    if len(results) == 1:
+        raise OptmdpError(first.error)
+    again = ": the same command tries them again" if results.folder else ""
+    raise OptmdpError(f"{count:,} of {len(results):,} runs failed{again}")

@@ -1,7 +1,10 @@
 """What a run returns."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, fields
 from typing import Any
+
+import numpy as np
 
 from optmdp.arrays import Floats, Ints
 
@@ -44,10 +47,29 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """All but the curve, ready for JSON."""
-        return {key: v for key, v in vars(self).items() if key != "curve" and v is not None}
+        facts = {key: v for key, v in vars(self).items() if key != "curve" and v is not None}
+        return dict(json.loads(json.dumps(facts, default=_plain)))
+
+    def to_data(self) -> dict[str, Any]:
+        """The whole result, ready for JSON."""
+        return self.summary() | {"curve": {key: v.tolist() for key, v in vars(self.curve).items()}}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> "Result":
+        """The inverse of `to_data`. Incomplete data raises KeyError, TypeError or ValueError."""
+        episodes, *regrets = np.array([data["curve"][field.name] for field in fields(Curve)], float)
+        given = {"class_gap": None, "regret_error": None} | data
+        given |= {key: float(data[key]) for key in ("regret", "uniform_regret", "seconds")}
+        given["curve"] = Curve(episodes.astype(np.int64), *regrets)
+        return cls(**given)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return (
             f"<Result: {self.learner} on {self.mdp} against {self.adversary}, K={self.episodes:,}: "
             f"regret {self.regret:.6g}, uniform {self.uniform_regret:.6g}>"
         )
+
+
+def _plain(value: Any) -> Any:
+    """A learner may leave anything among its parameters."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

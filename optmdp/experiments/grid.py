@@ -1,0 +1,153 @@
+"""What to run: grids of specs, from keywords, flags or a TOML file."""
+
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optmdp import defaults
+from optmdp.episodes.loop import MAX_EPISODES
+from optmdp.errors import InputError, unknown
+from optmdp.specs import whole_number
+
+AXES = ("mdp", "adversary", "learner", "solver")
+DEFAULTS = {
+    "mdp": defaults.MDP,
+    "adversary": defaults.ADVERSARY,
+    "learner": defaults.LEARNER,
+    "solver": "auto",
+    "episodes": defaults.EPISODES,
+    "seeds": 1,
+}
+MAX_RUNS = 100_000
+MAX_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A spec as the user wrote it."""
+
+    axis: str
+    spec: str
+    label: str | None
+    folder: Path  # where its files and plug-ins are looked for
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every combination of these is a run."""
+
+    entries: dict[str, list[Entry]]  # by axis
+    episodes: list[int]
+    seeds: list[int]
+
+    def __len__(self) -> int:
+        return math.prod(map(len, [*self.entries.values(), self.episodes, self.seeds]))
+
+
+@dataclass(frozen=True)
+class Experiment:
+    grids: list[Grid]
+    out: Path | None = None
+
+    def __post_init__(self) -> None:
+        if (runs := sum(grid.__len__() for grid in self.grids)) > MAX_RUNS:
+            raise InputError(f"{runs:,} runs are past the limit of {MAX_RUNS:,}: split the grid")
+
+
+def read_experiment(file: str | Path | None, overrides: Mapping[str, Any]) -> Experiment:
+    """The experiment of a file, if any, with `overrides` in place of those keys in every grid."""
+    fallback, forced = _values(DEFAULTS, Path()), _values(overrides, Path())
+    if file is None:
+        return Experiment([_grid(fallback | forced)])
+    path = Path(file)
+    document = _document(path)
+    try:
+        shared = _keys(document, "grid", "out")
+        out, tables = shared.pop("out", None), shared.pop("grid", [{}])
+        if not (isinstance(tables, list) and tables and all(isinstance(t, dict) for t in tables)):
+            raise InputError("grid is not a list of tables: start each grid with [[grid]]")
+        if not isinstance(out, str | None):
+            raise InputError(f"out is {out!r}: give a folder, in quotes")
+        base = fallback | _values(shared, path.parent)
+        grids = [_grid(base | _values(table, path.parent) | forced) for table in tables]
+        return Experiment(grids, Path("results", path.stem) if out is None else path.parent / out)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB: split it")
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}): check the path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not text in UTF-8: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        remedy = 'write key = "spec" in straight quotes, with / in paths and # before comments'
+        raise InputError(f"{path} is not TOML: {error}: {remedy}") from None
+    if not document:
+        raise InputError(f'{path} sets nothing: add a line such as mdp = "random"')
+    return document
+
+
+def _keys(table: Mapping[str, Any], *others: str) -> dict[str, Any]:
+    known: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.strip().lower()
+        if key not in DEFAULTS and key not in others:
+            raise unknown("key", written, [*DEFAULTS, *others])
+        if key in known:
+            raise InputError(f"{key} is set twice: keep one")
+        known[key] = value
+    return known
+
+
+def _values(table: Mapping[str, Any], folder: Path) -> dict[str, list[Any]]:
+    values: dict[str, list[Any]] = {}
+    for key, given in _keys(table).items():
+        items = _listed(given)
+        if key in AXES:
+            values[key] = [entry for item in items for entry in _entries(key, item, folder)]
+        elif key == "episodes":
+            values[key] = [_count(key, item, 1, MAX_EPISODES) for item in items]
+        elif _is_single(given):
+            values[key] = list(range(_count(key, given, 1, MAX_RUNS)))
+        else:
+            values[key] = [_count("a seed", item, 0, 2**63) for item in items]
+        if not values[key]:
+            raise InputError(f"{key} is empty: give at least one, or leave the key out")
+    return values
+
+
+def _is_single(given: Any) -> bool:
+    return isinstance(given, str | Mapping) or not hasattr(given, "__len__")
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if _is_single(given) else list(given)
+
+
+def _entries(axis: str, item: Any, folder: Path) -> list[Entry]:
+    """A spec, or a table of label = spec."""
+    entries = []
+    for label, spec in item.items() if isinstance(item, Mapping) else [(None, item)]:
+        if label is not None and str(label).lower() in (*DEFAULTS, "out"):
+            raise InputError(f"{label} stands among the labels of {axis}: move it above [{axis}]")
+        if not isinstance(spec, str | Path) or not str(spec).strip():
+            found = f"{axis} {'' if label is None else f'{label!r} '}is {spec!r}"
+            raise InputError(f'{found}: give a spec in quotes, "name" or "name:key=value"')
+        entries.append(Entry(axis, str(spec), None if label is None else str(label), folder))
+    return entries
+
+
+def _count(name: str, given: Any, least: int, most: int) -> int:
+    return whole_number(name, str(given) if isinstance(given, bool) else given, least, most)
+
+
+def _grid(values: dict[str, list[Any]]) -> Grid:
+    return Grid({axis: values[axis] for axis in AXES}, values["episodes"], values["seeds"])

@@ -1,0 +1,136 @@
+"""One run as a job: planned from a grid, checked beforehand, and done in any process."""
+
+import platform
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from optmdp.adversaries import make_adversary
+from optmdp.episodes import Arena, run
+from optmdp.errors import InputError, OptmdpError, SolveError
+from optmdp.experiments.grid import AXES, Experiment
+from optmdp.experiments.series import grouped
+from optmdp.experiments.settings import Part, resolve
+from optmdp.experiments.sources import Source, engine_digest
+from optmdp.experiments.store import Record
+from optmdp.learners import make_learner
+from optmdp.mdp import MDP, make_mdp
+from optmdp.solvers import Solvers
+
+_LIBRARIES = "optmdp numpy scipy numba gymnasium cvxpy pyomo scs clarabel highspy pyscipopt"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    record: Record  # not yet run
+    parts: list[Part]  # in the order of AXES
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for part in self.parts for source in [*part.files.values(), *part.modules]]
+
+    def run(
+        self,
+        progress: Callable[[int], object] | None = None,
+        copies: Callable[[Source], Path] | None = None,
+    ) -> Record:
+        """Run here, on the files themselves or on `copies` of them."""
+        import scipy.linalg  # noqa: F401  # has a BLAS of its own, for the limit below to find
+
+        if engine_digest() != self.record.engine:
+            raise InputError("this worker has another optmdp than the client: install the same")
+        mdp, adversary, learner, solver = (
+            part.spec(copies) if copies else part.spec() for part in self.parts
+        )
+        # BLAS sums in an order that depends on its threads, and the numbers must not.
+        with threadpool_limits(1, "blas"):
+            result = run(
+                mdp, adversary, learner, solver, self.record.episodes, self.record.seed, progress
+            )
+        for source in [] if copies else self.sources:
+            source.check_unchanged()
+        specs = (part.setting.spec for part in self.parts)
+        result = replace(result, **dict(zip(AXES, specs, strict=True)))  # type: ignore[arg-type]
+        return replace(self.record, result=result, versions=_versions())
+
+    def failed(self, error: BaseException) -> Record:
+        ours = isinstance(error, OptmdpError)
+        message = " ".join((str(error) if ours else f"{type(error).__name__}: {error}").split())
+        trace = None if ours else "".join(traceback.format_exception(error))
+        return replace(self.record, error=message, traceback=trace, versions=_versions())
+
+
+def _versions() -> dict[str, str]:
+    loaded = {
+        name: getattr(sys.modules.get(name), "__version__", "") for name in _LIBRARIES.split()
+    }
+    found = {name: str(version) for name, version in loaded.items() if version}
+    return found | {"python": platform.python_version(), "platform": sys.platform}
+
+
+def plan(experiment: Experiment) -> list[Job]:
+    """Each distinct run once, in the order written."""
+    entries = [entry for grid in experiment.grids for axis in AXES for entry in grid.entries[axis]]
+    parts = {entry: resolve(entry) for entry in dict.fromkeys(entries)}
+    specs: dict[tuple[str, str], str] = {}
+    labels: dict[tuple[str, str], str] = {}
+    for entry, part in parts.items():
+        if entry.label:
+            spec = part.setting.spec
+            if (other := specs.setdefault((entry.axis, entry.label), spec)) != spec:
+                raise InputError(f"the label {entry.label!r} is on {other} and {spec}: rename one")
+            labels.setdefault((entry.axis, spec), entry.label)
+    for entry, part in parts.items():  # a label given in one grid holds in all
+        label = labels.get((entry.axis, part.setting.spec))
+        parts[entry] = replace(part, setting=replace(part.setting, label=label))
+
+    jobs: dict[str, Job] = {}
+    for grid in experiment.grids:
+        for chosen in product(*([parts[entry] for entry in grid.entries[axis]] for axis in AXES)):
+            settings = {axis: part.setting for axis, part in zip(AXES, chosen, strict=True)}
+            for episodes, seed in product(grid.episodes, grid.seeds):
+                record = Record(settings, episodes, seed, engine_digest())
+                jobs.setdefault(record.key, Job(record, list(chosen)))
+    return list(jobs.values())
+
+
+def check(jobs: Sequence[Job]) -> None:
+    """Raise any InputError that can be had without playing an episode."""
+    specs: list[tuple[Any, ...]] = [
+        (*(part.spec() for part in job.parts), job.record.episodes)
+        for job in sorted(jobs, key=lambda job: job.record.episodes)
+    ]
+    for learner, solver in dict.fromkeys((learner, solver) for _, _, learner, solver, _ in specs):
+        try:
+            Solvers(solver, make_learner(learner).models)
+        except InputError as error:
+            raise InputError(f"{learner}: {error}") from None
+    for spec, runs in grouped(specs, lambda specs: specs[0]).items():
+        mdp = make_mdp(spec)
+        for adversary, episodes in dict.fromkeys((row[1], row[4]) for row in runs):
+            make_adversary(adversary).losses(mdp, episodes, np.random.default_rng(0))
+        for shortest, *_ in grouped(runs, lambda specs: specs[2]).values():
+            _rehearse(mdp, *shortest[1:])
+
+
+def _rehearse(mdp: MDP, adversary: str, spec: str, solver: str, episodes: int) -> None:
+    """A learner refuses an MDP before its first play. A plug-in might crash instead, so waits."""
+    learner = make_learner(spec)
+    if not type(learner).__module__.startswith("optmdp."):
+        return
+    task = Arena(mdp, make_adversary(adversary), episodes, 0).task(Solvers(solver, learner.models))
+    try:
+        with closing(learner.learn(task)) as plays:
+            next(plays)
+    except InputError as error:
+        raise InputError(f"{spec} on {mdp.name}: {error}") from None
+    except SolveError:  # the run will record it
+        pass

@@ -1,0 +1,147 @@
+"""Many runs together: which of a folder's records are current, and their tidy tables."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from optmdp.errors import InputError
+from optmdp.experiments.grid import AXES
+from optmdp.experiments.store import Record, Store, write_whole
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_MEASURES = ("regret", "uniform_regret", "ratio", "class_gap", "regret_error", "seconds")
+_SPECS = tuple(f"{axis}_spec" for axis in AXES)
+RUN_COLUMNS = (*AXES, "episodes", "seed", *_MEASURES, "notes", "error", *_SPECS, "key")
+CURVE_COLUMNS = (*AXES, "episodes", "seed", "episode", "regret", "uniform_regret")
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """The records of an experiment or a folder."""
+
+    records: list[Record]
+    folder: Path | None = None
+    superseded: int = 0  # the folder's other records, from before an edit or an upgrade
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __repr__(self) -> str:
+        return f"<Results: {len(self):,} runs, {len(self.failures):,} failed>"
+
+    @property
+    def failures(self) -> list[Record]:
+        return [record for record in self if record.result is None]
+
+    def table(self) -> "DataFrame":
+        """A row for each run. A failed one has its `error`, and NaN for its numbers."""
+        from pandas import DataFrame
+
+        return DataFrame(self._run_rows(), columns=list(RUN_COLUMNS))
+
+    def curves(self) -> "DataFrame":
+        """A row for each point of each run's regret curve."""
+        from pandas import DataFrame
+
+        return DataFrame(self._curve_rows(), columns=list(CURVE_COLUMNS))
+
+    def to_csv(self, folder: str | Path) -> list[Path]:
+        """Write both tables, as runs.csv and curves.csv."""
+        runs, curves = Path(folder, "runs.csv"), Path(folder, "curves.csv")
+        write_csv(runs, RUN_COLUMNS, self._run_rows())
+        write_csv(curves, CURVE_COLUMNS, self._curve_rows())
+        return [runs, curves]
+
+    def _run_rows(self) -> Iterator[list[Any]]:
+        for record in self:
+            found = [getattr(record.result, key, None) for key in _MEASURES]
+            measures = [math.nan if value is None else value for value in found]
+            notes = "; ".join(record.result.notes) if record.result else ""
+            specs = [setting.spec for setting in record.settings.values()]
+            yield [*_identity(record), *measures, notes or None, record.error, *specs, record.key]
+
+    def _curve_rows(self) -> Iterator[list[Any]]:
+        for record in self:
+            if record.result:
+                identity, columns = _identity(record), vars(record.result.curve).values()
+                for point in zip(*(column.tolist() for column in columns), strict=True):
+                    yield [*identity, *point]
+
+
+def _identity(record: Record) -> list[Any]:
+    return [*record.names.values(), record.episodes, record.seed]
+
+
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(header)
+    writer.writerows(map(_cell, row) for row in rows)
+    write_whole(path, text.getvalue().encode())
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return None if value != value else value
+
+
+def load_results(folder: str | Path) -> Results:
+    """The current runs of a folder that `optmdp run --out` or `run_experiment` has filled."""
+    store = Store(folder)
+    records = store.read()
+    if not records:
+        inner = sorted(path.parent for path in store.folder.glob("*/runs"))
+        remedy = f"try {inner[0]}" if inner else f"fill it with optmdp run --out {folder}"
+        raise InputError(f"there are no results in {folder}: {remedy}")
+    kept = current(records.values())
+    return Results(kept, store.folder, len(records) - len(kept))
+
+
+def current(records: Iterable[Record]) -> list[Record]:
+    """The records that can stand in one table, in natural order, under their latest labels.
+
+    A spec keeps the latest contents of its files, and the seeds of a configuration keep the latest
+    optmdp that ran them, so that no mean mixes two versions.
+    """
+    inputs: dict[tuple[str, str], dict[str, str]] = {}
+    engines: dict[tuple[Any, ...], Any] = {}
+    labels: dict[tuple[str, str], str] = {}
+    kept = []
+    for record in sorted(records, key=lambda record: record.saved, reverse=True):
+        settings = {(axis, s.spec): s for axis, s in record.settings.items()}
+        fresh = [inputs.setdefault(key, s.inputs) == s.inputs for key, s in settings.items()]
+        version = record.engine, [s.options for s in settings.values()]
+        if all(fresh) and engines.setdefault((*settings, record.episodes), version) == version:
+            kept.append(record)
+    # A label names one spec. It may be another spec's own name only if that has a label too.
+    every = [(axis, s) for record in kept for axis, s in record.settings.items()]
+    taken = {(axis, s.spec) for axis, s in every} - {(axis, s.spec) for axis, s in every if s.label}
+    for axis, s in every:
+        if s.label and (axis, s.spec) not in labels and (axis, s.label) not in taken:
+            labels[axis, s.spec] = s.label
+            taken.add((axis, s.label))
+
+    def relabelled(record: Record) -> Record:
+        items = record.settings.items()
+        settings = {axis: replace(s, label=labels.get((axis, s.spec))) for axis, s in items}
+        return replace(record, settings=settings)
+
+    return sorted(map(relabelled, kept), key=lambda r: [natural(str(x)) for x in _identity(r)])
+
+
+def natural(name: str) -> tuple[list[Any], str]:
+    """A sort key that puts d=8 before d=16."""
+    pieces = re.split(r"(\d+(?:\.\d+)?)", name.lower())
+    return [float(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
