@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
-from optmdp.arrays import Floats
+from optmdp.arrays import Floats, Ints
+from optmdp.errors import InputError, unknown
 
 Answer = TypeVar("Answer")
 
@@ -59,6 +61,18 @@ class Program:
     formulate: Callable[..., Any]
     shape: tuple[Hashable, ...]
     parameters: Mapping[str, NDArray[Any] | float]
+    key: Hashable = None  # its place among a model's programs, where a warm start may carry over
+
+    def assign(self, built: Any) -> None:
+        """Put the numbers into a problem or model that `formulate` built."""
+        if hasattr(built, "param_dict"):
+            for name, parameter in built.param_dict.items():
+                parameter.save_value(np.reshape(self.parameters[name], parameter.shape) * 1.0)
+            return
+        for name, values in self.parameters.items():
+            parameter, numbers = built.component(name), np.ravel(values).astype(float).tolist()
+            entries = dict(zip(parameter.index_set(), numbers, strict=True))
+            parameter.store_values(entries, check=False)
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,6 @@ class Outcome:
     infeasible: bool = False
     out_of_time: bool = False
     bound: float | None = None  # the best bound on the objective, from branch and bound
-    duals: Mapping[str, Floats] = field(default_factory=dict)
 
 
 SolveProgram: TypeAlias = Callable[[Program], Outcome]
@@ -91,6 +104,8 @@ class Model(ABC, Generic[Answer]):
 
     name: ClassVar[str]
     forms: ClassVar[tuple[Form, ...]]  # a backend takes the first that it can solve
+    batched: ClassVar[tuple[str, ...]] = ()  # the `arrays` with one entry for each problem
+    has_kernel = True  # false for a variant of the problem that the native kernel does not cover
 
     @abstractmethod
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Answer | None:
@@ -112,3 +127,39 @@ class Model(ABC, Generic[Answer]):
     def problems(self) -> int:
         """How many independent problems the model holds."""
         return 1
+
+    def take(self, problems: Ints) -> Self:
+        """The batch of some of these problems."""
+        if self.problems == 1 or not self.batched:
+            return self
+        arrays = self.arrays()
+        return self.from_arrays(arrays | {name: arrays[name][problems] for name in self.batched})
+
+    def unique_part(self, answer: Answer) -> Floats:
+        """What all exact answers share, by which backends' answers are compared."""
+        return np.asarray(self.certify(answer).objective)
+
+    def formulation(self, form: str | None = None) -> Any:
+        """A new `cvxpy.Problem` or Pyomo `ConcreteModel` with this model's numbers, to keep.
+
+        `form` names one of `forms`. A batch, or a form that is solved in steps, gives its first.
+        """
+        forms = {known.name: known for known in self.forms}
+        if form is not None and form not in forms:
+            raise unknown(f"form of {self.name}", form, forms)
+
+        def intercept(program: Program) -> Outcome:
+            raise _Stated(program)
+
+        try:
+            self.solve_with(forms[form] if form else self.forms[0], intercept, 1e-9)
+        except _Stated as stated:
+            program = stated.args[0]
+            built = program.formulate(*program.shape)
+            program.assign(built)
+            return built
+        raise InputError(f"this {self.name} leaves nothing to solve: give it a larger instance")
+
+
+class _Stated(Exception):
+    """Carries a model's first program out of `solve_with`."""

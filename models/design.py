@@ -27,6 +27,7 @@ class OptimalDesign(LogdetProgram):
     """
 
     name: ClassVar[str] = "optimal-design"
+    batched = ("points",)
 
     def __init__(self, points: ArrayLike, resolution: float | None = None) -> None:
         self.points = finite_array("points", points, "(N, d)", "(n, N, d)")

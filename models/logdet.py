@@ -37,6 +37,7 @@ class LogdetStep(LogdetProgram):
     """
 
     name: ClassVar[str] = "logdet-step"
+    batched = ("features", "available", "costs", "offsets")
 
     def __init__(
         self,

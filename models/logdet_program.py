@@ -9,11 +9,12 @@ Frank-Wolfe gap max_a(z_a' M^-1 z_a - c_a) - (r - c.p), which bounds the distanc
 from __future__ import annotations
 
 from math import inf, nan
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from optmdp.arrays import Floats
+from optmdp.errors import InputError
 from optmdp.models.batches import over_batch
 from optmdp.models.contract import (
     Certificate,
@@ -59,7 +60,7 @@ class LogdetProgram(Model[Floats]):
         """The program in the variable q = p / scale, which is of order 1 however costs spread."""
         import cvxpy as cp
 
-        q = cp.Variable(actions, name="q", nonneg=True)
+        q = cp.Variable(actions, name="q")
         scale = cp.Parameter(actions, name="scale", nonneg=True)
         costs = cp.Parameter(actions, name="costs")  # c_a scale_a
         outer = cp.Parameter((rank * rank, actions), name="outer")  # scale_a z_a z_a', whitened
@@ -68,10 +69,22 @@ class LogdetProgram(Model[Floats]):
 
         p = cp.multiply(scale, q)
         log_det = cp.log_det(cp.reshape(outer @ q, (rank, rank), order="C")) + volume
-        return cp.Problem(
+        problem = cp.Problem(
             cp.Minimize(costs @ q + cls.regulariser(p, log_det)),
-            [cp.sum(p) == 1, *cls.constraints(p, available)],
+            [q >= 0, cp.sum(p) == 1, *cls.constraints(p, available)],
         )
+        if not problem.is_dcp():
+            raise InputError(f"{cls.__name__} is not convex by CVXPY's rules: restate its changes")
+        return problem
+
+    def formulation(self, form: str | None = None) -> Problem:
+        """The first problem, with its probabilities as `var_dict["p"]`."""
+        import cvxpy as cp
+
+        scaled = super().formulation(form)
+        p = cp.Variable(self.shape[-1], name="p")
+        link = p == cp.multiply(scaled.param_dict["scale"], scaled.var_dict["q"])
+        return cp.Problem(scaled.objective, [*scaled.constraints, link])
 
     @property
     def problems(self) -> int:
@@ -92,21 +105,24 @@ class LogdetProgram(Model[Floats]):
             return np.asarray(available / available.sum())
         guess = available / (self.costs[problem] + rank)
         scale, best, least = guess / guess.sum(), None, inf
-        for _ in range(_ROUNDS):
-            q = solve(self._program(problem, scale, accuracy)).values.get("q")
-            if q is None or not np.isfinite(q).all():
+        for turn in range(_ROUNDS):
+            program = self._program(problem, scale, accuracy, turn)
+            outcome = solve(program)
+            q = outcome.values.get("q")
+            if q is not None and np.isfinite(q).all():
+                p = scale * np.maximum(q, 1e-3 * accuracy / len(q))
+                p /= p.sum()
+                gap = self._measure(p[None], slice(problem, problem + 1))[0][0]
+                if gap <= least:
+                    best, least = p, gap
+            else:  # rescale around one multiplicative update instead
+                p = guess * np.trace(np.reshape(program.parameters["outer"], (rank, rank, -1)))
+            if least <= accuracy or outcome.out_of_time:
                 break
-            p = scale * np.maximum(q, 1e-3 * accuracy / len(q))
-            p /= p.sum()
-            gap = self._measure(p[None], slice(problem, problem + 1))[0][0]
-            if gap <= least:
-                best, least = p, gap
-            if gap <= accuracy:
-                break
-            scale = (p + 0.1 * scale) / 1.1
+            scale = 0.9 * p / p.sum() + 0.1 * scale
         return best
 
-    def _program(self, problem: int, scale: Floats, accuracy: float) -> Program:
+    def _program(self, problem: int, scale: Floats, accuracy: float, turn: int) -> Program:
         """One problem's numbers, whitened so that M = I at p = scale."""
         available, rank = self.span.available[problem], int(self.span.ranks[problem])
         weighted = self.span.coordinates(problem) * np.sqrt(scale)
@@ -119,7 +135,7 @@ class LogdetProgram(Model[Floats]):
             "volume": 2 * np.log(abs(triangle.diagonal())).sum() + self.span.log_volumes[problem],
             "available": available.astype(float),
         }
-        return Program(self.formulate, (len(scale), rank), parameters)
+        return Program(self.formulate, (len(scale), rank), parameters, (problem, turn))
 
     def certify(self, answer: Floats) -> Certificate:
         p = np.asarray(answer)
@@ -131,26 +147,24 @@ class LogdetProgram(Model[Floats]):
         if len(self.shape) == 1:
             details = {key: value[0].item() for key, value in details.items()}
             return Certificate(float(gaps[0]), float(objective[0]), details=details)
-        return Certificate(float(gaps.max()), objective, details=details)
+        return Certificate(float(gaps[gaps.argmax()]), objective, details=details)
 
     def _measure(self, p: Floats, which: slice = slice(None)) -> tuple[Floats, Floats]:
         """The gaps and the program's values for some of the problems."""
-        span, costs = self.span, self.costs[which]
+        span, costs, available = self.span, self.costs[which], self.span.available[which]
         leverages, log_dets, gaps = np.zeros(p.shape), np.empty(len(p)), np.empty(len(p))
-        data = span.basis[which], span.ranks[which], span.available[which], costs
+        data = span.basis[which], span.ranks[which], available, costs
         over_batch(frank_wolfe_gaps, self.effort / 4, *data, p, leverages, log_dets, gaps)
         log_dets += span.log_volumes[which]
-        if self._is_variant():
+        values = np.einsum("sa,sa->s", costs, p) - log_dets
+        plain = LogdetProgram.regulariser, LogdetProgram.constraints
+        if (self.regulariser, self.constraints) != plain:
             from optmdp.models.variants import measure_variant
 
-            return measure_variant(self, p, costs, span.available[which], leverages, log_dets)
-        return gaps, np.einsum("sa,sa->s", costs, p) - log_dets
-
-    def _is_variant(self) -> bool:
-        plain = LogdetProgram
-        return (
-            self.regulariser is not plain.regulariser or self.constraints is not plain.constraints
-        )
+            for s in np.flatnonzero(gaps < inf):
+                at = p[s], log_dets[s], leverages[s]
+                gaps[s], values[s] = measure_variant(type(self), costs[s], available[s], *at)
+        return gaps, values
 
     def _objective(self, values: Floats) -> Floats:
         """The program's values in the model's own units."""
@@ -162,7 +176,7 @@ class LogdetProgram(Model[Floats]):
         _, rank, actions = self.span.basis.shape
         return float(20 * actions if self.span.independent else 30 * actions * rank)
 
-    def unique_part(self, answer: Floats) -> Any:
+    def unique_part(self, answer: Floats) -> Floats:
         """M(p), in the orthonormal basis of the span. Optimal weights may differ; it does not."""
         p = np.reshape(answer, self.costs.shape)
         points = map(self.span.coordinates, range(self.problems))

@@ -46,10 +46,12 @@ def make_backend(name: str, options: dict[str, Any]) -> Backend:
     """A new backend, which shares no state with any other."""
     if name == "native":
         return NativeBackend()
-    if name not in BACKENDS:
-        raise unknown("solver", name, ["auto", "native", *BACKENDS])
-    backend: Backend = load_object(BACKENDS[name])(name, options)
-    return backend
+    if name in BACKENDS:
+        backend: Backend = load_object(BACKENDS[name])(name, options)
+        return backend
+    from optmdp.solvers.discovery import discover
+
+    return discover(name, options)
 
 
 def able_backends(model: type[Model[Any]] | Model[Any]) -> Iterator[Backend]:

@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from optmdp.errors import InputError, SolveError, unknown
-from optmdp.models import MODELS, model_class
+from optmdp.models import MODELS, is_built_in, model_class
 from optmdp.models.contract import Answer, Model, Status
 from optmdp.solvers.backend import ACCURACY, Backend, Request, Solution, accuracy_of
 from optmdp.solvers.catalogue import Choice, able_backends, choose
@@ -107,12 +107,12 @@ class Solvers:
             yield self._automatic.setdefault(backend.name, backend)
 
     def _fastest(self, model: Model[Any]) -> Backend:
-        backend = self._first.get(type(model))
+        backend = self._first.get((type(model), model.has_kernel))
         if backend is None or not backend.solves(model):
             backend = next(self._candidates(model), None)
             if backend is None:
                 raise InputError(f"no standard solver handles this {model.name}: name one that can")
-            self._first[type(model)] = backend
+            self._first[type(model), model.has_kernel] = backend
         return backend
 
     def _move_on(
@@ -201,7 +201,8 @@ def _choices_by_model(spec: str, used: list[type[Model[Any]]]) -> dict[str, Choi
 
 def _refusal(backend: Backend, *models: AnyModel) -> InputError:
     able = dict.fromkeys(other.name for model in models for other in able_backends(model))
-    names = " or ".join(model.name for model in models)
+    kinds = [model if isinstance(model, type) else type(model) for model in models]
+    names = " or ".join(kind.name if is_built_in(kind) else kind.__name__ for kind in kinds)
     return InputError(f"{backend.name} cannot solve {names}: use {', '.join(able) or 'another'}")
 
 
