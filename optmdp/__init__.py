@@ -7,7 +7,7 @@ from optmdp.errors import InputError, OptmdpError, SolveError
 
 if TYPE_CHECKING:
     from optmdp.episodes import Result, run
-    from optmdp.experiments import load_results, run_experiment
+    from optmdp.experiments import load_results, run_experiment, write_report
     from optmdp.mdp import make_mdp
 
 __version__ = "0.1.0"
@@ -20,12 +20,14 @@ __all__ = [
     "make_mdp",
     "run",
     "run_experiment",
+    "write_report",
 ]
 
 # Loaded on first use, so that importing optmdp, or only its solvers, stays cheap.
 _HOMES = {
     "load_results": "optmdp.experiments",
     "run_experiment": "optmdp.experiments",
+    "write_report": "optmdp.experiments",
     "Result": "optmdp.episodes",
     "make_mdp": "optmdp.mdp",
     "run": "optmdp.episodes",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from optmdp.cli import inspect, listing, run, verify
+from optmdp.cli import inspect, listing, report, run, verify
 from optmdp.errors import InputError, OptmdpError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command("run")(run.command)
 app.command("inspect")(inspect.command)
 app.command("verify")(verify.command)
+app.command("report")(report.command)
 app.command("list")(listing.command)
 
 

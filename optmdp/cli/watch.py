@@ -60,8 +60,14 @@ class _Display(Watcher):
 
 
 @contextmanager
-def watching() -> Iterator[Watcher]:
-    """Also shows each warning as one plain line."""
-    with warnings.catch_warnings(), ExitStack() as stack:
+def plain_warnings() -> Iterator[None]:
+    """Show each warning as one line, without its place in the source."""
+    with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say(f"optmdp: {message}")
+        yield
+
+
+@contextmanager
+def watching() -> Iterator[Watcher]:
+    with plain_warnings(), ExitStack() as stack:
         yield _Display(stack)

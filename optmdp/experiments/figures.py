@@ -95,7 +95,7 @@ def regret_figure(title: str, panels: Panels, looks: Styles) -> Figure:
         axes.set_xlim(0, k[-1] * 1.02)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-            axis.set_major_formatter(_tick)
+            axis.set_major_formatter(short)
     return figure
 
 
@@ -123,7 +123,7 @@ def growth_figure(title: str, panels: Panels, looks: Styles) -> Figure:
             decades = np.ptp(np.log10(axis.get_view_interval()))
             axis.set_major_locator(LogLocator(subs=(1,) if decades > 2 else (1, 2, 5)))
             axis.set_minor_locator(NullLocator())
-            axis.set_major_formatter(_tick)
+            axis.set_major_formatter(short)
     return figure
 
 
@@ -155,7 +155,7 @@ def amount(value: float) -> str:
 _engineering = EngFormatter(sep="")
 
 
-def _tick(value: float, _: int) -> str:
+def short(value: float, _: object = None) -> str:
     return (
         _engineering(value) if abs(value) >= 1000 else f"{value:.3g}".replace("-", "\N{MINUS SIGN}")
     )

@@ -19,10 +19,9 @@ from optmdp.experiments.grid import Entry
 from optmdp.experiments.sources import Source, plug_in_sources
 from optmdp.experiments.store import Setting
 from optmdp.learners import make_learner
-from optmdp.mdp.catalogue import FAMILIES
-from optmdp.mdp.csv_files import CsvFile
+from optmdp.mdp.catalogue import FAMILIES, SOURCES
 from optmdp.models import MODELS
-from optmdp.specs import Options, build, parse_spec
+from optmdp.specs import Options, build, load_object, parse_spec
 
 FILE_SUFFIXES = (".csv", ".npy", ".npz")
 _PLUG_IN = re.compile(r"(?:^|=)\s*([^\W\d][\w.]*):[^\W\d]\w*\s*(?=$|[:,])")
@@ -89,7 +88,8 @@ def _meaning(
     paths = {key: files[text].name for key, text in given.items() if text in files}
     values: dict[str, Any] = {key: _typed(text) for key, text in given.items()}
     if name in files:
-        name, defaults = files[name].name, _defaults(CsvFile if axis == "mdp" else Adversary)
+        reader = SOURCES.get(f"FILE{Path(name).suffix.lower()}")
+        name, defaults = files[name].name, _defaults(load_object(reader) if reader else Adversary)
     elif axis == "mdp" and name not in FAMILIES and ":" not in name:
         name, defaults = _environment(name)
     else:
