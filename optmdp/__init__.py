@@ -6,20 +6,28 @@ from typing import TYPE_CHECKING, Any
 from optmdp.errors import InputError, OptmdpError, SolveError
 
 if TYPE_CHECKING:
+    from optmdp.checkers import check_adversary, check_learner, check_mdp
     from optmdp.episodes import Result, run
+    from optmdp.episodes.agent import Agent
+    from optmdp.episodes.live import run_live
     from optmdp.experiments import load_results, run_experiment, write_report
     from optmdp.mdp import make_mdp
 
 __version__ = "0.1.0"
 __all__ = [
+    "Agent",
     "InputError",
     "OptmdpError",
     "Result",
     "SolveError",
+    "check_adversary",
+    "check_learner",
+    "check_mdp",
     "load_results",
     "make_mdp",
     "run",
     "run_experiment",
+    "run_live",
     "write_report",
 ]
 
@@ -31,6 +39,11 @@ _HOMES = {
     "Result": "optmdp.episodes",
     "make_mdp": "optmdp.mdp",
     "run": "optmdp.episodes",
+    "Agent": "optmdp.episodes.agent",
+    "run_live": "optmdp.episodes.live",
+    "check_adversary": "optmdp.checkers",
+    "check_learner": "optmdp.checkers",
+    "check_mdp": "optmdp.checkers",
 }
 
 

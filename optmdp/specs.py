@@ -1,5 +1,6 @@
 """Specs: `name` or `name:key=value,key=value`, the same in flags, experiment files and Python."""
 
+import inspect
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, ClassVar
@@ -77,7 +78,19 @@ def build(kind: str, spec: str, built_in: Mapping[str, str]) -> Any:
     name, options = parse_spec(spec)
     if name not in built_in and ":" not in name:
         raise unknown(kind, name, built_in)
-    return load_object(built_in.get(name, name))(**options)
+    found = load_object(built_in.get(name, name))
+    if not callable(found) and not options:
+        return found
+    if inspect.isabstract(found):
+        raise InputError(f"{name} is unfinished: define {', '.join(found.__abstractmethods__)}")
+    if not (isinstance(found, type) and issubclass(found, Options)):
+        try:
+            inspect.signature(found).bind(**options)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"cannot call {name} ({error}): give its options as key=value"
+            ) from None
+    return found(**options)
 
 
 def whole_number(name: str, given: float | str, least: int, most: int) -> int:

@@ -1,10 +1,28 @@
 """Adversaries: who chooses the losses."""
 
-from optmdp.adversaries.base import Adversary, LossSequence
-from optmdp.errors import InputError
-from optmdp.specs import build
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
 
-__all__ = ["ADVERSARIES", "Adversary", "LossSequence", "make_adversary"]
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optmdp.adversaries.base import Adversary, LossSequence
+from optmdp.adversaries.vectors import LossArray, LossFile, LossFunction, VectorAdversary
+from optmdp.errors import InputError
+from optmdp.specs import build, load_object, parse_spec
+
+__all__ = [
+    "ADVERSARIES",
+    "Adversary",
+    "AdversaryLike",
+    "LossArray",
+    "LossFunction",
+    "LossSequence",
+    "VectorAdversary",
+    "make_adversary",
+]
 
 ADVERSARIES = {
     "stationary": "optmdp.adversaries.mixing:Stationary",
@@ -14,10 +32,31 @@ ADVERSARIES = {
     "drifting": "optmdp.adversaries.mixing:Drifting",
 }
 
+AdversaryLike: TypeAlias = str | Path | Adversary | ArrayLike | Callable[..., Any]
 
-def make_adversary(spec: str | Adversary) -> Adversary:
-    """The adversary of a built-in name or a plug-in, `package.module:Class`."""
-    made = build("adversary", spec, ADVERSARIES) if isinstance(spec, str) else spec
+
+def make_adversary(spec: AdversaryLike) -> Adversary:
+    """The adversary of a built-in name, a .npy file or a plug-in, `package.module:Class`.
+
+    An array of loss vectors is taken too, and so is a function from the episode's number to one.
+    """
+    made: Any = _from_spec(str(spec)) if isinstance(spec, str | Path) else spec
+    if isinstance(made, type):
+        made = made() if issubclass(made, Adversary) else None
+    elif isinstance(made, np.ndarray | list | tuple):
+        made = LossArray(array=made)
+    elif callable(made):
+        made = LossFunction(function=made)
     if not isinstance(made, Adversary):
-        raise InputError(f"a {type(made).__name__} is not an adversary: subclass Adversary")
+        remedy = "give a spec, an array (K, H, d), a function of the episode, or a VectorAdversary"
+        raise InputError(f"{repr(spec)[:60]} is not an adversary: {remedy}")
     return made
+
+
+def _from_spec(spec: str) -> object:
+    name, options = parse_spec(spec)
+    if name.lower().endswith(".npy"):
+        return LossFile(**{**options, "path": name})
+    if ":" in name and inspect.isfunction(function := load_object(name)):
+        return LossFunction(**{**options, "function": function})
+    return build("adversary", spec, ADVERSARIES)

@@ -27,7 +27,7 @@ class Mixing(Adversary):
         """The weights (n, 3) on OWN, DECOY and ONE in the episodes k, a column counted from 0."""
 
     def losses(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> LossSequence:
-        finite = mdp.quadratures()[0]
+        finite = mdp.finest
         if finite.theta is None or finite.decoy is None:
             remedy = "give it rewards or theta, or bring an adversary of your own"
             raise InputError(f"{mdp.name} has no losses for {self} to mix: {remedy}")

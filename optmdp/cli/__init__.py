@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from optmdp.cli import inspect, listing, report, run, verify
+from optmdp.cli import compare, export, inspect, listing, report, run, verify
 from optmdp.errors import InputError, OptmdpError
 
 app = typer.Typer(
@@ -16,12 +16,16 @@ app = typer.Typer(
 app.command("run")(run.command)
 app.command("inspect")(inspect.command)
 app.command("verify")(verify.command)
+app.command("compare")(compare.command)
+app.command("export")(export.command)
 app.command("report")(report.command)
 app.command("list")(listing.command)
 
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 1 for any other failure."""
+    if "" not in sys.path:
+        sys.path.append("")  # plug-ins in the current folder, which cannot shadow a library
     try:
         return int(app(arguments, prog_name="optmdp", standalone_mode=False) or 0)
     except typer.Abort:

@@ -38,7 +38,7 @@ class Arena:
     def play(self, play: Play) -> Batch:
         """Run the episodes that `play` asks for, or as many as are left."""
         started = perf_counter()
-        policies, choices = _policies(play, self.episodes - self.played)
+        policies, choices = policies_of(play, self.episodes - self.played)
         if self.mdp.table is not None:
             for policy in policies:
                 policy.table(self.mdp.table)
@@ -68,7 +68,7 @@ class Arena:
         return Batch(*paths, losses)
 
 
-def _policies(play: Play, left: int) -> tuple[list[Policy], Ints]:
+def policies_of(play: Play, left: int) -> tuple[list[Policy], Ints]:
     """The distinct policies of a play, and which of them each episode follows."""
     if not isinstance(play, Play) or not isinstance(play.episodes, int | np.integer):
         raise InputError("a learner must yield Play(policy, episodes), with a whole number")

@@ -8,12 +8,13 @@ from time import perf_counter
 import numpy as np
 
 from optmdp import defaults
-from optmdp.adversaries import Adversary, make_adversary
+from optmdp.adversaries import AdversaryLike, make_adversary
 from optmdp.episodes.arena import Arena
 from optmdp.episodes.result import Curve, Result
 from optmdp.errors import InputError
 from optmdp.learners import Batch, Learner, Plays, make_learner
 from optmdp.mdp import MDP, make_mdp
+from optmdp.mdp.sampled import Sampled, as_played
 from optmdp.solvers import Backend, Solvers
 from optmdp.specs import whole_number
 
@@ -23,7 +24,7 @@ LARGE_CLASS_GAP = 0.1  # of the uniform policy's regret
 
 def run(
     mdp: str | Path | MDP = defaults.MDP,
-    adversary: str | Adversary = defaults.ADVERSARY,
+    adversary: AdversaryLike = defaults.ADVERSARY,
     learner: str | Learner = defaults.LEARNER,
     solver: str | Backend | Solvers = "auto",
     episodes: float = defaults.EPISODES,
@@ -38,7 +39,7 @@ def run(
     seed = whole_number("seed", seed, 0, 2**63)
     adversary, learner = make_adversary(adversary), make_learner(learner)
     solvers = solver if isinstance(solver, Solvers) else Solvers(solver, learner.models)
-    mdp = make_mdp(mdp)
+    mdp = as_played(make_mdp(mdp))
 
     started = perf_counter()
     arena = Arena(mdp, adversary, episodes, seed)
@@ -55,6 +56,8 @@ def run(
             f"the class gap is large: its best policy has {class_gap / uniform_regret:.2f} of the "
             "uniform policy's regret, so try more policies"
         )
+    if isinstance(mdp, Sampled):
+        task.notes.append("regret is measured on a sample of the states: exact=true uses them all")
     return Result(
         mdp=mdp.name,
         adversary=str(adversary),

@@ -17,6 +17,9 @@ class LossDealer:
     def __init__(self, mdp: MDP, sequence: LossSequence) -> None:
         self._blocks = sequence.blocks
         self._features = per_table(lambda table: sequence.features(mdp, table))
+        finite = mdp.quadratures()[0]
+        size = sequence.features(finite, finite.features).dimension
+        self._shapes = (finite.horizon, size), (1, size)
         self._waiting: Floats = np.empty((0, 0, 0))
 
     def vectors(self, most: int) -> Floats:
@@ -26,6 +29,11 @@ class LossDealer:
             if block is None:
                 raise InputError("the adversary's losses ran out: give some for every episode")
             self._waiting = np.ascontiguousarray(block, float)
+            if self._waiting.shape[1:] not in self._shapes:  # the kernels do not check bounds
+                found = f"the adversary gave a block of shape {self._waiting.shape}"
+                raise InputError(
+                    f"{found}: give vectors of shape {self._shapes[0]} for each episode"
+                )
         dealt, self._waiting = self._waiting[:most], self._waiting[most:]
         return dealt
 

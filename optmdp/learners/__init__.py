@@ -20,6 +20,7 @@ LEARNERS = {
 def make_learner(spec: str | Learner) -> Learner:
     """The learner of a built-in name or a plug-in, `package.module:Class`."""
     made = build("learner", spec, LEARNERS) if isinstance(spec, str) else spec
+    made = made() if isinstance(made, type) and issubclass(made, Learner) else made
     if not isinstance(made, Learner):
         raise InputError(f"a {type(made).__name__} is not a learner: subclass Learner")
     return made

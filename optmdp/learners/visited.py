@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from optmdp.arrays import Bools, Ints
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.learners.base import Task
 from optmdp.mdp import Features
 
 MEMORY = 4096  # states a layer
 
+_CHUNK = 64  # states compared with all kept ones at a time, so that the products stay in cache
+
 
 class VisitedStates:
-    """The first `memory` distinct states of each layer. A later one stands as its nearest.
+    """At most `memory` states of each layer. Any other stands as the nearest of them.
 
     As in Section 3.2, a state is its action features, and close ones are merged. Only the next
     state in a least-squares backup is rounded in this way: Lambda_h and the loss estimates use
@@ -18,36 +20,91 @@ class VisitedStates:
     """
 
     def __init__(self, task: Task, memory: int) -> None:
-        self._memory = memory
-        self._rows: list[dict[bytes, int]] = [{} for _ in range(task.horizon)]
+        self._nets = [_Net(memory, task.actions * task.dimension) for _ in range(task.horizon)]
         self.table = Features.of(np.zeros((task.horizon, 1, task.actions, task.dimension)))
 
     def locate(self, states: Features) -> Ints:
-        """The row of the table, (H, n), for each of the states (H, n, A). Adds what fits."""
-        values = states.dense()
-        rows, new = np.full(states.shape[:2], -1), np.zeros(states.shape[:2], bool)
-        for h, known in enumerate(self._rows):
-            if len(known) == self._memory:
-                continue
-            for i, (phi, available) in enumerate(zip(values[h], states.available[h], strict=True)):
-                key = phi.tobytes() + available.tobytes()
-                if key not in known and len(known) < self._memory:
-                    known[key], new[h, i] = len(known), True
-                rows[h, i] = known.get(key, -1)
-        if new.any():
-            self._extend(states, rows, new)
-        for h in np.flatnonzero((rows < 0).any(axis=1)).tolist():
-            kept = self.table.values[h].reshape(self._memory, -1)
-            lost = values[h, rows[h] < 0].reshape(-1, kept.shape[1])
-            closeness = lost @ kept.T
-            closeness -= np.vecdot(kept, kept) / 2
-            rows[h, rows[h] < 0] = closeness.argmax(axis=1)
+        """The row of the table, (H, n), for each of the states (H, n, A). Adds what it should."""
+        values, sizes = states.dense(), [[net.size] for net in self._nets]
+        points = values.reshape(*states.shape[:2], -1)
+        rows, kept = np.empty(states.shape[:2], np.int64), np.empty(states.shape[:2], bool)
+        for h, net in enumerate(self._nets):
+            rows[h], kept[h] = net.locate(points[h], states.available[h])
+        if (new := kept & (rows >= sizes)).any():
+            size = max(net.size for net in self._nets)
+            padding = [(0, 0), (0, size - self.table.shape[1]), (0, 0)]
+            table = np.pad(self.table.values, [*padding, (0, 0)])
+            available = np.pad(self.table.available, padding, constant_values=True)
+            place = np.nonzero(new)[0], rows[new]
+            table[place], available[place] = values[new], states.available[new]
+            self.table = Features.of(table, available)
         return rows
 
-    def _extend(self, states: Features, rows: Ints, new: Bools) -> None:
-        padding = [(0, 0), (0, max(map(len, self._rows)) - self.table.shape[1]), (0, 0)]
-        values = np.pad(self.table.values, [*padding, (0, 0)])
-        available = np.pad(self.table.available, padding, constant_values=True)
-        place = np.nonzero(new)[0], rows[new]
-        values[place], available[place] = states.dense()[new], states.available[new]
-        self.table = Features.of(values, available)
+
+class _Net:
+    """One layer's states: the first distinct ones, then only those far from all of them.
+
+    The first come from early policies. The room that is left covers where later policies go.
+    """
+
+    def __init__(self, memory: int, width: int) -> None:
+        self._memory, self._quota = memory, max(min(memory, 1024), memory // 4)
+        self._rows: dict[bytes, int] = {}
+        self._points = np.empty((0, width))
+        self._search = np.empty((width + 1, 0), np.float32)
+        self._radius: float | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self._rows)
+
+    def locate(self, points: Floats, available: Bools) -> tuple[Ints, Bools]:
+        """Each point's row, and whether that row holds the point itself."""
+        data = np.hstack([points + 0.0, available])  # adding 0 gives -0.0 the bytes of 0.0
+        keys = data.view(f"V{data[0].nbytes}").ravel().tolist()
+        new: list[int] = []
+        for i, key in enumerate(keys):
+            if self.size >= self._quota:
+                break
+            if key not in self._rows:
+                self._rows[key] = self.size
+                new.append(i)
+        self._store(points[new])
+        rows = np.array([self._rows.get(key, -1) for key in keys])
+        kept = rows >= 0
+        if len(lost := np.flatnonzero(~kept)):
+            rows[lost] = self._nearest(points[lost])
+            gaps, new = np.linalg.norm(points[lost] - self._points[rows[lost]], axis=1), []
+            while self.size < self._memory and gaps.max() > self._far():
+                i = lost[gaps.argmax()]
+                distances = np.linalg.norm(points[lost] - points[i], axis=1)
+                rows[lost[distances < gaps]] = self._rows[keys[i]] = self.size
+                gaps, kept[i] = np.minimum(gaps, distances), True
+                new.append(i)
+            self._store(points[new])
+        return rows, kept
+
+    def _store(self, points: Floats) -> None:
+        if len(points):
+            self._points = np.vstack([self._points, points])
+            columns = np.vstack([points.T, -np.vecdot(points, points) / 2])
+            self._search = np.hstack([self._search, columns], dtype=np.float32)
+
+    def _nearest(self, points: Floats) -> Ints:
+        """The kept y that is nearest to x has the largest x'y - |y|^2 / 2."""
+        lifted = np.hstack([points, np.ones((len(points), 1))], dtype=np.float32)
+        chunks = (lifted[first : first + _CHUNK] for first in range(0, len(points), _CHUNK))
+        return np.concatenate([(chunk @ self._search).argmax(axis=1) for chunk in chunks])
+
+    def _far(self) -> float:
+        """Twice the distance within which 99% of the first states have a neighbour.
+
+        It is capped by a state's size, as states that are all unlike cannot stand for each other.
+        """
+        if self._radius is None:
+            sizes, some = np.vecdot(self._points, self._points), self._points[:1024]
+            squares = sizes[: len(some), None] + sizes - 2 * some @ self._points.T
+            np.fill_diagonal(squares, np.inf)
+            spacing = max(0.0, np.quantile(squares.min(axis=1), 0.99))
+            self._radius = float(np.sqrt(min(4 * spacing, sizes.mean() / 2)))
+        return self._radius

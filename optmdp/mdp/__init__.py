@@ -9,6 +9,8 @@ from optmdp.mdp.factored import from_arrays
 from optmdp.mdp.features import Features
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.policies import Mixture, Policy, greedy_policy, uniform_policy
+from optmdp.mdp.simulator import Simulator
+from optmdp.mdp.toolbox import from_table
 
 if TYPE_CHECKING:
     from optmdp.mdp.toy_text import from_gymnasium
@@ -19,9 +21,11 @@ __all__ = [
     "LinearMDP",
     "Mixture",
     "Policy",
+    "Simulator",
     "describe",
     "from_arrays",
     "from_gymnasium",
+    "from_table",
     "greedy_policy",
     "make_mdp",
     "misspecification",

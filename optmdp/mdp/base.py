@@ -40,9 +40,14 @@ class MDP(ABC):
     def quadratures(self) -> Sequence["LinearMDP"]:
         """The finite MDPs on which regret is measured.
 
-        A finite MDP gives itself. Any other gives a fine and a coarse quadrature of itself, and
-        their disagreement is reported as the regret's error.
+        A finite MDP gives itself. Any other gives a fine quadrature of itself, then coarser ones,
+        and their largest disagreement with it is reported as the regret's error.
         """
+
+    @property
+    def finest(self) -> "LinearMDP":
+        """The MDP with all its states listed if that can be done, or else its fine quadrature."""
+        return self.quadratures()[0]
 
     def true_features(self, table: Features) -> Features:
         """For the table of a `Paths`, the features in which this MDP is exactly linear."""

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from optmdp.errors import InputError, unknown
 from optmdp.mdp.base import MDP
-from optmdp.mdp.csv_files import CsvFile
 from optmdp.mdp.families import Family
-from optmdp.specs import build, parse_spec
+from optmdp.specs import build, load_object, parse_spec
 
 FAMILIES = {
     "random": "optmdp.mdp.families:Random",
@@ -19,28 +19,42 @@ FAMILIES = {
 SOURCES = {
     "GYMNASIUM-ID": "optmdp.mdp.toy_text:ToyText",
     "FILE.csv": "optmdp.mdp.csv_files:CsvFile",
+    "FILE.npz": "optmdp.mdp.numpy_files:NpzFile",
 }
 
 
-def make_mdp(spec: str | Path | MDP) -> MDP:
-    """The MDP of a built-in name, a Gymnasium id, a file, or a plug-in, `package.module:Class`."""
-    made = _from_spec(str(spec)) if isinstance(spec, str | Path) else spec
-    made = made.build() if isinstance(made, Family) else made
+def make_mdp(spec: str | Path | MDP | Any) -> MDP:
+    """The MDP of a built-in name, a Gymnasium id, a file, or a plug-in, `package.module:Class`.
+
+    A Gymnasium environment with a table is taken too, with its time limit as the horizon.
+    """
+    made: Any = _from_spec(str(spec)) if isinstance(spec, str | Path) else spec
+    if isinstance(made, type) and issubclass(made, Family | MDP):
+        made = made()
+    if isinstance(made, Family):
+        made = made.build()
+    elif hasattr(made, "unwrapped"):
+        from optmdp.mdp.toy_text import from_gymnasium
+
+        made = from_gymnasium(made)
     if not isinstance(made, MDP):
-        remedy = "give a spec, or build one with optmdp.mdp.from_arrays or from_gymnasium"
-        raise InputError(f"a {type(made).__name__} is not an MDP: {remedy}")
+        raise InputError(
+            f"a {type(made).__name__} is not an MDP: give a spec, or build one with "
+            "optmdp.mdp.from_table(P, R, horizon=...) or from_arrays(features, psi, theta)"
+        )
     return made
 
 
 def _from_spec(spec: str) -> object:
     name, options = parse_spec(spec)
     listing = ",".join(f"{key}={value}" for key, value in options.items())
-    if name.lower().endswith(".csv"):
-        return replace(CsvFile(**options).read(Path(name)), name=f"{name}:{listing}")
+    if source := SOURCES.get("FILE" + Path(name).suffix.lower()):
+        label = f"{name}:{listing}" if listing else name
+        return load_object(source)(**options).read(Path(name), label)
     if name in FAMILIES or ":" in name:
         return build("MDP", spec, FAMILIES)
     from optmdp.mdp import toy_text
 
     if identifier := toy_text.resolve_id(name):
         return replace(toy_text.from_id(identifier, options), name=f"{identifier}:{listing}")
-    raise unknown("MDP", name, [*FAMILIES, *toy_text.known_ids(), "a .csv file"])
+    raise unknown("MDP", name, [*FAMILIES, *toy_text.known_ids(), "a .csv or .npz file"])

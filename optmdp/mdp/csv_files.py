@@ -1,77 +1,114 @@
 """Transition tables in CSV, a row for each (state, action, next state)."""
 
 import csv
-import math
-from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
+from optmdp.arrays import Floats
 from optmdp.errors import InputError, unknown
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.tables import Table, TableOptions
 
 REQUIRED = ["idstatefrom", "idaction", "idstateto", "probability"]
-COLUMNS = [*REQUIRED, "reward", "idoutcome"]
+COLUMNS = [*REQUIRED, "reward", "loss", "idoutcome"]
 SYNONYMS = {"state": "idstatefrom", "action": "idaction", "nextstate": "idstateto"}
 MAX_BYTES = 2**28
 
-Row = dict[str, float]
-
 
 class CsvFile(TableOptions):
-    """A transition table: idstatefrom, idaction, idstateto, probability, reward."""
+    """A transition table: idstatefrom, idaction, idstateto, probability, and reward or loss."""
 
     name: ClassVar[str] = "a CSV table"
 
     start: int | None = None  # by default the lowest id
     outcome: int | None = None  # picks one of the models that `idoutcome` numbers
 
-    def read(self, path: Path) -> LinearMDP:
-        rows = self._one_model(_rows(path), path)
-        table = Table.of_rows(
-            [
-                (
-                    int(row["idstatefrom"]),
-                    int(row["idaction"]),
-                    int(row["idstateto"]),
-                    row["probability"],
-                    row.get("reward", 0.0),
-                )
-                for row in rows
-            ]
-        )
-        if "reward" not in rows[0]:
-            table = replace(table, rewards=None)
-        start = int(table.states.min()) if self.start is None else self.start
-        return self.layered(table, {start: 1.0}, str(path))
+    def read(self, path: Path, name: str) -> LinearMDP:
+        columns = self._one_model(_columns(path), path)
+        states, actions, successors = (columns[key].astype(np.int64) for key in REQUIRED[:3])
+        amounts = columns.get("reward"), columns.get("loss")
+        table = Table(states, actions, successors, columns["probability"], *amounts)
+        start = int(states.min()) if self.start is None else self.start
+        return self.layered(table, {start: 1.0}, name)
 
-    def _one_model(self, rows: list[Row], path: Path) -> list[Row]:
-        outcomes = sorted({int(row.get("idoutcome", 0)) for row in rows})
-        if self.outcome is None and len(outcomes) == 1:
-            return rows
-        if self.outcome not in outcomes:
+    def _one_model(self, columns: dict[str, Floats], path: Path) -> dict[str, Floats]:
+        outcomes = columns.get("idoutcome", np.zeros_like(columns["probability"]))
+        first, last = int(outcomes.min()), int(outcomes.max())
+        if self.outcome is None and first == last:
+            return columns
+        if not (chosen := outcomes == self.outcome).any():
             raise InputError(
-                f"{path}: the column idoutcome numbers its models {outcomes[0]} to {outcomes[-1]}: "
-                f"pick one, as in outcome={outcomes[0]}"
+                f"{path}: the column idoutcome numbers its models {first} to {last}: "
+                f"pick one, as in outcome={first}"
             )
-        return [row for row in rows if row.get("idoutcome", 0) == self.outcome]
+        return {key: values[chosen] for key, values in columns.items()}
 
 
-def _rows(path: Path) -> list[Row]:
+def _columns(path: Path) -> dict[str, Floats]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB: use arrays")
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, skipinitialspace=True)
-            lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}): check the path") from None
-    except (UnicodeDecodeError, csv.Error):
+    except UnicodeDecodeError:
         raise InputError(f"{path} is not CSV text in UTF-8: save it as CSV UTF-8") from None
+    # Spreadsheets pad rows with empty cells, and keep rows that have nothing else.
+    padded = text.replace(' "', '"').replace('""', "").split("\n")
+    every = [line.rstrip(", \t") for line in padded]
+    lines = list(filter(None, every))
+
+    def place(index: int) -> str:
+        return f"{path}, line {[n for n, line in enumerate(every, 1) if line][index]}"
+
+    if not lines:
+        raise InputError(f"{path} is empty: give a header and a row for each transition")
+    names = _header(_cells(lines[0]), f"{path}, line {every.index(lines[0]) + 1}")
     if len(lines) < 2:
-        raise InputError(f"{path} has no transitions: give a header and a row for each")
-    columns = _header(lines[0][1], f"{path}, line {lines[0][0]}")
-    return [_row(columns, cells, f"{path}, line {number}") for number, cells in lines[1:]]
+        raise InputError(f"{path} has no transitions: give a row for each")
+    values = _parse(lines[1:], names)
+    if values is None:
+        low, high = 1, len(lines)
+        while high - low > 1:  # bisect for the first line at fault
+            middle = (low + high) // 2
+            faulty = _parse(lines[low:middle], names) is None
+            low, high = (low, middle) if faulty else (middle, high)
+        raise InputError(place(low) + _fault(_cells(lines[low]), names))
+    return {name: column for name, column in zip(names, values.T, strict=True) if name}
+
+
+def _parse(lines: list[str], names: list[str]) -> Floats | None:
+    """A number for each line and column, or None if a line is at fault."""
+    unnamed = {i: lambda _: 0.0 for i, name in enumerate(names) if not name}  # as a row index is
+    try:
+        values = np.loadtxt(
+            lines, delimiter=",", quotechar='"', comments=None, converters=unnamed, ndmin=2
+        )
+    except ValueError:
+        return None
+    if values.shape != (len(lines), len(names)) or not np.isfinite(values).all():
+        return None
+    ids = values[:, [name.startswith("id") for name in names]]
+    return values if ((ids == ids.round()) & (abs(ids) < 2**53)).all() else None
+
+
+def _fault(cells: list[str], names: list[str]) -> str:
+    if len(cells) > len(names):
+        counts = f"{len(cells)} values under {len(names)} columns"
+        return f" has {counts}: write decimals with a point, not a comma"
+    for name, cell in zip(names, cells + [""] * len(names), strict=False):
+        if name and (not cell.strip() or _parse([cell], [name]) is None):
+            kind = (
+                "a whole number" if name.startswith("id") else "a plain finite number, like -0.25"
+            )
+            return f": {name} is {cell[:40]!r}: give {kind}"
+    return " has a stray quote: remove it"
+
+
+def _cells(line: str) -> list[str]:
+    return next(csv.reader([line[:10_000]]))
 
 
 def _header(cells: list[str], place: str) -> list[str]:
@@ -91,27 +128,3 @@ def _header(cells: list[str], place: str) -> list[str]:
     if missing := [name for name in REQUIRED if name not in names]:
         raise InputError(f"{place}: the column {missing[0]} is missing: add it")
     return names
-
-
-def _row(columns: list[str], cells: list[str], place: str) -> Row:
-    if "".join(cells[len(columns) :]).strip():
-        counts = f"{len(cells)} values under {len(columns)} columns"
-        raise InputError(f"{place} has {counts}: write decimals with a point, not a comma")
-    cells = cells + [""] * (len(columns) - len(cells))
-    return {
-        column: _number(cell, column, place)
-        for column, cell in zip(columns, cells, strict=False)
-        if column
-    }
-
-
-def _number(cell: str, column: str, place: str) -> float:
-    try:
-        number = float(cell)
-    except ValueError:
-        number = math.nan
-    if column.startswith("id") and not (number.is_integer() and abs(number) < 2**53):
-        raise InputError(f"{place}: {column} is {cell!r}: give a whole number")
-    if not math.isfinite(number):
-        raise InputError(f"{place}: {column} is {cell!r}: give a plain finite number, like -0.25")
-    return number

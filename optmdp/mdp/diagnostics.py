@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.arrays import Floats
+from optmdp.arrays import Floats, Ints
 from optmdp.mdp.base import MDP
+from optmdp.mdp.features import Features
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.policies import uniform_policy
 
 
 def describe(mdp: MDP) -> dict[str, Any]:
     """Sizes, norms, zeta and values. The paper bounds both norms by sqrt(d)."""
-    finite = mdp.quadratures()[0]
+    finite = mdp.finest
     zeta, psi_norm, theta_norm = _linear_fit(finite)
     facts = {
         "mdp": mdp.name,
@@ -49,25 +50,57 @@ def _linear_fit(mdp: LinearMDP) -> tuple[float, float, float]:
         coordinates = mdp.psi.offsets[..., None] + np.arange(mdp.factors.width)
         np.add.at(totals, (layers, coordinates), np.abs(mdp.psi.mass))
     else:
-        for h in range(mdp.horizon - 1):
-            error, totals[h] = _fit_transitions(mdp, h)
-            zeta = max(zeta, error)
-        losses = [mdp.factors.dot(v) for v in vectors]
-        vectors = [mdp.features.fit(loss) for loss in losses]
-        for loss, fitted in zip(losses, vectors, strict=True):
-            zeta = max(zeta, np.abs(mdp.features.dot(fitted) - loss).max())
+        fitted = np.zeros((len(vectors), *totals.shape))
+        for h in range(mdp.horizon):
+            # A table's layers are all alike, so it is factorised once.
+            if not (alike := h > 0 and _same(mdp.features[h - 1], mdp.features[h])):
+                phi = mdp.features[h].dense().reshape(-1, mdp.dimension)
+                solve = np.linalg.pinv(phi)
+            for vector, fit in zip(vectors, fitted, strict=True):
+                losses = mdp.factors[h : h + 1].dot(vector[h : h + 1]).ravel()
+                fit[h] = solve @ losses
+                zeta = max(zeta, np.abs(phi @ fit[h] - losses).max())
+            if h == mdp.horizon - 1:
+                break
+            repeated = alike and all(
+                np.array_equal(*part[h - 1 : h + 1]) for part in mdp.psi.arrays
+            )
+            if repeated and _same(mdp.factors[h - 1], mdp.factors[h]):
+                totals[h] = totals[h - 1]
+            else:
+                error, totals[h] = _fit_transitions(mdp, h, phi, solve)
+                zeta = max(zeta, error)
+        vectors = list(fitted)
     theta_norm = max((np.linalg.norm(v, axis=1).max() for v in vectors), default=0.0)
     return float(zeta), float(np.linalg.norm(totals, axis=1).max()), float(theta_norm)
 
 
-def _fit_transitions(mdp: LinearMDP, layer: int) -> tuple[float, Floats]:
+def _same(one: Features, other: Features) -> bool:
+    return np.array_equal(one.values, other.values) and np.array_equal(one.offsets, other.offsets)
+
+
+def _fit_transitions(
+    mdp: LinearMDP, layer: int, phi: Floats, solve: Floats
+) -> tuple[float, Floats]:
     """The largest L1 error of one layer's fitted rows of P, and the sum of the fitted |psi|."""
-    phi = mdp.features[layer].dense().reshape(-1, mdp.dimension)
-    factors = mdp.factors[layer].dense().reshape(len(phi), -1)
-    psi, solve = mdp.psi.dense(layer, mdp.factors.dimension, mdp.states), np.linalg.pinv(phi)
+    from scipy import sparse
+
+    def rows(blocks: Floats, offsets: Ints) -> Any:
+        width = blocks.shape[-1]
+        coordinates = (offsets[..., None] + np.arange(width)).ravel()
+        stored = blocks.ravel(), coordinates, np.arange(0, blocks.size + 1, width)
+        return sparse.csr_array(stored, shape=(offsets.size, mdp.factors.dimension))
+
+    used = layer, slice(mdp.psi.sizes[layer])
+    successors = mdp.psi.successors[used]
+    arrivals = np.ones(len(successors)), (successors, np.arange(len(successors)))
+    gather = sparse.csr_array(arrivals, shape=(mdp.states, len(successors)))
+    psi = gather @ rows(mdp.psi.mass[used], mdp.psi.offsets[used])
+    factors = rows(mdp.factors.values[layer], mdp.factors.offsets[layer])
     errors, totals = np.zeros(len(phi)), np.zeros(mdp.dimension)
-    for columns in np.array_split(psi, 1 + len(phi) * mdp.states // 2**22, axis=1):
-        probabilities = factors @ columns
+    step = 1 + 2**22 // len(phi)
+    for first in range(0, mdp.states, step):
+        probabilities = factors @ psi[first : first + step].toarray().T
         fitted = solve @ probabilities
         errors += np.abs(probabilities - phi @ fitted).sum(axis=1)
         totals += np.abs(fitted).sum(axis=1)

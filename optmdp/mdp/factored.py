@@ -20,6 +20,7 @@ def from_arrays(
     start: int | ArrayLike = 0,
     available: ArrayLike | None = None,
     name: str = "custom",
+    exact: bool = False,
 ) -> LinearMDP:
     """The MDP whose transitions out of layer h are `features[h] @ psi[h]`.
 
@@ -29,6 +30,7 @@ def from_arrays(
     decoy:     (H, d). By default the loss 1 - loss, or where that is not linear, no loss at all.
     start:     a state of the first layer, or a distribution (S,).
     available: (H, S, A), false for the actions that a state lacks.
+    exact:     whether a run measures regret on every state even where there are very many.
     """
     phi = checks.as_features(features, available)
     (horizon, states, _), dimension = phi.shape, phi.dimension
@@ -48,13 +50,13 @@ def from_arrays(
         second = (constant - own) * constant.any(axis=1, keepdims=True)
     transitions = Transitions.of(measures, phi.width)
     first = start_distribution(start, states)
-    return LinearMDP(phi, phi, transitions, first, own, second, name=name)
+    return LinearMDP(phi, phi, transitions, first, own, second, name=name, exact=exact)
 
 
 def start_distribution(start: int | ArrayLike, states: int) -> Floats:
-    if not isinstance(start, int | np.integer):
+    if not isinstance(start, int | float | np.number):
         return checks.shaped("start", start, (states,))
-    if not 0 <= start < states:
+    if start not in range(states):
         raise InputError(f"there is no state {start} to start from: give 0 to {states - 1}")
     return np.eye(1, states, int(start))[0]
 

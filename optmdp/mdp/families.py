@@ -1,7 +1,6 @@
 """The built-in finite MDPs."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -34,6 +33,7 @@ class Random(Family):
     actions: PositiveInt = 4
     states: PositiveInt = 20
     seed: NonNegativeInt = 0
+    exact: bool = False  # measure regret on every state, however many
 
     def build(self) -> LinearMDP:
         check_size(self.horizon, self.states, self.actions, self.dimension)
@@ -41,7 +41,7 @@ class Random(Family):
         phi = rng.dirichlet([0.3] * self.dimension, (self.horizon, self.states, self.actions))
         psi = rng.dirichlet([0.3] * self.states, (self.horizon, self.dimension))
         theta = rng.random((self.horizon, self.dimension))
-        return from_arrays(phi, psi, theta, decoy=1 - theta, name=str(self))
+        return from_arrays(phi, psi, theta, decoy=1 - theta, name=str(self), exact=self.exact)
 
 
 class Lock(Family):
@@ -84,10 +84,9 @@ class RiverSwim(TableOptions, Family):
         rows += [(last, right, last - 1, 0.4, 1.0), (last, right, last, 0.6, 1.0)]
         drift = {-1: 0.05, 0: 0.6, 1: 0.35}
         rows += [(s, right, s + step, p, 0.0) for s in range(1, last) for step, p in drift.items()]
-        mdp = self.layered(Table.of_rows(rows), {0: 1.0}, str(self))
-        decoy = np.ones((self.horizon, mdp.factors.dimension))
-        decoy[:, left] = 0.95
-        return replace(mdp, decoy=decoy)
+        decoy = np.ones(2 * self.states)
+        decoy[left] = 0.95
+        return self.layered(Table.of_rows(rows), {0: 1.0}, str(self), decoy)
 
 
 class DeepSea(Family):

@@ -34,6 +34,7 @@ class LinearMDP(MDP):
     decoy: Floats | None = None  # (H, d): a second one, for adversaries to mislead with
     rewards: RewardScale | None = None
     name: str = "custom"
+    exact: bool = False  # measure regret on every state, however many: see `optmdp.mdp.sampled`
 
     def __post_init__(self) -> None:
         checks.check_features(self.features)

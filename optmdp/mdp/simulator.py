@@ -39,7 +39,8 @@ class Simulator(MDP):
     def rollout(self, policies: Sequence[Policy], choices: Ints, rng: np.random.Generator) -> Paths:
         return self._walk(policies, choices, rng)[0]
 
-    def _shown(self, layer: int, states: States) -> Features:
+    def show(self, layer: int, states: States) -> Features:
+        """The states as a table of one layer, (1, n, A)."""
         values = np.asarray(self.features(layer, states), float)[None]
         return Features.of(values, values.any(axis=-1))
 
@@ -54,7 +55,7 @@ class Simulator(MDP):
         visited, layers = [self.begin(uniforms[:, 0, 0])], []
         actions = np.empty((self.horizon, count), np.int64)
         for h in range(self.horizon):
-            layers.append(shown := self._shown(h, visited[h]))
+            layers.append(shown := self.show(h, visited[h]))
             table = np.empty(shown.shape[1:])
             for policy, rows in zip(policies, followers, strict=True):
                 if len(rows):

@@ -28,8 +28,13 @@ class ToyText(TableOptions):
     name: ClassVar[str] = "a Gymnasium table"
 
 
-def from_gymnasium(environment: gymnasium.Env[Any, Any], horizon: int, **options: Any) -> LinearMDP:
-    """The first `horizon` steps of an environment. After termination the reward is 0."""
+def from_gymnasium(
+    environment: gymnasium.Env[Any, Any], horizon: int | None = None, **options: Any
+) -> LinearMDP:
+    """The first `horizon` steps of an environment, by default all that its time limit allows.
+
+    After termination the reward is 0.
+    """
     inner: Any = environment
     while isinstance(inner, _HARMLESS_WRAPPERS):
         inner = inner.env
@@ -42,10 +47,15 @@ def from_gymnasium(environment: gymnasium.Env[Any, Any], horizon: int, **options
         raise InputError(f"{name}'s table does not show what {wrapper} does: pass env.unwrapped")
     if getattr(core, "fickle_passenger", False):
         raise InputError(f"{name}'s table does not show the fickle passenger: turn it off")
+    if horizon is None:
+        horizon = environment.spec.max_episode_steps if environment.spec else None
+        if horizon is None:
+            raise InputError(f"{name} has no time limit: use from_gymnasium(env, horizon=20)")
     first = np.flatnonzero(core.initial_state_distrib).tolist()
     start = {state: float(core.initial_state_distrib[state]) for state in first}
     layers = ToyText(horizon=horizon, **options)
-    return layers.layered(_absorbing_table(core.P, first), start, name)
+    table = _absorbing_table(core.P, first, merge=layers.features == "low-rank")
+    return layers.layered(table, start, f"{name}:horizon={horizon}")
 
 
 def from_id(identifier: str, options: dict[str, str]) -> LinearMDP:
@@ -95,12 +105,15 @@ def resolve_id(name: str) -> str | None:
 
 
 def _no_table(name: str) -> InputError:
-    remedy = "use a toy-text environment that has one, such as FrozenLake-v1"
+    remedy = "use a toy-text one, such as FrozenLake-v1, or play it with optmdp.run_live"
     return InputError(f"{name} has no transition table: {remedy}")
 
 
-def _absorbing_table(outcomes: Any, first: list[int]) -> Table:
-    """Termination is a flag on a transition; here it must lead to a state that absorbs."""
+def _absorbing_table(outcomes: Any, first: list[int], merge: bool) -> Table:
+    """Termination is a flag on a transition; here it must lead to a state that absorbs.
+
+    With `merge` it is always the same state, since telling them apart would only add to the rank.
+    """
     live, ended, frontier = set(first), set(), list(first)
     while frontier:
         for listed in outcomes[frontier.pop()].values():
@@ -110,14 +123,16 @@ def _absorbing_table(outcomes: Any, first: list[int]) -> Table:
                 elif probability > 0 and successor not in live:
                     live.add(successor)
                     frontier.append(successor)
-    sink = max(outcomes) + 1  # only for states where play sometimes ends and sometimes goes on
-    rows = [(sink, 0, sink, 1.0, 0.0)] if ended & live else []
+    final = ended - live
+    # A new state is needed only where play sometimes ends in a state and sometimes goes on.
+    sink = min(final) if final else max(outcomes) + 1
+    rows = [(sink, 0, sink, 1.0, 0.0)] if ended and not final else []
     for state, actions in outcomes.items():
         for action, listed in actions.items():
-            if state in ended and state not in live:
-                rows.append((state, action, state, 1.0, 0.0))
+            if state in final:
+                rows.append((state, action, sink if merge else state, 1.0, 0.0))
                 continue
             for probability, successor, reward, terminated in listed:
-                to_sink = terminated and successor in live and successor in ended
+                to_sink = terminated and successor in ended and (merge or successor in live)
                 rows.append((state, action, sink if to_sink else successor, probability, reward))
     return Table.of_rows(rows)

@@ -1,0 +1,172 @@
+"""Checks for a plug-in learner, adversary or MDP. Each raises InputError at the first fault.
+
+The episode loop trusts its plug-ins, for speed. These run one briefly and trust nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from optmdp.adversaries import Adversary, AdversaryLike, make_adversary
+from optmdp.adversaries.vectors import RangeCheck
+from optmdp.arrays import Floats
+from optmdp.episodes.arena import Arena, policies_of
+from optmdp.errors import InputError
+from optmdp.learners import Learner, make_learner
+from optmdp.mdp import MDP, Features, LinearMDP, Policy, checks, make_mdp, uniform_policy
+from optmdp.mdp.base import Paths
+from optmdp.solvers import Solvers
+
+_SEEDING = "draw all randomness from the generator given, and keep no state between runs"
+
+
+def check_learner(
+    learner: str | Learner,
+    mdps: Sequence[str | MDP] = ("random", "lock", "continuous"),
+    episodes: int = 300,
+) -> None:
+    """It plays distributions to the end, alters no data or past policy, and repeats on a seed."""
+    learner = make_learner(learner)
+    for mdp in map(make_mdp, mdps):
+        if not np.array_equal(*(_play(learner, mdp, episodes) for _ in range(2))):
+            raise InputError(f"{learner} acts differently under one seed: {_SEEDING}")
+
+
+def check_adversary(
+    adversary: AdversaryLike, mdp: str | Path | MDP = "random", episodes: int = 300
+) -> None:
+    """Its losses last the run, are linear and in [0, 1] at every pair, and repeat on a seed."""
+    adversary, mdp = make_adversary(adversary), make_mdp(mdp)
+    shown = mdp.finest.features
+    runs = (_loss_tables(adversary, mdp, episodes) for _ in range(2))
+    for k, (losses, again) in enumerate(zip(*runs, strict=True)):
+        if not np.array_equal(losses, again):
+            raise InputError(f"{adversary} differs under one seed in episode {k}: {_SEEDING}")
+        # Few episodes, as a fit is slow; and on the true factors, as the MDP may be misspecified.
+        if k % max(1, episodes // 8) == 0:
+            errors = (abs(phi.dot(phi.fit(losses)) - losses) for phi in (mdp.finest.factors, shown))
+            if all(error.max() > checks.TOLERANCE for error in errors):
+                found = f"{adversary}'s loss in episode {k} is not linear in the features"
+                raise InputError(f"{found}: subclass VectorAdversary, which makes it so")
+
+
+def check_mdp(mdp: str | Path | MDP, episodes: int = 20_000) -> None:
+    """Its episodes are well formed, repeat on a seed, and agree with its quadrature.
+
+    For the last, mean features under two policies must match within five standard errors, plus
+    the disagreement between the quadratures.
+    """
+    mdp = make_mdp(mdp)
+    if not isinstance(getattr(mdp, "name", None), str):
+        raise InputError(f"{type(mdp).__name__} has no name: set `name` to a string")
+    rules = mdp.quadratures()
+    if not (isinstance(rules, Sequence) and rules and all(isinstance(r, LinearMDP) for r in rules)):
+        raise InputError(f"{mdp.name}: quadratures() must give a list of MDPs from from_arrays")
+    fine = rules[0]
+    if len({(rule.horizon, rule.actions, rule.dimension) for rule in rules}) > 1:
+        raise InputError(f"{mdp.name}: its quadratures differ in H, A or d: make them agree")
+    episodes = min(episodes, 2 + 2**23 // (fine.horizon * fine.actions * fine.features.width))
+    direction = np.random.default_rng(0).normal(size=(fine.horizon, fine.dimension))
+
+    def tilted(states: Features, layers: slice) -> Floats:
+        weights = np.exp(np.tanh(states.dot(direction[layers])) * 3) * states.available
+        return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+    for policy in uniform_policy(), Policy(tilted):
+        paths, again = (_rollout(mdp, policy, episodes) for _ in range(2))
+        phi = paths.table.at(paths.states, paths.actions)
+        if not np.array_equal(phi.dot(direction), again.table.at(*again[1:]).dot(direction)):
+            raise InputError(f"{mdp.name} moves differently under one seed: {_SEEDING}")
+        share = np.full(phi.shape, 1 / episodes)
+        mean = phi.sum(share)
+        squares = Features(phi.values**2, phi.offsets, phi.available, phi.dimension).sum(share)
+        expected, *coarse = (rule.features.sum(rule.occupancy(policy)) for rule in rules)
+        slack = 5 * np.sqrt((squares - mean**2).clip(0) / episodes) + 15 / episodes
+        slack += max((abs(other - expected).max() for other in coarse), default=0.0)
+        if (apart := abs(mean - expected) > slack).any():
+            h, i = np.argwhere(apart)[0]
+            raise InputError(
+                f"{mdp.name}: feature {i} of layer {h} averages {mean[h, i]:.4g} in episodes but "
+                f"{expected[h, i]:.4g} in the quadrature: make both follow the same start and psi"
+            )
+
+
+def _rollout(mdp: MDP, policy: Policy, episodes: int) -> Paths:
+    fine = mdp.finest
+    paths = mdp.rollout([policy], np.zeros(episodes, np.int64), np.random.default_rng(0))
+    (horizon, size, actions), wanted = paths.table.shape, (fine.horizon, episodes)
+    if (horizon, actions, paths.table.dimension) != (fine.horizon, fine.actions, fine.dimension):
+        raise InputError(f"{mdp.name}: its episodes and its quadrature differ in H, A or d")
+    for label, index, count in [
+        ("states", paths.states, size),
+        ("actions", paths.actions, actions),
+    ]:
+        if (
+            index.shape != wanted
+            or index.dtype != np.int64
+            or not 0 <= index.min() <= index.max() < count
+        ):
+            raise InputError(f"{mdp.name}: a rollout's {label} must be (H, n) indices of its table")
+    checks.check_features(paths.table)
+    return paths
+
+
+def _play(learner: Learner, mdp: MDP, episodes: int) -> Floats:
+    """The losses of a short run, in which every play is checked."""
+    arena, table = Arena(mdp, make_adversary("switching"), episodes, 0), mdp.finest.features
+    plays, features = (
+        learner.learn(arena.task(Solvers("auto", learner.models))),
+        table.values.copy(),
+    )
+    if not hasattr(plays, "send"):
+        raise InputError(f"{learner}: learn must be a generator: yield Play(policy, episodes)")
+    batch, losses = None, []
+    earlier: dict[Policy, Floats] = {}
+    with closing(plays):
+        while arena.played < episodes:
+            try:
+                play = next(plays) if batch is None else plays.send(batch)
+            except StopIteration:
+                found = f"{learner} stopped after {arena.played} episodes on {mdp.name}"
+                raise InputError(f"{found}: keep yielding plays") from None
+            for policy in policies_of(play, episodes)[0][:4]:
+                answer = _answer(policy, table, f"{learner} on {mdp.name}")
+                # The loop computes a policy's table once. A solver's tolerance is let through.
+                if abs(earlier.setdefault(policy, answer) - answer).max() > 0.02:
+                    raise InputError(
+                        f"{learner} changed a policy after playing it: yield a new one"
+                    )
+            batch = arena.play(play)
+            losses.append(batch.losses.copy())
+    if not np.array_equal(features, table.values):
+        raise InputError(f"{learner} wrote into the MDP's features: work on a copy")
+    return np.hstack(losses)
+
+
+def _answer(policy: Policy, table: Features, who: str) -> Floats:
+    try:
+        return checks.as_policy_table(policy.probabilities(table, slice(None)), table)
+    except InputError as error:
+        raise InputError(f"{who}: {error}") from None
+
+
+def _loss_tables(adversary: Adversary, mdp: MDP, episodes: int) -> Iterator[Floats]:
+    """Each episode's loss at every pair."""
+    finite, sequence = mdp.finest, adversary.losses(mdp, episodes, np.random.default_rng(0))
+    g = sequence.features(finite, finite.features)
+    if g.shape != finite.features.shape:
+        raise InputError(f"{adversary}: its loss features have shape {g.shape}: give the table's")
+    check, done = RangeCheck(g, str(adversary)), 0
+    for given in sequence.blocks:
+        block = np.array(given, float)
+        if block.shape[1:] not in [(finite.horizon, g.dimension), (1, g.dimension)]:
+            wanted = f"(n, {finite.horizon}, {g.dimension})"
+            raise InputError(f"{adversary} gave a block of shape {block.shape}: give {wanted}")
+        if len(block := block[: episodes - done]):
+            check(block, done)
+        yield from (g.dot(theta + np.zeros((finite.horizon, 1))) for theta in block)
+        if (done := done + len(block)) == episodes:
+            return
+    raise InputError(f"{adversary}'s losses ran out after {done} episodes: give {episodes}")
