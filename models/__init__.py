@@ -7,8 +7,12 @@ from optmdp.errors import unknown
 from optmdp.models.contract import Certificate, Model, Status
 
 if TYPE_CHECKING:
+    from optmdp.models.best_policy import BestPolicy as BestPolicy
     from optmdp.models.design import OptimalDesign as OptimalDesign
+    from optmdp.models.estom import EstOM as EstOM
+    from optmdp.models.least_squares import BallLeastSquares as BallLeastSquares
     from optmdp.models.logdet import LogdetStep as LogdetStep
+    from optmdp.models.policy_argmin import PolicyArgmin as PolicyArgmin
     from optmdp.models.projection import OccupancyProjection as OccupancyProjection
 
 __all__ = ["MODELS", "Certificate", "Model", "Status", "model_class"]
@@ -17,6 +21,10 @@ __all__ = ["MODELS", "Certificate", "Model", "Status", "model_class"]
 MODELS = {
     "logdet-step": "optmdp.models.logdet:LogdetStep",
     "optimal-design": "optmdp.models.design:OptimalDesign",
+    "least-squares": "optmdp.models.least_squares:BallLeastSquares",
+    "estom": "optmdp.models.estom.model:EstOM",
+    "policy-argmin": "optmdp.models.policy_argmin:PolicyArgmin",
+    "best-policy": "optmdp.models.best_policy:BestPolicy",
     "occupancy-projection": "optmdp.models.projection:OccupancyProjection",
 }
 

@@ -13,6 +13,10 @@ from optmdp.specs import load_object
 KERNELS = {
     "logdet-step": "optmdp.solvers.native.logdet:attempt",
     "optimal-design": "optmdp.solvers.native.logdet:attempt",
+    "least-squares": "optmdp.solvers.native.least_squares:attempt",
+    "estom": "optmdp.solvers.native.estom:attempt",
+    "policy-argmin": "optmdp.solvers.native.policies:argmin",
+    "best-policy": "optmdp.solvers.native.policies:best",
     "occupancy-projection": "optmdp.solvers.native.projection:attempt",
 }
 
@@ -24,9 +28,8 @@ class NativeBackend(Backend):
     default_accuracy = "high"
 
     def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
-        return model.name in KERNELS and is_built_in(
-            model if isinstance(model, type) else type(model)
-        )
+        kind = model if isinstance(model, type) else type(model)
+        return model.has_kernel and model.name in KERNELS and is_built_in(kind)
 
     def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
         return _kernel(model.name)(model, request)

@@ -1,0 +1,16 @@
+"""EstOM (Algorithm 1): an occupancy measure that is valid, and consistent with the data."""
+
+from optmdp.models.estom.experience import Experience
+from optmdp.models.estom.functions import TestFunctions
+from optmdp.models.estom.model import Check, Estimate, EstOM, paper_radius
+from optmdp.models.estom.search import most_violated
+
+__all__ = [
+    "Check",
+    "EstOM",
+    "Estimate",
+    "Experience",
+    "TestFunctions",
+    "most_violated",
+    "paper_radius",
+]

@@ -1,0 +1,85 @@
+"""EstOM as printed: all layers at once, clip included. Not convex, so for tiny cases only."""
+
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from optmdp.models.contract import Program
+
+if TYPE_CHECKING:
+    from optmdp.models.estom.model import EstOM
+
+
+def formulate(horizon: int, states: int, actions: int, dimension: int, functions: int) -> Any:
+    """Equations (7)-(9). The slack is brought down from the radius to `enough`."""
+    model = pyo.ConcreteModel("estom")
+    layer, step, state = range(horizon), range(horizon - 1), range(states)
+    action, axis, function = range(actions), range(dimension), range(functions)
+    for name, sets in {
+        "start": [state],
+        "policy": [step, state, action],
+        "phi": [step, state, action, axis],
+        "value": [step, state, function],  # f(s')
+        "gram": [step, axis, axis],
+        "moments": [step, axis, function],
+        "least": [step, function],  # the minimum in (9), less sum f(s')^2 like the rest of it
+        "zeta": [],
+        "radius": [],
+        "enough": [],
+    }.items():
+        model.add_component(name, pyo.Param(*sets, mutable=True, initialize=0.0))
+
+    ball = dimension**0.5
+    model.mu = pyo.Var(layer, state, bounds=(0, 1))
+    model.xi = pyo.Var(step, axis, function, bounds=(-ball, ball))
+    model.slack = pyo.Var(bounds=(model.enough, model.radius))
+
+    def clipped(h: int, s: int, a: int, f: int) -> Any:
+        fit = sum(model.phi[h, s, a, i] * model.xi[h, i, f] for i in axis)
+        return (abs(fit + 1) - abs(fit - 1)) / 2
+
+    def flow(m: Any, h: int, f: int, sign: int) -> Any:
+        arriving = sum(m.mu[h + 1, s] * m.value[h, s, f] for s in state)
+        predicted = sum(
+            m.mu[h, s] * m.policy[h, s, a] * clipped(h, s, a, f) for s, a in product(state, action)
+        )
+        return sign * (arriving - predicted) <= m.zeta
+
+    def excess(m: Any, h: int, f: int) -> Any:
+        squares = sum(m.gram[h, i, j] * m.xi[h, i, f] * m.xi[h, j, f] for i in axis for j in axis)
+        error = squares - 2 * sum(m.moments[h, i, f] * m.xi[h, i, f] for i in axis)
+        return error - m.least[h, f] <= m.slack
+
+    model.first_layer = pyo.Constraint(state, rule=lambda m, s: m.mu[0, s] == m.start[s])
+    model.distribution_7 = pyo.Constraint(layer, rule=lambda m, h: sum(m.mu[h, :]) == 1)
+    model.flow_8 = pyo.Constraint(step, function, [-1, 1], rule=flow)
+    model.excess_9 = pyo.Constraint(step, function, rule=excess)
+    model.ball = pyo.Constraint(
+        step, function, rule=lambda m, h, f: sum(m.xi[h, i, f] ** 2 for i in axis) <= dimension
+    )
+    model.objective = pyo.Objective(expr=model.slack)
+    return model
+
+
+def program(model: "EstOM", margin: float) -> Program:
+    """The radius is widened by `margin`, so that "infeasible" is no matter of rounding."""
+    experience, factors = model.experience, model.experience.factors
+    steps = [model.step(h, experience.start[None]) for h in range(factors.shape[0] - 1)]
+    gram = experience.gram
+    if gram.shape[2] < factors.dimension:
+        gram = gram * np.eye(factors.dimension)
+    parameters = {
+        "start": experience.start,
+        "policy": model.batch[0, :-1],
+        "phi": np.array([step.layer.phi.dense().T for step in steps]),
+        "value": np.array([step.functions for step in steps]),
+        "gram": gram,
+        "moments": np.array([step.moments for step in steps]),
+        "least": -np.array([step.excess(0 * step.moments) for step in steps]),
+        "zeta": model.zeta,
+        "radius": model.radius + margin,
+        "enough": min(model.radius, 1.0),  # the noise in the data is about as large
+    }
+    return Program(formulate, (*factors.shape, factors.dimension, len(model.functions)), parameters)

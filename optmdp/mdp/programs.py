@@ -1,0 +1,28 @@
+"""An MDP's arrays, as the models take them."""
+
+from numpy.typing import ArrayLike
+
+from optmdp.mdp.features import Features
+from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.transitions import Transitions
+from optmdp.models.best_policy import BestPolicy
+from optmdp.models.factors import Factors
+
+
+def as_factors(features: Features, psi: Transitions) -> Factors:
+    used = slice(None), slice(psi.sizes.max(initial=0))
+    entries = psi.mass[used], psi.offsets[used], psi.successors[used]
+    return Factors(features.values, features.offsets, features.dimension, *entries)
+
+
+def best_policy_model(
+    mdp: LinearMDP, losses: ArrayLike | None = None, in_class: bool = False
+) -> BestPolicy:
+    """The best policy for `losses` (H, S, A), or for the MDP's own; or the best in the class (5)."""
+    return BestPolicy(
+        as_factors(mdp.factors, mdp.psi),
+        mdp.start,
+        mdp.losses if losses is None else losses,
+        mdp.factors.available,
+        mdp.features.dense() if in_class else None,
+    )

@@ -1,0 +1,223 @@
+"""Any solver that Pyomo finds, for any model that has a Pyomo form.
+
+A formulation's parameters are mutable, and they and its variables are indexed like NumPy arrays:
+from 0, over whole ranges. Its objective is minimised.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
+from importlib.util import find_spec
+from math import inf, isfinite
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.contrib.solver.common.results import SolutionStatus, TerminationCondition
+from pyomo.contrib.solver.solvers.highs import Highs
+from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
+
+from optmdp.arrays import Floats
+from optmdp.errors import InputError
+from optmdp.models.contract import Answer, Feature, Form, Language, Model, Outcome, Program
+from optmdp.solvers.backend import Attempt, Backend, Request
+
+_GLOBAL_SOLVERS = {"scip", "baron", "couenne"}  # whose "infeasible" holds for a nonconvex model
+
+
+class PyomoBackend(Backend):
+    """The Pyomo solver `name`. `options` go to it as they are, and override ours."""
+
+    def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
+        self.name, self.options = name.lower(), dict(options or {})
+        self._kind = {"highs": _Highs, "scip": _Scip}.get(self.name, _Other)
+        self.features = self._kind.examine(self.name, self.options)
+        if self.name in _GLOBAL_SOLVERS:
+            self.features.add(Feature.NONCONVEX)
+        self._instance = lru_cache(maxsize=64)(self._build)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.options)  # built models stay behind
+
+    def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
+        return self._form(model) is not None
+
+    def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
+        form, outcomes, build_seconds = self._form(model), set(), 0.0
+        assert form is not None
+        deadline = perf_counter() + (request.time_limit or inf)
+
+        def solve(program: Program) -> Outcome:
+            nonlocal build_seconds
+            outcome = Outcome({}, "out of time", out_of_time=True)
+            if (started := perf_counter()) < deadline:
+                instance = self._instance(program.formulate, program.shape)
+                assign(instance.model, program.parameters)
+                instance.prepare()
+                build_seconds += perf_counter() - started
+                outcome = instance.solve(request.accuracy, max(deadline - perf_counter(), 1e-6))
+            outcomes.add((outcome.solver_status, outcome.out_of_time))
+            return outcome
+
+        x = model.solve_with(form, solve, request.accuracy)
+        status = ", ".join(sorted(status for status, _ in outcomes)) or "not needed"
+        return Attempt(x, status, build_seconds, any(late for _, late in outcomes))
+
+    def _form(self, model: type[Model[Any]] | Model[Any]) -> Form | None:
+        mine = (form for form in model.forms if form.language is Language.PYOMO)
+        return next((form for form in mine if form.needs <= self.features), None)
+
+    def _build(self, formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> "_Instance":
+        return self._kind(formulate(*shape), self.name, self.options)
+
+
+def assign(model: Any, parameters: Mapping[str, Any]) -> None:
+    """Set a Pyomo model's mutable parameters from arrays."""
+    for name, values in parameters.items():
+        parameter, numbers = model.component(name), np.ravel(values).astype(float).tolist()
+        parameter.store_values(dict(zip(parameter.index_set(), numbers, strict=True)), check=False)
+
+
+class _Instance(ABC):
+    """A built model, and the solver object that it stays with."""
+
+    def __init__(self, model: Any, name: str, options: Mapping[str, Any]) -> None:
+        self.model, self.name, self.options = model, name, options
+        self._variables = {
+            variable.name: (list(variable.values()), _shape(variable))
+            for variable in model.component_objects(pyo.Var)
+        }
+
+    @staticmethod
+    @abstractmethod
+    def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
+        """What the solver can do. Refuses one that is missing, and options known to be wrong."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Hand the model to the solver, where that is a step of its own."""
+
+    @abstractmethod
+    def solve(self, accuracy: float, seconds: float) -> Outcome: ...
+
+    def _arrays(self, value: Callable[[Any], float | None]) -> dict[str, Floats]:
+        """Every variable by name. A solver gives no value to one that no row mentions."""
+        return {
+            name: np.array([value(entry) or 0.0 for entry in entries]).reshape(shape)
+            for name, (entries, shape) in self._variables.items()
+        }
+
+    def _run(self, solver: Any, options: Mapping[str, Any], **settings: Any) -> Outcome:
+        """Solve through `pyomo.contrib.solver`, reading the point from this solve's own result."""
+        solver.config.solver_options.set_value({**options, **self.options})
+        results = solver.solve(
+            self.model, load_solutions=False, raise_exception_on_nonoptimal_result=False, **settings
+        )
+        ending, values = results.termination_condition, {}
+        status = ending.name
+        if results.solution_status in (SolutionStatus.optimal, SolutionStatus.feasible):
+            values = self._arrays(results.solution_loader.get_vars().get)
+        elif ending in (TerminationCondition.unknown, TerminationCondition.error):
+            errors = [line for line in results.solver_log.splitlines() if "ERROR" in line]
+            status = " ".join([status, *errors[:1]])
+        infeasible = ending is TerminationCondition.provenInfeasible
+        late = ending is TerminationCondition.maxTimeLimit
+        return Outcome(values, status, infeasible, late, results.objective_bound)
+
+
+class _Highs(_Instance):
+    """Persistent: after the first solve, only the parameters' new values reach HiGHS."""
+
+    _solver: Any = None
+
+    @staticmethod
+    def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
+        import highspy
+
+        trial = highspy.Highs()
+        trial.setOptionValue("output_flag", False)
+        for key, value in options.items():  # Pyomo would drop a wrong one in silence
+            if trial.setOptionValue(key, value) != highspy.HighsStatus.kOk:
+                raise InputError(f"HiGHS refuses {key}={value}: see its list of options")
+        return {Feature.INTEGERS}
+
+    def prepare(self) -> None:
+        if self._solver is None:
+            solver = Highs(treat_fixed_vars_as_params=False)
+            for check in solver.config.auto_updates:
+                solver.config.auto_updates[check] = check == "update_parameters"
+            solver.set_instance(self.model)
+            self._solver = solver
+
+    def solve(self, accuracy: float, seconds: float) -> Outcome:
+        highs = self._solver._solver_model
+        highs.clearSolver()  # an old basis would make ties depend on earlier solves
+        highs.setOptionValue("log_to_console", False)  # Pyomo captures the solve, not the update
+        # The thread count is left alone: it is fixed by the first solve in the process.
+        options = {
+            "time_limit": seconds,
+            "mip_rel_gap": 0.0,
+            "mip_abs_gap": accuracy / 10,
+            "mip_feasibility_tolerance": 1e-8,
+        }
+        return self._run(self._solver, options)
+
+
+class _Scip(_Instance):
+    """Through PySCIPOpt. Pyomo's persistent SCIP would turn each parameter into a variable."""
+
+    @staticmethod
+    def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
+        if find_spec("pyscipopt") is None:
+            raise InputError("scip is not installed: pip install 'optmdp[scip]'")
+        if options:
+            from pyscipopt import Model as Scip
+
+            trial = Scip()
+            for key, value in options.items():
+                if key not in trial.getParams():
+                    raise InputError(f"SCIP has no option {key}: see its list of parameters")
+                try:
+                    trial.setParam(key, value)
+                except (TypeError, ValueError):
+                    raise InputError(f"SCIP refuses {key}={value}: give another value") from None
+        return {Feature.INTEGERS}
+
+    def solve(self, accuracy: float, seconds: float) -> Outcome:
+        options = {"limits/time": min(seconds, 1e20), "limits/absgap": accuracy / 10}
+        return self._run(ScipDirect(), options | {"numerics/feastol": 1e-7})
+
+
+class _Other(_Instance):
+    """Through `pyomo.environ.SolverFactory`: GLPK, CBC, Gurobi, CPLEX and the like."""
+
+    @staticmethod
+    def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
+        solver = pyo.SolverFactory(name) if name in pyo.SolverFactory else None
+        if solver is None or not solver.available(exception_flag=False):
+            raise InputError(f"Pyomo does not find {name}: `optmdp list` shows how to install it")
+        integers = not hasattr(solver, "has_capability") or solver.has_capability("integer")
+        return {Feature.INTEGERS} if integers else set()
+
+    def solve(self, accuracy: float, seconds: float) -> Outcome:
+        limit = {"timelimit": int(seconds) + 1} if isfinite(seconds) else {}
+        started = perf_counter()
+        results = pyo.SolverFactory(self.name).solve(
+            self.model, load_solutions=False, options=dict(self.options), **limit
+        )
+        ending, values, bound = results.solver.termination_condition, {}, None
+        infeasible = ending == pyo.TerminationCondition.infeasible
+        if len(results.solution) and not infeasible:
+            for variable in self.model.component_data_objects(pyo.Var):
+                variable.set_value(None)
+            results.solver.status = pyo.SolverStatus.ok  # the certificate judges the point
+            self.model.solutions.load_from(results)
+            values, bound = self._arrays(lambda entry: entry.value), results.problem.lower_bound
+        late = ending == pyo.TerminationCondition.maxTimeLimit or perf_counter() - started > seconds
+        return Outcome(values, str(ending), infeasible, late, bound)
+
+
+def _shape(variable: Any) -> tuple[int, ...]:
+    if not variable.is_indexed():
+        return ()
+    return tuple(len(axis) for axis in variable.index_set().subsets())
