@@ -111,7 +111,9 @@ def cover_pooled(
         chance = -history.backup(-uncovered.astype(float), floor=-1.0, ceiling=0.0).values[0]
         if history.episodes and chance @ history.starts <= eps_cov * history.episodes:
             return
-        length = max(2, min(history.episodes // 20, int(0.5 / rho**2), task.largest_batch))
+        # A pair is covered after 1 / rho^2 visits, and each start state leads to pairs of its own.
+        useful = int(0.5 / rho**2 * min(np.count_nonzero(history.starts), task.dimension))
+        length = max(2, min(history.episodes // 20, useful, task.largest_batch))
         policy = optimistic_policy(history, losses, 0.0, -task.horizon, 0.0)
         history.add((yield Play(policy, length)))
 

@@ -68,12 +68,12 @@ def paper_rule(task: Task) -> Constants:
 
 def practical_rule(task: Task) -> Constants:
     H, K = task.horizon, task.episodes
-    tau = math.ceil(math.sqrt(K) / 4)
+    tau = math.ceil(math.sqrt(K) / 2)
     return Constants(
-        eta=90 / math.sqrt(H),
-        gamma=0.35 / tau,
-        beta=0.0125 / math.sqrt(K),
-        alpha=0.035 * math.sqrt(K),
+        eta=100 / math.sqrt(H),
+        gamma=0.5 / tau,
+        beta=0.008 / math.sqrt(K),
+        alpha=0.025 * math.sqrt(K),
         tau=tau,
         rho=6 * K**-0.25,
         eps_cov=K**-0.25,
