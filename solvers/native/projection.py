@@ -108,8 +108,7 @@ def _jacobian(
                     band[ahead + t, diagonal + here - ahead - t] -= policy[h, s, a] * p[h, s, a, t]
                     band[here, diagonal + ahead + t - here] -= sent * share[t]
                     band[ahead + t, diagonal] += loose * share[t]
-                    loose /= slack
+                    column, loose = band[ahead + t, diagonal - t :], loose / slack
                     for u in range(size):
-                        change = sent * p[h, s, a, u] - loose * free[h, s, a, u]
-                        band[ahead + t, diagonal + u - t] += change * share[u]
+                        column[u] += (sent * p[h, s, a, u] - loose * free[h, s, a, u]) * share[u]
     return band

@@ -1,4 +1,4 @@
-"""What the policy-optimisation rivals share: a block of two halves, and its Q estimate."""
+"""What the policy-optimisation rivals share: a block of two halves, and matrix resampling."""
 
 import math
 from collections.abc import Generator
@@ -9,31 +9,28 @@ import numpy as np
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Play, Task
-from optmdp.learners.epochs import Half, estimate_centred_q, estimate_q, play_epoch
+from optmdp.learners.epochs import Half, play_epoch
 from optmdp.mdp import Features, Mixture, Policy
 
-# How Sigma is inverted: by resampling, directly, or directly and with a baseline.
-Estimator: TypeAlias = Literal["resampled", "plain", "centred"]
+# Equation (12) with Sigma inverted by resampling or directly; with a baseline; or `from_backups`.
+Estimator: TypeAlias = Literal["resampled", "plain", "centred", "backups"]
 
 MAX_TAU = 10**6
 
 
 def play_block(
     policy: Policy | Mixture, tau: int, gamma: float, estimator: str, bias: float
-) -> Generator[Play, Batch, list[Half]]:
+) -> Generator[Play, Batch, tuple[Half, Half]]:
     """`play_epoch`, with resampled inverses of at most this bias if the estimator has them."""
     halves = yield from play_epoch(policy, tau, gamma)
     if estimator != "resampled":
-        return list(halves)
+        return halves
     steps = min(tau, resampling_steps(gamma, bias))
-    return [
+    first, second = (
         half._replace(sigma_inverse=resampled_inverse(half.other.features, gamma, steps))
         for half in halves
-    ]
-
-
-def estimate(half: Half, estimator: str) -> Floats:
-    return estimate_centred_q(half) if estimator == "centred" else estimate_q(half)
+    )
+    return first, second
 
 
 def runnable_tau(task: Task, tau: float) -> int:

@@ -11,12 +11,15 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from optmdp.arrays import Floats, Ints
 from optmdp.learners.base import Batch, Plays, PresetLearner, Task
 from optmdp.learners.epochs import Half
+from optmdp.learners.estimators import from_backups, from_returns
 from optmdp.learners.history import History
 from optmdp.learners.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.learners.rivals.policy_cover import Cover, policy_cover
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+
+_WITH_BASELINE = ("centred", "backups")
 
 
 @dataclass(frozen=True)
@@ -72,12 +75,12 @@ class DilatedBonus(PresetLearner):
         H, K = task.horizon, task.episodes
         tau, rounds = math.ceil(math.sqrt(K) / 2), min(64, math.ceil(math.sqrt(K) / 4))
         return Constants(
-            eta=1e3 * K**-0.25 / H**2,
+            eta=20 / math.sqrt(H),
             gamma=0.5 / tau,
-            beta=4e-3 * K**-0.25,
-            explore=0.2 * K**-0.25,
+            beta=0.3 / math.sqrt(K),
+            explore=0.1 * K**-0.25,
             tau=tau,
-            estimator="centred",
+            estimator="backups",
             rounds=rounds,
             repeats=math.ceil(K**0.25 / 4),
             alpha=rounds,
@@ -103,14 +106,19 @@ class DilatedBonus(PresetLearner):
             depths = np.where(explores, rng.integers(task.horizon, size=2 * c.tau), -1)
             mixture = cover.mixed_with(policy, depths, rng)
             halves = yield from blocks.play_block(mixture, c.tau, c.gamma, c.estimator, bias)
-            for half, depth in zip(halves, depths.reshape(2, -1), strict=True):
-                bonus = c.beta * _bonus(half, policy, cover)
-                net = less_bonuses(half, bonus, depth, c.estimator == "centred")
-                vector = vector + blocks.estimate(net, c.estimator) / 2
-                matrix = matrix + half.sigma_inverse / 2
+            if c.estimator == "backups":  # the losses need no returns: only the bonuses are sampled
+                for half in halves:
+                    history.add(half.episodes)
+                vector = vector + from_backups(halves, history, policy, baseline=True)
+            first, second = (
+                less_bonuses(half, c.beta * _bonus(half, policy, cover), depth, c.estimator)
+                for half, depth in zip(halves, depths.reshape(2, -1), strict=True)
+            )
+            vector = vector + from_returns((first, second), c.estimator in _WITH_BASELINE)
+            matrix = matrix + (first.sigma_inverse + second.sigma_inverse) / 2
 
 
-def less_bonuses(half: Half, bonus: Floats, depths: Ints, centred: bool) -> Half:
+def less_bonuses(half: Half, bonus: Floats, depths: Ints, estimator: str) -> Half:
     """The half, with weight_h (L_h - sum_{i > h} (1 + 1/H)^(i - h) b(s_i, a_i)) for loss-to-go.
 
     An episode that leaves the cover after layer h stands for the H - h + 1 that leave it there or
@@ -120,11 +128,12 @@ def less_bonuses(half: Half, bonus: Floats, depths: Ints, centred: bool) -> Half
     layers = np.arange(horizon)[:, None]
     dilation = np.triu((1 + 1 / horizon) ** (layers.T - layers), 1)
     own, other = (
-        batch.losses_to_go - dilation @ bonus[layers, batch.states, batch.actions]
+        (estimator != "backups") * batch.losses_to_go
+        - dilation @ bonus[layers, batch.states, batch.actions]
         for batch in (half.episodes, half.other)
     )
     weights = (layers > depths) + (layers == depths) * (horizon - layers)
-    baseline = centred * other.mean(axis=1, keepdims=True)
+    baseline = (estimator in _WITH_BASELINE) * other.mean(axis=1, keepdims=True)
     own = baseline + weights * (own - baseline)
     return half._replace(episodes=_to_go(half.episodes, own), other=_to_go(half.other, other))
 

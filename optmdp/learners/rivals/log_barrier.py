@@ -35,8 +35,7 @@ class LogBarrier(DilatedBonus):
         )
 
     def practical_rule(self, task: Task) -> Constants:
-        H, K = task.horizon, task.episodes
-        return replace(super().practical_rule(task), eta=2e4 * K**-0.25 / H**2)
+        return replace(super().practical_rule(task), eta=200 / math.sqrt(task.horizon))
 
     def policies(self, task: Task) -> LogBarrierPolicies:
         return LogBarrierPolicies(task.solvers)

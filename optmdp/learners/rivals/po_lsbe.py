@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from optmdp.arrays import Floats
-from optmdp.learners.base import Plays, PresetLearner, Task
-from optmdp.learners.epochs import Half
+from optmdp.learners.base import Batch, Plays, PresetLearner, Task
+from optmdp.learners.estimators import from_backups, from_returns
+from optmdp.learners.history import History
 from optmdp.learners.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.mdp import Features, Policy
@@ -46,12 +47,12 @@ def practical_rule(task: Task) -> Constants:
     H, K = task.horizon, task.episodes
     tau = math.ceil(math.sqrt(K) / 2)
     return Constants(
-        eta=1e3 * K**-0.25 / H**2,
+        eta=6 / math.sqrt(H),
         gamma=0.5 / tau,
         beta=0.05 * K**-0.25,
         beta_p=0.01,
         tau=tau,
-        estimator="centred",
+        estimator="backups",
     )
 
 
@@ -69,26 +70,47 @@ class PoLsbe(PresetLearner):
 
     def learn(self, task: Task) -> Plays:
         c = self.settle(task, paper_rule(task) if self.preset == "paper" else practical_rule(task))
-        policies, bias, costs = EntropyPolicies(), 1 / task.episodes, _Costs(task, c)
+        policies, history = EntropyPolicies(), History(task)
+        costs, bias = _Costs(task, history, c), 1 / task.episodes
         while True:
             policy = policies(costs.so_far())
-            for half in (yield from blocks.play_block(policy, c.tau, c.gamma, c.estimator, bias)):
-                inverse = ridge_inverse(half.other.gram, 1.0)
-                q, bonus = blocks.estimate(half, c.estimator), olspe(half, inverse, policy, c)
-                costs.add(q, bonus, half.sigma_inverse, inverse)
+            halves = yield from blocks.play_block(policy, c.tau, c.gamma, c.estimator, bias)
+            for half in halves:
+                if c.estimator == "backups":
+                    history.add(half.episodes)
+                    data = Data(history.states, history.transitions, history.inverse)
+                else:
+                    data = Data.of(half.other)
+                costs.subtract(olspe(data, half.sigma_inverse, policy, c), data, half.sigma_inverse)
+            if c.estimator == "backups":
+                costs.add(2 * from_backups(halves, history, policy, baseline=True))
+            else:
+                costs.add(2 * from_returns(halves, baseline=c.estimator == "centred"))
 
 
-def olspe(half: Half, inverse: Floats, policy: Policy, c: Constants) -> Backup:
-    """Optimistic least-squares evaluation of the bonus, on the other half's transitions:
+class Data(NamedTuple):
+    """The transitions that the bonus is backed up through."""
+
+    states: Features
+    transitions: Transitions
+    inverse: Floats  # Lambda^-1
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Data":
+        phi, sizes = batch.features, np.full(len(batch.states) - 1, len(batch))
+        transitions = Transitions(phi.values[:-1], phi.offsets[:-1], batch.states[1:], sizes)
+        return cls(batch.table, transitions, ridge_inverse(batch.gram, 1.0))
+
+
+def olspe(data: Data, sigma_inverse: Floats, policy: Policy, c: Constants) -> Backup:
+    """Optimistic least-squares evaluation of the bonus under the policy:
 
     b(s, a) = beta (|phi|_{Sigma^-1} + its mean under the policy at s)
     B(s, a) = clip(b + beta_p |phi|_{Lambda^-1} + phi' w_h, 0, 2 beta (H - h + 1) / sqrt(gamma))
     """
-    data, phi, states = half.other, half.other.features, half.other.table
-    pi, norms = policy.table(states), states.norm(half.sigma_inverse)
+    states, seen, inverse = data
+    pi, norms = policy.table(states), states.norm(sigma_inverse)
     immediate = c.beta * (norms + np.vecdot(pi, norms)[..., None]) + c.beta_p * states.norm(inverse)
-    sizes = np.full(len(inverse) - 1, len(data))
-    seen = Transitions(phi.values[:-1], phi.offsets[:-1], data.states[1:], sizes)
     ceiling = 2 * c.beta / math.sqrt(c.gamma) * np.arange(len(inverse), 0, -1)
     return backup(states, seen, immediate, policy=pi, inverse=inverse, floor=0.0, ceiling=ceiling)
 
@@ -100,27 +122,30 @@ class _Costs:
     so there B goes unclipped, and a sum of n norms gives way to its bound sqrt(n) |phi|_{sum M}.
     """
 
-    def __init__(self, task: Task, c: Constants) -> None:
-        self._table, self._c, self._halves = task.states, c, 0
-        self._vector = np.zeros((task.horizon, task.dimension))
-        self._exact = np.zeros(task.states.shape if task.states else ())
-        width = task.states.width if task.states else task.dimension
-        self._inverses = np.zeros((2, *self._vector.shape, width))
+    def __init__(self, task: Task, history: History, c: Constants) -> None:
+        self._table = history.states if history.states is task.states else None
+        self._c, self._halves = c, 0
+        self._q = self._weights = np.zeros(history.gram.shape[:2])
+        self._bonuses = np.zeros(self._table.shape if self._table else ())
+        self._inverses = np.zeros((2, *history.gram.shape))
 
-    def add(self, q: Floats, bonus: Backup, sigma_inverse: Floats, inverse: Floats) -> None:
+    def add(self, q: Floats) -> None:
+        self._q = self._q + q
+
+    def subtract(self, bonus: Backup, data: Data, sigma_inverse: Floats) -> None:
         if self._table:
-            self._exact = self._exact + self._table.dot(q) - bonus.q
-        self._vector = self._vector + q - bonus.weights
-        self._inverses = self._inverses + np.array([sigma_inverse, inverse])
+            self._bonuses = self._bonuses + bonus.q
+        self._weights = self._weights + bonus.weights
+        self._inverses = self._inverses + np.array([sigma_inverse, data.inverse])
         self._halves += 1
 
     def so_far(self) -> PairFunction:
-        c, exact, vector, inverses = self._c, self._exact, self._vector, self._inverses
-        root = math.sqrt(self._halves)
+        c, q, bonuses, inverses = self._c, self._q, self._bonuses, self._inverses
+        vector, root = q - self._weights, math.sqrt(self._halves)
 
         def costs(states: Features, layers: slice) -> Floats:
             if states is self._table:
-                return c.eta * exact
+                return c.eta * (states.dot(q) - bonuses)
             sigma, gram = (states.norm(matrices[layers]) for matrices in inverses)
             return c.eta * (states.dot(vector[layers]) - root * (c.beta * sigma + c.beta_p * gram))
 

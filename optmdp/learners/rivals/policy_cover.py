@@ -22,11 +22,11 @@ class Cover(NamedTuple):
 
     def mixed_with(self, policy: Policy, depths: Ints, rng: np.random.Generator) -> Mixture:
         """Episode i follows a random member to layer depths[i], if that is not -1, then `policy`."""
-        explores = depths >= 0
-        members = rng.integers(len(self.policies), size=explores.sum())
-        pairs = zip(members.tolist(), depths[explores].tolist(), strict=True)
-        spliced = [_spliced(self.policies[member], depth, policy) for member, depth in pairs]
-        return Mixture([policy, *spliced], explores.cumsum() * explores)
+        members = rng.integers(len(self.policies), size=len(depths))
+        codes = np.where(depths >= 0, depths * len(self.policies) + members, -1)
+        played, choices = np.unique(codes, return_inverse=True)
+        pairs = (divmod(code, len(self.policies)) for code in played.tolist())
+        return Mixture([_spliced(self.policies[m], depth, policy) for depth, m in pairs], choices)
 
 
 def policy_cover(
@@ -45,6 +45,7 @@ def policy_cover(
         for played in range(0, repeats, task.largest_batch):
             history.add((yield Play(policy, min(repeats - played, task.largest_batch))))
         inverse = ridge_inverse(history.gram / repeats, 1.0)
+    history.inverse = ridge_inverse(history.gram, 1.0)
 
     def known(states: Features, layers: slice) -> Bools:
         return np.asarray((states.squared_norm(inverse[layers]) <= alpha / rounds).all(axis=-1))
@@ -68,4 +69,4 @@ def _spliced(first: Policy, depth: int, then: Policy) -> Policy:
         )
         return np.concatenate([early[:switch], late[switch:]])
 
-    return Policy(probabilities)
+    return Policy(probabilities) if depth >= 0 else then

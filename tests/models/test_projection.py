@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from optmdp.errors import InputError
+from optmdp.models import OccupancyProjection
+from optmdp.solvers import solve
+
+
+def random_projection(seed, horizon=3, states=3, actions=2, spread=1.0, width=0.1):
+    """With a missing action, a state that nothing starts in, and limits that bind."""
+    rng = np.random.default_rng(seed)
+    shape = horizon, states, actions, states
+    weights = np.exp(-spread * rng.exponential(size=shape)) / np.prod(shape[1:])
+    weights[:, -1, 1:] = 0
+    centre, widths = rng.dirichlet([0.3] * states, shape[:-1]), width * rng.uniform(0.1, 1, shape)
+    start = np.append(0, rng.dirichlet(np.ones(states - 1)))
+    return OccupancyProjection(weights, (centre - widths).clip(0), centre + widths, start)
+
+
+def test_one_state_normalises_the_weights():
+    weights = np.reshape([1.0, 3.0], (1, 1, 2, 1))
+    found = solve(OccupancyProjection(weights, 0 * weights, weights**0, [1]))
+    assert found.x.ravel() == pytest.approx([0.25, 0.75])
+    assert found.objective == pytest.approx(np.log(1 / 4) - 1 + 4)
+
+
+def test_a_limit_that_binds_is_met_exactly():
+    weights = np.tile([0.9, 0.1], (1, 2, 1, 1))
+    model = OccupancyProjection(weights, 0 * weights, np.full_like(weights, 0.6), [1, 0])
+    assert solve(model).x.ravel() == pytest.approx([0.6, 0.4, 0, 0])
+
+
+@pytest.mark.parametrize("solver", ["clarabel", "scs"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_native_kernel_agrees_with_the_formulation(solver, seed):
+    model = random_projection(seed)
+    native, conic = solve(model, "native"), solve(model, solver)
+    assert native.objective == pytest.approx(conic.objective, abs=1e-4)
+    assert native.x == pytest.approx(conic.x, abs=1e-3)
+
+
+@given(
+    st.integers(0, 10**6),
+    st.integers(1, 12),
+    st.integers(2, 6),
+    st.sampled_from([0.1, 1, 5]),
+    st.sampled_from([1e-6, 1e-2, 0.2, 2]),
+)
+def test_native_answers_are_certified_and_feasible(seed, horizon, states, spread, width):
+    model = random_projection(seed, horizon, states, 3, spread, width)
+    q = solve(model, "native").x
+    inflow = np.vstack([model.start, q[:-1].sum(axis=(1, 2))])
+    assert q.sum(axis=(2, 3)) == pytest.approx(inflow, abs=1e-12)
+    visits = q.sum(axis=-1, keepdims=True)
+    assert (model.lower * visits - 1e-12 <= q).all()
+    assert (q <= model.upper * visits + 1e-12).all()
+
+
+def test_the_gap_bounds_how_far_a_feasible_point_is_from_the_best():
+    model, other = random_projection(0), random_projection(1)
+    best = solve(model)
+    feasible = solve(OccupancyProjection(**model.arrays() | {"weights": other.weights})).x
+    for share in (1, 0.1, 0.01):
+        certificate = model.certify(share * feasible + (1 - share) * best.x)
+        assert certificate.gap >= certificate.objective - best.objective > 1e-6
+
+
+def test_the_certificate_rejects_what_is_not_feasible():
+    model = random_projection(0)
+    q = solve(model).x
+    unlimited = solve(random_projection(0, width=20)).x
+    missing = q.copy()
+    missing[-1, -1] = q[-1, -1, ::-1]
+    for wrong in (1.01 * q, q[1:], q * np.nan, -q, unlimited, missing):
+        assert model.certify(wrong).gap == np.inf
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("start", lambda start: 2 * start, "no distribution"),
+        ("lower", lambda lower: lower[1:], "shape"),
+        ("lower", lambda lower: lower + 2, "out of order"),
+        ("weights", lambda weights: weights * [1, 1, 0], "all positive"),
+        ("weights", lambda weights: 0 * weights, "no action"),
+    ],
+)
+def test_bad_data_is_refused(name, change, cause):
+    arrays = random_projection(0).arrays()
+    with pytest.raises(InputError, match=cause):
+        OccupancyProjection(**arrays | {name: change(arrays[name])})
