@@ -90,8 +90,10 @@ def regret_figure(title: str, panels: Panels, looks: Styles) -> Figure:
                 axes.fill_between(k, *band, color=look["color"], alpha=0.15, linewidth=0)
         if len(panels) == len(members) == 1:
             for value, colour in [(uniform[-1], UNIFORM["color"]), (mean[-1], look["color"])]:
-                place = {"xytext": (-4, 6), "textcoords": "offset points", "ha": "right"}
-                axes.annotate(amount(value), (k[-1], value), color=colour, weight="bold", **place)
+                font = {"color": colour, "weight": "bold", "ha": "right"}
+                axes.annotate(
+                    amount(value), (k[-1], value), (-4, 6), "data", "offset points", **font
+                )
         axes.set_xlim(0, k[-1] * 1.02)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))

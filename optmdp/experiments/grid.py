@@ -43,8 +43,9 @@ class Grid:
     episodes: list[int]
     seeds: list[int]
 
-    def __len__(self) -> int:
-        return math.prod(map(len, [*self.entries.values(), self.episodes, self.seeds]))
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.entries.values())) * len(self.episodes) * len(self.seeds)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Experiment:
     out: Path | None = None
 
     def __post_init__(self) -> None:
-        if (runs := sum(grid.__len__() for grid in self.grids)) > MAX_RUNS:
+        if (runs := sum(grid.size for grid in self.grids)) > MAX_RUNS:
             raise InputError(f"{runs:,} runs are past the limit of {MAX_RUNS:,}: split the grid")
 
 

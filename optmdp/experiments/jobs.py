@@ -46,7 +46,7 @@ class Job:
         import scipy.linalg  # noqa: F401  # has a BLAS of its own, for the limit below to find
 
         if engine_digest() != self.record.engine:
-            raise InputError("this worker has another optmdp than the client: install the same")
+            raise InputError("a worker's optmdp differs from the client's: make them the same")
         mdp, adversary, learner, solver = (
             part.spec(copies) if copies else part.spec() for part in self.parts
         )

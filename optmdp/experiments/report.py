@@ -60,7 +60,7 @@ def write_report(folder: str | Path, progress: Callable[[float], object] = lambd
         png = base64.b64encode(figures.save(figure, folder / "figures" / f"{stem}.png")).decode()
         return _Picture(stem, title, png, round(100 * figure.get_figwidth()))
 
-    sections = []
+    sections: list[dict[str, Any]] = []
     with figures.drawing():
         for mdp, members in by_mdp.items():
             by_length = dict(sorted(grouped(members, lambda s: s.episodes).items(), reverse=True))
@@ -160,7 +160,9 @@ def _cost(series: Sequence[Series]) -> dict[str, Any]:
 
 
 def _backends(series: Sequence[Series]) -> list[dict[str, Any]]:
-    used = [{"learner": s.learner} | use for s in series for run in s.runs for use in run.solved]
+    used: list[dict[str, Any]] = [
+        {"learner": s.learner} | use for s in series for run in s.runs for use in run.solved
+    ]
     groups = grouped(used, lambda use: (use["learner"], use["model"], use["solver"]))
     summed = ("problems", "build_seconds", "solve_seconds")
     return [

@@ -45,8 +45,9 @@ def resolve(entry: Entry) -> Part:
     written = entry.spec.strip()
     files = _files(entry)
     modules = [] if written.lower().endswith(FILE_SUFFIXES) else _modules(written, entry.folder)
+    options: dict[str, Any] = {}
     if entry.axis == "solver":
-        spec, options = _solver(written), {}
+        spec = _solver(written)
     else:
         located = _renamed(written, {text: str(file.path) for text, file in files.items()})
         spec, options = _meaning(entry.axis, written, located, files)
