@@ -97,8 +97,7 @@ class Features:
         if matrices.shape[-1] != self.width:  # a policy learnt on a table, given plain arrays
             matrices = full(matrices)
         if self.width == self.dimension >= _WIDE:
-            layers = [np.vecdot(phi @ m, phi) for phi, m in zip(values, matrices, strict=True)]
-            return np.stack(layers).reshape(self.shape)
+            return _squared_norm_by_blas(values, matrices).reshape(self.shape)
         return _squared_norm(values, offsets, matrices).reshape(self.shape)
 
     def norm(self, matrices: Floats) -> Floats:
@@ -145,6 +144,15 @@ def per_table(function: Callable[[Features], T]) -> Callable[[Features], T]:
         return results[states]
 
     return remembered
+
+
+def _squared_norm_by_blas(values: Floats, matrices: Floats) -> Floats:
+    result, step = np.empty(values.shape[:2]), 512  # pairs at a time, which stay in the cache
+    for phi, matrix, norms in zip(values, matrices, result, strict=True):
+        for first in range(0, len(phi), step):
+            some = phi[first : first + step]
+            np.vecdot(some @ matrix, some, out=norms[first : first + step])
+    return result
 
 
 @kernel
