@@ -43,7 +43,7 @@ class Barrier:
 
     def gaps(self, p: Floats, costs: Floats) -> Floats:
         """How far each p (n, A) is from minimising <p, costs> + F, to first order."""
-        return np.maximum(self._step(costs).certify(p).details["gaps"], 0)
+        return np.asarray(self._step(costs).certify(p).details["gaps"]).clip(0)
 
     def minimise(self, costs: Floats) -> Certified:
         """The p that minimises <p, costs> + F, for each row of costs (n, A)."""

@@ -46,6 +46,7 @@ class Trial:
     instance: Instance
     seed: int
     solvers: Solvers
+    scale: float = 1.0  # by which right sides will be multiplied
     policies: int = 0
     functions: int = 0
 

@@ -33,7 +33,7 @@ MAX_COUNT = 10**14  # counts stay exact in double precision
 def largest_bonuses(c: Constants, horizon: int) -> Floats:
     """B^max_h of Algorithm 4, (H,)."""
     dilation = (1 + 1 / horizon) ** (2.0 * np.arange(horizon, 0, -1))
-    return 4 * horizon * dilation * (c.beta / c.gamma + c.alpha * c.rho**2)
+    return np.asarray(4 * horizon * dilation * (c.beta / c.gamma + c.alpha * c.rho**2))
 
 
 def c_iota(dimension: int, episodes: int) -> float:
@@ -147,7 +147,7 @@ class BonusFromAbove(BonusLemma):
 def least_episodes(instance: Instance) -> int:
     """The least power of ten at which the paper's constants meet Lemma 22's premise."""
     d, H = instance.mdp.dimension, instance.mdp.horizon
-    powers = (10**power for power in count(1))
+    powers = (int(10**power) for power in count(1))
     return next(K for K in powers if premise_ratio(paper_rule(_task(instance, K)), d, H, K) <= 1)
 
 

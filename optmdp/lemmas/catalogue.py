@@ -5,6 +5,10 @@ from optmdp.lemmas.base import Lemma
 from optmdp.specs import build
 
 LEMMAS = {
+    "4": "optmdp.lemmas.discretisation:PolicyNet",
+    "5": "optmdp.lemmas.feasibility:Feasibility",
+    "6": "optmdp.lemmas.feasibility:OccupancyError",
+    "9": "optmdp.lemmas.feasibility:WitnessDiameter",
     "13": "optmdp.lemmas.coverage:Partition",
     "15": "optmdp.lemmas.coverage:KnownStates",
     "20": "optmdp.lemmas.coverage:GoodTrajectories",

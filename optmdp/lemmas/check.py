@@ -12,6 +12,7 @@ from optmdp import defaults
 from optmdp.errors import InputError, SolveError
 from optmdp.lemmas.base import Bound, Lemma, Trial
 from optmdp.lemmas.catalogue import LEMMAS, make_lemma
+from optmdp.lemmas.data import make_source
 from optmdp.lemmas.instance import Instance
 from optmdp.lemmas.report import Report
 from optmdp.lemmas.verdicts import Reading, Verdict, judge, read
@@ -41,7 +42,7 @@ def verify(
         scale: Multiplies every right side.
         data: For Lemmas 5, 6 and 9: a learner, whose run gives the transitions, or the user's own
             as rows (layer, state, action, next state), in an array or a .npy file.
-        zeta: Take this as the MDP's misspecification, instead of measuring it.
+        zeta: Take the MDP to meet Definition 3 with this zeta, instead of measuring it.
         as_printed: Judge by the printed statement even where it is known to need a correction.
         progress: Is called with the number of lemmas done.
     """
@@ -53,24 +54,24 @@ def verify(
     seed = whole_number("seed", seed, 0, 2**62)
     models = list(dict.fromkeys(model for lemma in checks for model in lemma.models))
     pools = [Solvers(solver, models, accuracy=None) for _ in checks]
-    instance = Instance.of(make_mdp(mdp), zeta, data)
+    instance = Instance.of(make_mdp(mdp), zeta)
+    instance.data = make_source(data, instance)
 
     reports = []
     for spec, lemma, solvers in zip(specs, checks, pools, strict=True):
         started = perf_counter()
         count = int(min(trials or lemma.trials, lemma.most_trials(instance)))
-        drawn = [Trial(instance, seed + i, solvers) for i in range(count)]
+        drawn = [Trial(instance, seed + i, solvers, scale) for i in range(count)]
         allowed = lemma.failure_probability(instance)
-        readings = _run(lemma, drawn, "; ".join(lemma.premises(instance)), scale)
-        used = solver if solvers.usage() else "auto"  # alone, the lemma might refuse this one
-        flags = {"mdp": mdp, "solver": used, "data": data, "zeta": zeta}
+        readings = _run(lemma, drawn, "; ".join(lemma.premises(instance)))
+        flags = {"mdp": mdp, "solver": _alone(lemma, solver), "data": data, "zeta": zeta}
         flags |= {"trials": count, "scale": scale, "seed": seed}
         reports.append(
             Report(
                 lemma=lemma.label,
                 mdp=instance.mdp.name,
                 claims=[judge(claim, found, allowed) for claim, found in readings.items()],
-                trials=count,
+                trials=len({one.seed for found in readings.values() for one in found}),
                 policies=sum(trial.policies for trial in drawn),
                 functions=sum(trial.functions for trial in drawn),
                 failure_probability=allowed,
@@ -97,20 +98,27 @@ def assert_holds(*lemmas: float | str | Lemma, **options: Any) -> list[Report]:
     return reports
 
 
-def _run(
-    lemma: Lemma, trials: Sequence[Trial], unmet: str, scale: float
-) -> dict[str, list[Reading]]:
+def _run(lemma: Lemma, trials: Sequence[Trial], unmet: str) -> dict[str, list[Reading]]:
     readings = defaultdict(list)
     for trial in trials:
         try:
             for bound in lemma.trial(trial):
-                reading = read(bound, trial.seed, scale)
+                reading = read(bound, trial.seed, trial.scale)
                 readings[bound.claim].append(reading._replace(unmet=unmet or bound.unmet))
         except SolveError as error:  # says nothing about the lemma, either way
             unknown = Bound(str(error), math.nan, 0.0, unmet=unmet)
-            readings[unknown.claim].append(read(unknown, trial.seed, scale))
+            readings[unknown.claim].append(read(unknown, trial.seed, trial.scale))
             break
     return readings
+
+
+def _alone(lemma: Lemma, solver: str | Backend) -> str | Backend:
+    """The solver to replay one lemma with: `auto`, if this one served only the others."""
+    try:
+        Solvers(solver, lemma.models)
+    except InputError:
+        return "auto"
+    return solver
 
 
 def _command(spec: object, flags: dict[str, Any], as_printed: bool) -> str | None:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from optmdp.arrays import Bools, Floats
 from optmdp.episodes import drive
+from optmdp.errors import unknown
 from optmdp.learners import Plays, Task, exploration
 from optmdp.learners.history import History
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
@@ -17,7 +18,7 @@ from optmdp.mdp.matrices import ridge_inverse
 from optmdp.mdp.transitions import backup
 from optmdp.specs import load_object
 
-MAX_STEPS = 3 * 10**7  # of one exploration on the theorem's schedule
+MAX_STEPS = 10**7  # of one exploration
 
 
 class Cover(NamedTuple):
@@ -25,6 +26,8 @@ class Cover(NamedTuple):
 
     schedule: str
     unmet: str
+    rho: float
+    eps_cov: float
     sets: Bools  # whether phi(s, a) is in X_{h,i}, (m + 1, H, S, A)
     inverses: Floats  # of each epoch's Lambda_{h,i}, recomputed from its data
     known: Bools  # Z, (H, S)
@@ -34,21 +37,19 @@ class Coverage(LinearLemma):
     """A claim on Algorithm 5, run on the theorem's schedule and on that of `preset=paper`."""
 
     trials: ClassVar[int] = 5
-    caveat: ClassVar[str] = "this tests the library's CoverTraj, which has LSVI-UCB for FORCE"
+    caveat: ClassVar[str] = "the paper only cites CoverTraj and FORCE: this tests the library's own"
 
     rho: float = Field(0.5, ge=1e-3)
     eps_cov: float | None = Field(None, ge=1e-6, le=1)  # by default 1 / 2H
     delta: float = Field(0.05, gt=0, lt=1)
-    minimiser: str = Field("lsvi-ucb", pattern=r"^lsvi-ucb$|:")  # or package.module:Class
+    minimiser: str = "force"  # or as in `logdet-ftrl`
 
     def failure_probability(self, instance: Instance) -> float:
         return self.delta
 
-    def epsilon(self, trial: Trial) -> float:
-        return self.eps_cov or 0.5 / trial.instance.mdp.horizon
-
     def covers(self, trial: Trial) -> list[Cover]:
-        return trial.shared(_explore, self.rho, self.epsilon(trial), self.minimiser)
+        eps_cov = self.eps_cov or 0.5 / trial.instance.mdp.horizon
+        return trial.shared(_explore, self.rho, eps_cov, self.minimiser)
 
 
 class Partition(Coverage):
@@ -58,10 +59,10 @@ class Partition(Coverage):
 
     def trial(self, trial: Trial) -> Iterator[Bound]:
         mdp = trial.instance.mdp
-        for schedule, unmet, sets, inverses, _ in self.covers(trial):
+        for schedule, unmet, rho, _, sets, inverses, _ in self.covers(trial):
             norms = np.stack([mdp.features.squared_norm(inverse) for inverse in inverses])
             claim = f"X_i is covered, {schedule}"
-            yield Bound(claim, norms * sets[:-1], self.rho**2, trivial=1, unmet=unmet)
+            yield Bound(claim, norms * sets[:-1], rho**2, trivial=1, unmet=unmet)
             # No policy is in X_1 with a probability above 1, so only the later sets are tested.
             chances = np.stack([_largest_chances(mdp, pairs) for pairs in sets[1:]])
             trial.policies += chances.size
@@ -76,12 +77,12 @@ class KnownStates(Coverage):
     name: ClassVar[str] = "15"
 
     def trial(self, trial: Trial) -> Iterator[Bound]:
-        mdp, epsilon = trial.instance.mdp, self.epsilon(trial)
-        for schedule, unmet, *_, known in self.covers(trial):
+        mdp = trial.instance.mdp
+        for schedule, unmet, _, eps_cov, _, _, known in self.covers(trial):
             chances = _largest_chances(mdp, ~known[..., None] & mdp.features.available)
             trial.policies += chances.size
             claim = f"unknown states are hard to reach, {schedule}"
-            yield Bound(claim, chances, epsilon, trivial=1, unmet=unmet, witness={"known": known})
+            yield Bound(claim, chances, eps_cov, trivial=1, unmet=unmet, witness={"known": known})
 
 
 class GoodTrajectories(Coverage):
@@ -91,11 +92,11 @@ class GoodTrajectories(Coverage):
 
     def trial(self, trial: Trial) -> Iterator[Bound]:
         mdp = trial.instance.mdp
-        for schedule, unmet, *_, known in self.covers(trial):
+        for schedule, unmet, _, eps_cov, _, _, known in self.covers(trial):
             leaves = ~known[..., None] * np.ones(mdp.actions)
             # The floor counts a trajectory once, however often it leaves.
             values = backup(mdp.factors, mdp.psi, -leaves, floor=-1.0).values
-            chance, limit = abs(mdp.start @ values[0]), mdp.horizon * self.epsilon(trial)
+            chance, limit = abs(mdp.start @ values[0]), mdp.horizon * eps_cov
             trial.policies += 1
             claim = f"trajectories stay in Z, {schedule}"
             yield Bound(claim, chance, limit, trivial=1, unmet=unmet, witness={"known": known})
@@ -108,16 +109,22 @@ def _largest_chances(mdp: LinearMDP, pairs: Bools) -> Floats:
 
 
 def _explore(trial: Trial, rho: float, eps_cov: float, minimiser: str) -> list[Cover]:
-    horizon, covers = trial.instance.mdp.horizon, []
+    if minimiser not in exploration.MINIMISERS and ":" not in minimiser:
+        raise unknown("regret minimiser", minimiser, exploration.MINIMISERS)
     task = trial.instance.arena(1, trial.seed).task(trial.solvers)
-    full = exploration.cover_schedule(task, rho, eps_cov, None)
+    short = exploration.cover_schedule(task, rho, eps_cov, MAX_STEPS / task.horizon)
     unmet = "the schedule is shorter than Theorem 13's"
-    if horizon**2 * sum(full) <= MAX_STEPS:
-        covers.append(Cover("full schedule", "", *_cover(trial, rho, full, minimiser)))
-    else:
-        unmet += f", whose {horizon * sum(full):,} episodes are too many: raise rho or eps_cov"
-    short = exploration.cover_schedule(task, rho, eps_cov, MAX_STEPS / horizon)
-    return [*covers, Cover("short schedule", unmet, *_cover(trial, rho, short, minimiser))]
+    covers = [Cover("short schedule", unmet, rho, eps_cov, *_cover(trial, rho, short, minimiser))]
+
+    # Where the theorem's schedule is too long to run, coarser parameters still test the claims.
+    coarser = [(max(rho, 0.9), max(eps_cov, eps)) for eps in (0, 0.25, 0.5)]
+    for width, eps in [(rho, eps_cov), *coarser]:
+        full = exploration.cover_schedule(task, width, eps, None)
+        if task.horizon**2 * sum(full) <= MAX_STEPS:
+            changed = f" at rho {width:g}, eps_cov {eps:.3g}" * ((width, eps) != (rho, eps_cov))
+            found = _cover(trial, width, full, minimiser)
+            return [Cover(f"full schedule{changed}", "", width, eps, *found), *covers]
+    return covers
 
 
 class _Snapshots(History):

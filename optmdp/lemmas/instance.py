@@ -15,6 +15,7 @@ from optmdp.errors import InputError
 from optmdp.mdp import MDP, LinearMDP, describe
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
+from optmdp.models.policy_argmin import PolicyArgmin
 
 MAX_NUMBERS = 2**22  # H S A max(S, d)
 MAX_DIMENSION = 256
@@ -24,17 +25,19 @@ MAX_DIMENSION = 256
 class Instance:
     """An MDP under test.
 
-    `zeta` is its misspecification: as measured, or as the user declared it. `data` says where
-    EstOM's transitions come from, as in `optmdp.lemmas.data`.
+    `zeta` is its misspecification: as measured, or as the user declared it, which also vouches for
+    the norms. `data` says where EstOM's transitions come from, as in `optmdp.lemmas.data`.
     """
 
     mdp: LinearMDP
     zeta: float
-    data: Any = "uniform"
+    norms: dict[str, float] = field(default_factory=dict)  # of psi and theta, over sqrt(d)
+    shrink: float = 1.0  # of a fitted psi
+    data: Any = None
     shared: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, mdp: MDP, zeta: float | None = None, data: Any = "uniform") -> "Instance":
+    def of(cls, mdp: MDP, zeta: float | None = None) -> "Instance":
         if not isinstance(mdp, LinearMDP):
             raise InputError(f"{mdp.name} is not finite, and checks need exact values: use another")
         numbers = mdp.horizon * mdp.states * mdp.actions * max(mdp.states, mdp.dimension)
@@ -47,16 +50,23 @@ class Instance:
             nothing = np.zeros((mdp.horizon, mdp.factors.dimension))
             theta = nothing if mdp.theta is None else mdp.theta
             mdp = replace(mdp, theta=theta, decoy=nothing)
-        return cls(mdp, describe(mdp)["zeta"] if zeta is None else zeta, data)
+        if zeta is not None:
+            return cls(mdp, zeta)
+        facts = describe(mdp)
+        norms = {name: facts[f"{name}_norm"] / facts["norm_bound"] for name in ("psi", "theta")}
+        if mdp.features is mdp.factors:
+            return cls(mdp, facts["zeta"], norms)
+        # Definition 3 may use any psi and theta: shrink the fitted ones into their ball.
+        shrink = 1 / max(1, *norms.values())
+        return cls(mdp, facts["zeta"] + (1 - shrink) * (1 + facts["zeta"]), shrink=shrink)
 
     def departures(self, zeta: float) -> Iterator[str]:
         """How the MDP falls short of Definition 3 with this zeta."""
         if self.zeta > zeta + TOLERANCE:
             yield f"the MDP is misspecified by {self.zeta:.3g}, and the lemma allows {zeta:.3g}"
-        facts = describe(self.mdp)
-        for name in ("psi", "theta"):
-            if (norm := facts[f"{name}_norm"]) > facts["norm_bound"] * (1 + TOLERANCE):
-                yield f"the norm of {name} is {norm:.3g}, above sqrt(d)"
+        for name, norm in self.norms.items():
+            if norm > 1 + TOLERANCE:
+                yield f"the norm of {name} is {norm:.4g} sqrt(d)"
 
     @cached_property
     def features(self) -> Floats:
@@ -79,7 +89,7 @@ class Instance:
             return np.reshape(layers, (-1, d, size))
         rows = mdp.horizon - 1, size * mdp.actions
         solve = np.linalg.pinv(self.features[:-1].reshape(*rows, d))
-        return np.asarray(solve @ self.transitions.reshape(*rows, size))
+        return np.asarray(self.shrink * solve @ self.transitions.reshape(*rows, size))
 
     @cached_property
     def losses(self) -> Floats:
@@ -93,6 +103,11 @@ class Instance:
         expected = np.zeros(self.mdp.features.shape)
         expected[:-1] = np.einsum("hsan,hn->hsa", self.transitions, values[1:])
         return expected
+
+    def argmin_policies(self, thetas: Floats) -> Floats:
+        """The policies of (5) as tables (N, H, S, A), for thetas (N, H, d)."""
+        model = PolicyArgmin(self.features, thetas[0], available=self.mdp.features.available)
+        return np.eye(self.mdp.actions)[np.stack([model.argmin(theta) for theta in thetas])]
 
     def arena(self, episodes: int, seed: int) -> Arena:
         return Arena(self.mdp, make_adversary("drifting"), episodes, seed)

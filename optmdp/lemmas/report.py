@@ -34,7 +34,7 @@ class Report:
     seed: int
     as_printed: bool
     caveat: str
-    solved: list[dict[str, Any]]  # who solved what
+    solved: list[dict[str, Any]]  # who solved what; a shared run counts for its first lemma
     seconds: float
     command: str | None  # replays it, if everything was given as a spec
 

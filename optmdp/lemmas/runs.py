@@ -45,7 +45,8 @@ def _run(trial: Trial) -> Run:
     mdp = trial.instance.mdp
     budget = 8 * mdp.dimension * mdp.horizon
     constants = {"eta": 3 / mdp.horizon, "gamma": 0.1, "beta": 0.02, "alpha": 1.0, "rho": 0.5}
-    learner = LogdetFTRL(preset="paper", tau=TAU, eps_cov=0.5, budget=budget, **constants)
+    explore = {"eps_cov": 0.5, "budget": budget, "minimiser": "lsvi-ucb"}
+    learner = LogdetFTRL(preset="paper", tau=TAU, **constants, **explore)
     # One more episode, since a learner is not sent the batch that ends its run.
     run = Run(budget + 2 * TAU * EPOCHS + 1, [], [])
 

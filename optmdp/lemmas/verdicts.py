@@ -103,7 +103,7 @@ def judge(claim: str, readings: Sequence[Reading], allowed: float) -> Finding:
     elif interval[0] > allowed:
         verdict, reason = Verdict.VIOLATED, tally
     elif unproved > allowed * trials:
-        verdict, reason = Verdict.UNDECIDED, f"{unproved} of {trials} trials are within tolerance"
+        verdict, reason = Verdict.UNDECIDED, f"{unproved} of {trials} trials are left open"
         if failures:
             reason = f"{tally}, which a failure probability of {allowed:.2g} could explain"
     elif not any(reading.bites for reading in judged):
