@@ -30,7 +30,7 @@ def check_learner(
     """It plays distributions to the end, alters no data or past policy, and repeats on a seed."""
     learner = make_learner(learner)
     for mdp in map(make_mdp, mdps):
-        if not np.array_equal(*(_play(learner, mdp, episodes) for _ in range(2))):
+        if not np.array_equal(_play(learner, mdp, episodes), _play(learner, mdp, episodes)):
             raise InputError(f"{learner} acts differently under one seed: {_SEEDING}")
 
 

@@ -4,6 +4,7 @@ They are vectors theta_{k,h} for the features that learners see, and each is che
 loss in [0, 1] at every pair before it is played.
 """
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -67,6 +68,12 @@ class LossFunction(VectorAdversary):
         return _label(getattr(self.function, "__name__", type(self.function).__name__), self)
 
     def vectors(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> Iterable[ArrayLike]:
+        try:
+            inspect.signature(self.function).bind(0)
+        except TypeError:
+            raise InputError(f"{self} must take one argument, the episode's number") from None
+        except ValueError:  # a built-in function may have no signature to read
+            pass
         return map(self.function, range(episodes))
 
 
@@ -147,9 +154,8 @@ class RangeCheck:
             raise InputError(f"{found} has NaN or infinity: give finite numbers")
         changed = np.flatnonzero(np.r_[True, (block[1:] != block[:-1]).any(axis=(1, 2))])
         (horizon, states, actions), table = self._table.shape, self._table
-        for episodes in np.array_split(
-            changed, min(len(changed), 1 + len(changed) * states * actions // 2**20)
-        ):
+        step = 1 + 2**20 // (states * actions)
+        for episodes in np.split(changed, range(step, len(changed), step)):
             for h in range(horizon):
                 theta = block[episodes, min(h, block.shape[1] - 1)]
                 values = table.values[h].reshape(-1, table.width)

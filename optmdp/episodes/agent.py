@@ -1,16 +1,17 @@
 """A learner in the user's own loop: `act`, then `observe`, step after step."""
 
+from bisect import bisect_right
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp import defaults
-from optmdp.arrays import Bools, Floats, finite_array
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.episodes.arena import policies_of
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
-from optmdp.learners import Batch, Learner, Play, Task, make_learner
+from optmdp.learners import Batch, Learner, Task, make_learner
 from optmdp.mdp import Features, Policy, checks
-from optmdp.mdp.simulator import draw
 from optmdp.solvers import Backend, Solvers
 from optmdp.specs import whole_number
 
@@ -58,12 +59,13 @@ class Agent:
         self.total_loss = 0.0
         self._acted = False
         self._plays = self.learner.learn(self.task)
-        self._begin(None)
+        self._record = self._next_play(None)
 
     @property
     def policy(self) -> Policy:
         """The policy of the present episode, or of the last. It takes `task.dimension` features."""
-        return self._policies[self._choices[min(self._episode, len(self._choices) - 1)]]
+        record = self._record
+        return record.policies[int(record.choices[min(record.episode, len(record.choices) - 1)])]
 
     def act(self, features: ArrayLike, available: ArrayLike | None = None) -> int:
         """Choose an action, given this state's features (A, d) and which actions it has, (A,)."""
@@ -71,85 +73,92 @@ class Agent:
             raise InputError("act was called twice: call observe(loss) after each action")
         if self.played == self.task.episodes:
             raise InputError(f"all {self.played:,} episodes are played: give the agent more")
-        row = self._row(checks.shaped("features", features, self._shape), available)
-        key = self._choices[self._episode], self.layer, row
-        if (probabilities := self._answers.get(key)) is None:
-            phi, mask = self._states[self.layer][row]
-            state = Features.of(phi[None, None], mask[None, None])
-            layers = slice(self.layer, self.layer + 1)
-            probabilities = self._answers[key] = self.policy.probabilities(state, layers)[0, 0]
-        action = int(draw(probabilities, np.array(self._rng.random())))
-        self._steps[:, self.layer, self._episode], self._acted = (row, action), True
+        record, phi = self._record, checks.shaped("features", features, self._shape)
+        mask = None if available is None else checks.shaped("available", available, phi.shape[:1])
+        row = record.row(self.layer, phi, mask)
+        cumulative = record.distribution(self.layer, row)
+        action = bisect_right(cumulative, self._rng.random() * cumulative[-1])
+        record.states[self.layer, record.episode] = row
+        record.actions[self.layer, record.episode] = action
+        self._acted = True
         return action
 
     def observe(self, loss: float, done: bool = False) -> None:
         """Report the last action's loss, in [0, 1], and whether the episode ended with it."""
         if not self._acted:
             raise InputError("observe was called before act: call act(features) first")
-        loss, rest = _loss(loss), slice(self.layer + 1, None)
-        if done and self.layer + 1 < self.task.horizon:
+        record, loss, steps = self._record, _loss(loss), self.layer + 1
+        if done and steps < self.task.horizon:
             if self._terminal_loss is None:
-                found = f"an episode ended after {self.layer + 1} of {self.task.horizon} steps"
+                found = f"an episode ended after {steps} of {self.task.horizon} steps"
                 raise InputError(f"{found}: give the agent terminal_loss, the loss of a step left")
-            self._losses[rest, self._episode] = self._terminal_loss
-        self._losses[self.layer, self._episode] = loss
-        self._acted, self.layer = False, self.layer + 1
-        if done or self.layer == self.task.horizon:
-            self.total_loss += float(self._losses[:, self._episode].sum())
-            self.layer, self._episode, self.played = 0, self._episode + 1, self.played + 1
-            if self._episode == len(self._choices) and self.played < self.task.episodes:
-                self._begin(self._batch())
+            record.losses[steps:, record.episode] = self._terminal_loss
+        record.losses[self.layer, record.episode] = loss
+        self._acted, self.layer = False, steps
+        if done or steps == self.task.horizon:
+            self.total_loss += float(record.losses[:, record.episode].sum())
+            self.layer, self.played = 0, self.played + 1
+            record.episode += 1
+            if record.episode == len(record.choices) and self.played < self.task.episodes:
+                self._record = self._next_play(record.batch())
 
-    def _begin(self, batch: Batch | None) -> None:
-        """Hand over the last play's batch, and make room for the next."""
+    def _next_play(self, batch: Batch | None) -> "_Record":
         try:
-            play: Play = next(self._plays) if batch is None else self._plays.send(batch)
+            play = next(self._plays) if batch is None else self._plays.send(batch)
         except StopIteration:
             found = f"{self.learner} stopped after {self.played} episodes"
             raise InputError(f"{found}: keep yielding plays") from None
-        self._policies, self._choices = policies_of(play, self.task.episodes - self.played)
-        self._episode, horizon = 0, self.task.horizon
-        self._steps = np.zeros((2, horizon, len(self._choices)), np.int64)  # rows and actions
-        self._losses = np.zeros((horizon, len(self._choices)))
-        self._answers: dict[tuple[int, int, int], Floats] = {}
-        self._rows: list[dict[bytes, int]] = [{} for _ in range(horizon)]
-        # Row 0 of each layer is the absorbing state, where steps that never happen are recorded.
-        absorbing = np.zeros((self.task.actions, self.task.dimension))
-        absorbing[0, -1] = 1
-        first = absorbing, np.arange(self.task.actions) == 0
-        self._states: list[list[tuple[Floats, Bools]]] = [[first] for _ in range(horizon)]
+        return _Record(self.task, *policies_of(play, self.task.episodes - self.played))
 
-    def _row(self, phi: Floats, available: ArrayLike | None) -> int:
-        """The state's row in this play's table. A state met again is not checked or stored again."""
-        mask = np.ones(len(phi), bool)
-        if available is not None:
-            mask = finite_array("available", available, "(A,)") > 0
-        rows, key = self._rows[self.layer], phi.tobytes() + mask.tobytes()
+
+class _Record:
+    """The episodes of one play. A state met again is not checked, stored or solved for again."""
+
+    def __init__(self, task: Task, policies: list[Policy], choices: Ints) -> None:
+        self.policies, self.choices, self.episode = policies, choices, 0
+        self.states, self.actions = np.zeros((2, task.horizon, len(choices)), np.int64)
+        self.losses = np.zeros((task.horizon, len(choices)))
+        self._distributions: dict[tuple[int, int, int], list[float]] = {}
+        self._rows: list[dict[bytes, int]] = [{} for _ in range(task.horizon)]
+        # Row 0 of each layer is the absorbing state, where the steps that never happen are left.
+        absorbing = np.zeros((task.actions, task.dimension))
+        absorbing[0, -1] = 1
+        self._absorbing: tuple[Floats, Bools] = absorbing, np.arange(task.actions) == 0
+        self._table = [[self._absorbing] for _ in range(task.horizon)]
+
+    def row(self, layer: int, phi: Floats, available: Floats | None) -> int:
+        rows, key = self._rows[layer], phi.tobytes()
+        key += b"" if available is None else available.tobytes()
         if key not in rows:
-            if mask.shape != phi.shape[:1] or not mask.any():
-                raise InputError(
-                    f"available must be {len(phi)} flags, of which one at least is true"
-                )
+            mask = np.ones(len(phi), bool) if available is None else available > 0
+            if not mask.any():
+                raise InputError("no action is available: give the state at least one")
             if (norms := np.sqrt(np.vecdot(phi, phi)) * mask).max() > 1 + checks.TOLERANCE:
-                raise InputError(
-                    f"the feature of action {norms.argmax()} in episode {self.played}, layer "
-                    f"{self.layer} has norm {norms.max():.6g}: scale all features to at most 1"
-                )
-            padded = np.zeros((len(phi), self.task.dimension))
+                found = f"the feature of action {norms.argmax()} has norm {norms.max():.6g}"
+                raise InputError(f"{found}: divide all features by the largest norm they can have")
+            padded = np.zeros_like(self._absorbing[0])
             padded[:, : phi.shape[1]] = phi
-            rows[key] = len(self._states[self.layer])
-            self._states[self.layer].append((padded, mask))
+            rows[key] = len(self._table[layer])
+            self._table[layer].append((padded, mask))
         return rows[key]
 
-    def _batch(self) -> Batch:
-        size = max(map(len, self._states))
-        states = [
-            state for layer in self._states for state in layer + layer[:1] * (size - len(layer))
-        ]
-        values, available = (np.array(part) for part in zip(*states, strict=True))
-        shape = self.task.horizon, size, self.task.actions
-        table = Features.of(values.reshape(*shape, -1), available.reshape(shape))
-        return Batch(table, self._steps[0], self._steps[1], self._losses)
+    def distribution(self, layer: int, row: int) -> list[float]:
+        """The cumulative probabilities of the state's actions, in the present episode."""
+        choice = int(self.choices[self.episode])
+        if (key := (choice, layer, row)) not in self._distributions:
+            phi, mask = self._table[layer][row]
+            state = Features.of(phi[None, None], mask[None, None])
+            probabilities = self.policies[choice].probabilities(state, slice(layer, layer + 1))
+            self._distributions[key] = probabilities.cumsum().tolist()
+        return self._distributions[key]
+
+    def batch(self) -> Batch:
+        size = max(map(len, self._table))
+        layers = [layer + [self._absorbing] * (size - len(layer)) for layer in self._table]
+        values, masks = (
+            np.array([[s[part] for s in layer] for layer in layers]) for part in (0, 1)
+        )
+        return Batch(Features.of(values, masks), self.states, self.actions, self.losses)
 
 
 def _loss(given: float) -> float:

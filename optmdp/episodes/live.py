@@ -36,8 +36,8 @@ class LiveResult:
     def __repr__(self) -> str:
         last = self.returns[-max(1, len(self.returns) // 10) :].mean()
         return (
-            f"<LiveResult: {self.learner}, K={len(self.losses):,}: mean loss "
-            f"{self.losses.mean():.6g}, mean return {self.returns.mean():.6g}, last tenth {last:.6g}>"
+            f"<LiveResult: {self.learner}, K={len(self.losses):,}: loss {self.losses.mean():.6g} "
+            f"an episode, return {self.returns.mean():.6g}, in the last tenth {last:.6g}>"
         )
 
 
@@ -96,8 +96,8 @@ def run_live(
             observation, given, terminated, truncated, _ = environment.step(action)
             if not low - slack <= (reward := float(given)) <= high + slack:
                 raise InputError(
-                    f"the reward at episode {k}, step {h} is {reward:g}, outside [{low:g}, {high:g}]: "
-                    "widen `rewards`, or wrap the environment in ClipReward"
+                    f"the reward at episode {k}, step {h} is {reward:g}, outside [{low:g}, "
+                    f"{high:g}]: widen `rewards`, or wrap the environment in ClipReward"
                 )
             returns[k] += reward
             agent.observe((scale.best - reward) / scale.spread, terminated or truncated)

@@ -2,7 +2,7 @@
 
 import csv
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -81,7 +81,8 @@ def _columns(path: Path) -> dict[str, Floats]:
 
 def _parse(lines: list[str], names: list[str]) -> Floats | None:
     """A number for each line and column, or None if a line is at fault."""
-    unnamed = {i: lambda _: 0.0 for i, name in enumerate(names) if not name}  # as a row index is
+    # A column without a name, such as a row index, may hold anything.
+    unnamed: Any = {i: lambda _: 0.0 for i, name in enumerate(names) if not name}
     try:
         values = np.loadtxt(
             lines, delimiter=",", quotechar='"', comments=None, converters=unnamed, ndmin=2

@@ -55,7 +55,7 @@ def _linear_fit(mdp: LinearMDP) -> tuple[float, float, float]:
             # A table's layers are all alike, so it is factorised once.
             if not (alike := h > 0 and _same(mdp.features[h - 1], mdp.features[h])):
                 phi = mdp.features[h].dense().reshape(-1, mdp.dimension)
-                solve = np.linalg.pinv(phi)
+                solve = np.asarray(np.linalg.pinv(phi), float)
             for vector, fit in zip(vectors, fitted, strict=True):
                 losses = mdp.factors[h : h + 1].dot(vector[h : h + 1]).ravel()
                 fit[h] = solve @ losses

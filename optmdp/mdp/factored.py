@@ -58,7 +58,7 @@ def start_distribution(start: int | ArrayLike, states: int) -> Floats:
         return checks.shaped("start", start, (states,))
     if start not in range(states):
         raise InputError(f"there is no state {start} to start from: give 0 to {states - 1}")
-    return np.eye(1, states, int(start))[0]
+    return np.eye(1, states, int(start)).ravel()
 
 
 def constant_vector(features: Features) -> Floats:

@@ -8,7 +8,6 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import Any, ClassVar, Literal
 
-import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import NonNegativeInt, PositiveInt
@@ -85,6 +84,8 @@ def _arrays(path: Path) -> dict[str, Any]:
             key = member.filename.removesuffix(".npy").lower()
             if (key := SYNONYMS.get(key, key)) in arrays:
                 raise InputError(f"{path} holds {key} under two names: keep one")
+            if b"PK\1\2" in member.extra + member.comment:  # zipfile would skip that array
+                raise zipfile.BadZipFile("its directory is corrupt")
             if member.file_size > 8 * MAX_NUMBERS + 4096:
                 raise InputError(f"{path}: {key} is past the limit of 1 GiB: use a smaller MDP")
             with archive.open(member) as file:

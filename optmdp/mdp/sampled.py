@@ -24,7 +24,7 @@ SAMPLES = (512, 128, 128, 128)  # states for each dimension: the fine quadrature
 
 
 def as_played(mdp: MDP) -> MDP:
-    """`mdp`, sampled if it has dense features and very many states, and does not ask to be exact."""
+    """`mdp`, sampled if it has dense features and very many states, and is not marked `exact`."""
     if not isinstance(mdp, LinearMDP) or mdp.exact or mdp.factors.width < mdp.factors.dimension:
         return mdp
     if mdp.states <= MANY_STATES * max(4, mdp.factors.dimension, mdp.dimension):
@@ -63,7 +63,7 @@ class Sampled(Simulator):
         return _bisect(self._cumulative[0], np.ones((len(uniforms), 1)), uniforms.copy())
 
     def features(self, layer: int, states: Ints) -> Floats:
-        return self.show(layer, states).dense()[0]
+        return np.asarray(self.show(layer, states).dense()[0])
 
     def show(self, layer: int, states: Ints) -> Features:
         shown = self._whole.features[np.array([[layer]]), states]
@@ -119,7 +119,7 @@ def _sample(
 
 
 def _rake(terms: Floats, totals: Floats) -> Floats:
-    """The positive weights nearest to 1, in relative entropy, under which the terms sum to totals."""
+    """The weights nearest to 1, in relative entropy, under which the terms sum to `totals`."""
     weights = np.ones(len(terms))
     for _ in range(30):  # Newton's method
         missing, root = totals - weights @ terms, np.sqrt(weights)

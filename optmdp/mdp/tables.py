@@ -106,9 +106,10 @@ def _add_up(groups: Ints, amounts: Floats) -> Floats:
 
 
 def _expected(pair: Ints, probabilities: Floats, amounts: Floats) -> Floats:
-    """Each pair's mean. It is taken about one of the amounts, so that equal ones stay equal."""
-    reference = amounts[probabilities.argmax()]
-    return np.asarray(reference + _add_up(pair, probabilities * (amounts - reference)))
+    """Each pair's mean. It is taken about one of its amounts, so that equal ones stay equal."""
+    reference, possible = np.empty(pair.max() + 1), probabilities > 0
+    reference[pair[possible]] = amounts[possible]
+    return reference + _add_up(pair, probabilities * (amounts - reference[pair]))
 
 
 def _successors(table: Table, ids: Ints, name: str) -> Ints:

@@ -31,7 +31,7 @@ def from_table(
     """The first `horizon` steps of a stationary MDP.
 
     transitions: (A, S, S), or a list of A matrices (S, S), dense or sparse. Rows sum to 1.
-    rewards:     (S,), (S, A) or (A, S, S), or a list with a vector (S,) or a matrix for each action.
+    rewards:     (S,), (S, A) or (A, S, S), or a list with a vector or a matrix for each action.
     losses:      in place of rewards, in the same layouts. They lie in [0, 1] and are not rescaled.
     start:       a state, or a distribution (S,).
     available:   (S, A), false for the actions that a state lacks. Their rows are ignored.
@@ -68,7 +68,7 @@ def _matrices(label: str, values: Any) -> list[Any]:
     """A square matrix for each action, dense or sparse."""
     if _is_sparse(values) and values.ndim == 3:
         values = [values[a] for a in range(values.shape[0])]
-    if _is_list(values) and any(map(_is_sparse, values)) | isinstance(values, np.ndarray):
+    if _is_list(values) and (isinstance(values, np.ndarray) or any(map(_is_sparse, values))):
         matrices = [
             m if _is_sparse(m) else finite_array(f"{label}[{a}]", m, "(S, S)")
             for a, m in enumerate(values)
@@ -103,9 +103,9 @@ def _entries(
         pairs, successors = np.array(by_state.coords, np.int64)
         probabilities = by_state.data.astype(float)
     else:
-        by_state = np.stack(matrices, axis=1).reshape(-1, size)
-        pairs, successors = np.nonzero(by_state)
-        probabilities = by_state[pairs, successors]
+        rows = np.stack(matrices, axis=1).reshape(-1, size)
+        pairs, successors = np.nonzero(rows)
+        probabilities = rows[pairs, successors]
     if (empty := available & (np.bincount(pairs, None, size * count) == 0).reshape(size, -1)).any():
         raise InputError(
             "{}: the probabilities of state {}, action {} sum to 0: make them sum to 1, or mark "

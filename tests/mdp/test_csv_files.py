@@ -30,6 +30,7 @@ def load(tmp_path):
         "\n".join(",".join(f'"{c}"' for c in line.split(",")[::-1]) for line in CLEAN.split()),
         CLEAN.replace("7,5,9,0.5,0", "7,5,9,0.25,-2\n7.0,5,9,2.5e-1,2"),
         CLEAN.replace(HEADER, "state,action,next_state,probability,reward\n"),
+        "".join(f"{f'row {i}' * bool(i)},{line}\r" for i, line in enumerate(CLEAN.split())),
     ],
 )
 def test_files_as_people_save_them(load, content):
@@ -58,6 +59,10 @@ def test_the_start_is_named_by_its_id(load):
         (CLEAN.replace("7,1,7", "7,1.5,7"), "horizon=3", "line 2: idaction.*whole number"),
         (CLEAN.replace("reward", "rewards"), "horizon=3", "did you mean 'reward'"),
         (CLEAN.replace("idaction", "reward"), "horizon=3", "reward appears twice"),
+        (CLEAN.replace("1,4", '1,"4,5"'), "horizon=3", "line 5: reward is '4,5'"),
+        (CLEAN.replace("7,1,7,1,1", "\n\n7,1,7,1,x"), "horizon=3", "line 4: reward is 'x'"),
+        (CLEAN.replace("reward", "loss"), "horizon=3", "state 9, action 1 has loss 4"),
+        ("", "horizon=3", "empty"),
         (HEADER, "horizon=3", "no transitions"),
         (CLEAN, "horizon=3,start=8", "no state 8"),
         (CLEAN, "start=7", "needs the option horizon"),
@@ -73,6 +78,11 @@ def test_several_models_in_one_file_need_a_choice(load):
     with pytest.raises(InputError, match="idoutcome"):
         load(content)
     assert load(content, "horizon=3,outcome=1").optimal_return() == 15
+
+
+def test_losses_are_taken_as_they_are(load):
+    mdp = load("state,action,next_state,probability,loss\n0,0,0,1,0.25\n0,1,0,1,0.5\n")
+    assert mdp.plan()[1] == 0.75
 
 
 def test_a_table_without_rewards_has_no_losses(load):

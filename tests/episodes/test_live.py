@@ -1,0 +1,73 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.wrappers import RecordEpisodeStatistics, TransformReward
+from numpy.testing import assert_allclose, assert_array_equal
+
+import optmdp
+from optmdp import InputError
+
+ONE_HOT = np.eye(16).reshape(4, 4, 16).__getitem__
+
+
+def pond(**options):
+    return gymnasium.make("FrozenLake-v1", desc=["SF", "HG"], **options)
+
+
+def play(environment, **options):
+    usual = {"horizon": 3, "rewards": (0, 1), "episodes": 100, "learner": "uniform"}
+    return optmdp.run_live(environment, options.pop("features", ONE_HOT), **usual | options)
+
+
+def test_it_learns_to_reach_the_goal():
+    result = play(pond(is_slippery=False), learner="logdet-ftrl", episodes=1500)
+    assert result.returns[-200:].mean() > 0.7  # the uniform policy earns 1/8
+
+
+def test_returns_are_the_environments_own_and_an_ended_episode_earns_nothing():
+    costly = TransformReward(pond(max_episode_steps=3), lambda reward: reward - 2)
+    environment = RecordEpisodeStatistics(costly)
+    result = play(environment, rewards=(-2, -1))
+    assert_array_equal(result.returns, environment.return_queue)
+    assert_allclose(result.losses, -result.returns / 2)
+    assert result.terminated == sum(length < 3 for length in environment.length_queue) > 0
+    assert result.truncated == 0
+
+
+def test_truncated_episodes_are_counted_and_noted():
+    class Impatient(gymnasium.Wrapper):
+        def step(self, action):
+            return *super().step(action)[:2], False, True, {}
+
+    result = play(Impatient(pond()))
+    assert (result.terminated, result.truncated) == (0, 100)
+    assert "100 episodes were truncated" in result.notes[-1]
+
+
+def test_the_seed_decides_the_run():
+    first, again, other = (play(pond(), seed=seed).returns for seed in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert (first != other).any()
+
+
+@pytest.mark.parametrize(
+    ("environment", "options", "message"),
+    [
+        (pond(), {"rewards": (0, 0.5)}, r"step \d is 1, outside \[0, 0.5\]"),
+        (pond(), {"rewards": (1, 0)}, "least, greatest"),
+        (pond(max_episode_steps=2), {}, "time limit of 2"),
+        (pond(), {"features": lambda state: np.ones(4)}, r"\(A, d\)"),
+        (gymnasium.make("Pendulum-v1"), {}, "Discrete"),
+    ],
+)
+def test_refusals_name_the_cause(environment, options, message):
+    with pytest.raises(InputError, match=message):
+        play(environment, **options)
+
+
+def test_run_takes_an_environment_with_a_table_up_to_its_time_limit():
+    result = optmdp.run(pond(max_episode_steps=4), learner="uniform", episodes=10)
+    assert result.mdp == "FrozenLake-v1:horizon=4"
+    for name, message in [("CliffWalking-v1", "horizon=20"), ("CartPole-v1", "run_live")]:
+        with pytest.raises(InputError, match=message):
+            optmdp.run(gymnasium.make(name))
