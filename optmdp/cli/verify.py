@@ -87,14 +87,15 @@ def command(
 def _print(title: str, reports: "list[Report]") -> None:
     rows: list[list[object]] = []
     for report in reports:
-        verdict = str(report.verdict)
-        if report.printed_verdict != report.verdict:
-            verdict = f"{verdict} once corrected; {report.printed_verdict} as printed"
+        corrected = f"{report.printed_verdict} as printed; once corrected:"
+        what = "all claims" if report.printed_verdict == report.verdict else corrected
         evidence = [report.trials, report.policies or None, report.functions or None]
-        rows.append([str(report.lemma), "", verdict, report.ratio, report.violations, *evidence])
-        for finding in report.claims:
-            claim = finding.claim, f"  {finding.verdict}", finding.ratio, finding.failures
-            rows.append(["", *claim, finding.trials, None, None])
+        outcome = [report.verdict, report.ratio, report.violations]
+        alone = len(report.claims) == 1
+        rows.append([str(report.lemma), report.claims[0].claim if alone else what, *outcome])
+        rows[-1] += evidence
+        for f in [] if alone else report.claims:
+            rows.append(["", f"  {f.claim}", f.verdict, f.ratio, f.failures, f.trials, "", ""])
     header = ["lemma", "claim", "verdict", "ratio", "failed", "trials", "policies", "functions"]
     print_table(header, rows, title)
 

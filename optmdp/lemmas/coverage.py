@@ -36,7 +36,7 @@ class Cover(NamedTuple):
 class Coverage(LinearLemma):
     """A claim on Algorithm 5, run on the theorem's schedule and on that of `preset=paper`."""
 
-    trials: ClassVar[int] = 5
+    trials: ClassVar[int] = 10
     caveat: ClassVar[str] = "the paper only cites CoverTraj and FORCE: this tests the library's own"
 
     rho: float = Field(0.5, ge=1e-3)

@@ -50,7 +50,7 @@ def plot_slack(path: str | Path, seed: int = 0) -> None:
     figure.axes[1].set_xticks(DIMENSIONS, map(str, DIMENSIONS))
     figure.axes[1].minorticks_off()
     figure.axes[0].set(ylabel="slack in (9)")
-    figure.axes[0].legend(loc="upper left")
+    figure.axes[0].legend(loc="lower left")
     try:
         figure.savefig(path)
     except OSError as error:

@@ -46,7 +46,7 @@ def test_no_arguments_cover_every_lemma_and_say_what_is_corrected(cli):
     done = cli("verify", "--trials", 1)
     assert done.status == 0
     assert set(LEMMAS) <= {line.split()[0] for line in done.out.splitlines() if line.strip()}
-    assert "holds once corrected; violated as printed" in done.out
+    assert "violated as printed; once corrected" in done.out
 
 
 def test_a_violation_exits_with_1_and_its_command_replays_it(cli):
