@@ -37,6 +37,7 @@ class BallLeastSquares(Model[Floats]):
     """
 
     name: ClassVar[str] = "least-squares"
+    batched = ("moments",)
     forms = (Form("conic", Language.CVXPY, frozenset({Feature.SECOND_ORDER})),)
 
     def __init__(self, gram: ArrayLike, moments: ArrayLike, radius: float | None = None) -> None:
@@ -83,7 +84,9 @@ class BallLeastSquares(Model[Floats]):
         for b, size in zip(self.spectrum.rotate(self.columns)[0].T, self._ranges, strict=True):
             curvature = self.spectrum.values * self.radius**2 / size
             parameters = {"curvature": curvature, "moments": b * self.radius / size}
-            xi = solve(Program(self.formulate, (len(b),), parameters)).values.get("xi")
+            xi = solve(Program(self.formulate, (len(b),), parameters, unit=float(size))).values.get(
+                "xi"
+            )
             if xi is None:
                 return None
             found.append(xi * self.radius / max(1.0, float(np.linalg.norm(xi))))

@@ -86,7 +86,7 @@ def program(model: "BestPolicy") -> Program:
     parameters: dict[str, Any] = {"phi": phi, "psi": psi, "available": model.available}
     parameters |= {"start": model.start, "loss": model.losses / model.unit}
     if model.features is None:
-        return Program(formulate_occupancy, shape, parameters)
+        return Program(formulate_occupancy, shape, parameters, unit=model.unit)
 
     # [h, s, a, rival]: the most that a can lead by. Of equal features only the first is offered.
     reach = np.stack([abs(phi[:, :, None] - phi[:, None]).sum(axis=-1) for phi in model.features])
@@ -95,7 +95,9 @@ def program(model: "BestPolicy") -> Program:
     least = np.where(real & (reach > 0), MARGIN, -reach)
     parameters |= {"feature": model.features, "least": least, "big": reach + least}
     parameters["available"] = model.available & ~repeats
-    return Program(formulate_in_class, (model.features.shape[-1], *shape), parameters)
+    return Program(
+        formulate_in_class, (model.features.shape[-1], *shape), parameters, unit=model.unit
+    )
 
 
 def _nonzeros(layers: list[Blocks]) -> tuple[Pattern, Floats]:

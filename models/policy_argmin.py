@@ -193,7 +193,7 @@ def formulate_argmin(states: int, actions: int) -> Any:
 
 
 def formulate_margin(states: int, actions: int, dimension: int) -> Any:
-    """maximise  margin  subject to  (phi(s, a) - phi(s, pi(s)))' theta >= margin  for each rival."""
+    """maximise  margin  subject to  (phi(s, a) - phi(s, pi(s)))' theta >= margin  for rivals a."""
     import pyomo.environ as pyo
 
     model, axis = _with_rivals("policy_margin", states, actions, dimension), range(dimension)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from optmdp.episodes.agent import Agent
     from optmdp.episodes.live import run_live
     from optmdp.experiments import load_results, run_experiment, write_report
+    from optmdp.learners.occupancy import estimate_occupancy
     from optmdp.mdp import make_mdp
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "check_adversary",
     "check_learner",
     "check_mdp",
+    "estimate_occupancy",
     "load_results",
     "make_mdp",
     "run",
@@ -33,6 +35,7 @@ __all__ = [
 
 # Loaded on first use, so that importing optmdp, or only its solvers, stays cheap.
 _HOMES = {
+    "estimate_occupancy": "optmdp.learners.occupancy",
     "load_results": "optmdp.experiments",
     "run_experiment": "optmdp.experiments",
     "write_report": "optmdp.experiments",

@@ -107,11 +107,11 @@ class _Instance(ABC):
             for name, (entries, shape) in self._variables.items()
         }
 
-    def _run(self, solver: Any, options: Mapping[str, Any], **settings: Any) -> Outcome:
+    def _run(self, solver: Any, options: Mapping[str, Any]) -> Outcome:
         """Solve through `pyomo.contrib.solver`, reading the point from this solve's own result."""
-        solver.config.solver_options.set_value({**options, **self.options})
+        solver.config.solver_options.set_value(options)
         results = solver.solve(
-            self.model, load_solutions=False, raise_exception_on_nonoptimal_result=False, **settings
+            self.model, load_solutions=False, raise_exception_on_nonoptimal_result=False
         )
         ending, values = results.termination_condition, {}
         status = ending.name
@@ -148,18 +148,22 @@ class _Highs(_Instance):
                 solver.config.auto_updates[check] = check == "update_parameters"
             solver.set_instance(self.model)
             self._solver = solver
+            self._integers = any(v.is_integer() for v in self.model.component_data_objects(pyo.Var))
 
     def solve(self, accuracy: float, seconds: float) -> Outcome:
         highs = self._solver._solver_model
         highs.clearSolver()  # an old basis would make ties depend on earlier solves
         highs.setOptionValue("log_to_console", False)  # Pyomo captures the solve, not the update
         # The thread count is left alone: it is fixed by the first solve in the process.
-        options = {
+        options: dict[str, Any] = {
             "time_limit": seconds,
             "mip_rel_gap": 0.0,
             "mip_abs_gap": accuracy / 10,
             "mip_feasibility_tolerance": 1e-8,
         }
+        options |= self.options
+        if not self._integers:  # an LP's clock runs on from the earlier solves
+            options["time_limit"] += highs.getRunTime()
         return self._run(self._solver, options)
 
 
@@ -185,7 +189,7 @@ class _Scip(_Instance):
 
     def solve(self, accuracy: float, seconds: float) -> Outcome:
         options = {"limits/time": min(seconds, 1e20), "limits/absgap": accuracy / 10}
-        return self._run(ScipDirect(), options | {"numerics/feastol": 1e-7})
+        return self._run(ScipDirect(), {**options, "numerics/feastol": 1e-7, **self.options})
 
 
 class _Other(_Instance):

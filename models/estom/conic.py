@@ -1,9 +1,11 @@
 """EstOM's conic form: the least slack of one policy's step from one layer to the next."""
 
+from math import ceil, log2
+
 import cvxpy as cp
 import numpy as np
 
-from optmdp.arrays import Floats
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.models.contract import Program, SolveProgram
 from optmdp.models.estom.step import TIE_BREAK, Step
 
@@ -18,7 +20,7 @@ def formulate(states: int, pairs: int, dimension: int, functions: int) -> cp.Pro
     columns = dimension, functions
     value = cp.Parameter((states, functions), name="value")  # f(s')
     guess, real = cp.Parameter(states, name="guess"), cp.Parameter(states, name="real")
-    zeta = cp.Parameter(name="zeta")
+    zeta, radius = cp.Parameter(name="zeta"), cp.Parameter(functions, name="ball")
     fit, unit = cp.Parameter(columns, name="fit"), cp.Parameter(columns, name="unit")
     root, slope = cp.Parameter(columns, name="root"), cp.Parameter(columns, name="slope")
     phi = cp.Parameter((pairs + 1, dimension), name="phi")  # m, then the support's features
@@ -37,40 +39,47 @@ def formulate(states: int, pairs: int, dimension: int, functions: int) -> cp.Pro
     ]
     curvature = cp.square(cp.norm(cp.multiply(root, move), axis=0))
     excess_9 = [curvature + cp.sum(cp.multiply(slope, move), axis=0) <= slack]
-    ball = [cp.norm(xi, axis=0) <= np.sqrt(dimension)]
+    ball = [cp.norm(xi, axis=0) <= radius]
     objective = cp.Minimize(slack + TIE_BREAK * cp.sum(cp.pos(mu - guess)))
     return cp.Problem(objective, distribution_7 + flow_8 + excess_9 + ball)
 
 
 def take(step: Step, solve: SolveProgram) -> tuple[Floats, Floats] | None:
     layer, spectrum = step.layer, step.layer.spectrum
-    eigenvalues, ones = spectrum.values[:, None], np.ones(step.moments.shape[1:])
-    unit = 1 / np.sqrt(1 + eigenvalues)
-    fits = spectrum.rotate(spectrum.minimise(step.moments, layer.ball))
-    slopes = 2 * (eigenvalues * fits - spectrum.rotate(step.moments)) * (eigenvalues > 0)
+    eigenvalues, ones = spectrum.values[:, None], np.ones(step.functions.shape[2])
+    unit = ones / np.sqrt(1 + eigenvalues)
+    witnesses = spectrum.rotate(spectrum.minimise(step.moments, layer.ball))
+    slopes = 2 * (eigenvalues * witnesses - spectrum.rotate(step.moments)) * (eigenvalues > 0)
     features = spectrum.rotate(layer.phi.dense()).T
-    guesses, chosen, witnesses = step.distribution(step.weights()), [], []
-    for n, visits in enumerate(step.visits.reshape(len(guesses), -1)):
-        support = np.flatnonzero(visits > 1e-9)
-        pairs = 1 << (len(support) - 1).bit_length()  # few shapes, so few compilations
-        phi = np.zeros((pairs + 1, features.shape[1]))
-        phi[0], phi[1 : len(support) + 1] = visits @ features, features[support]
+    following = step.distribution(step.weights())
+    for n, visits in enumerate(step.visits.reshape(len(following), -1)):
+        # Coordinates that the policy does not touch, most of a one-hot feature's, keep their fit.
+        support = _padded(visits > 1e-9)
+        used = _padded(features[support].any(axis=0))
+        fit, phi = witnesses[n, used], features[support] * (visits[support, None] > 1e-9)
+        phi = np.vstack([visits @ features, phi])[:, used]
+        rest = (witnesses[n] ** 2).sum(axis=0) - (fit**2).sum(axis=0)
         parameters = {
             "value": step.functions[n],
-            "guess": guesses[n],
+            "guess": following[n],
             "real": layer.targets * 1.0,
             "zeta": step.zeta,
-            "fit": fits[n],
-            "unit": unit * ones,
-            "root": np.sqrt(eigenvalues) * unit * ones,
-            "slope": slopes[n] * unit,
-            "phi": phi * unit.T,
-            "phi_fit": phi @ fits[n],
+            "ball": np.sqrt((layer.ball**2 - rest).clip(0)),
+            "fit": fit,
+            "unit": unit[used],
+            "root": (np.sqrt(eigenvalues) * unit)[used],
+            "slope": (slopes[n] * unit)[used],
+            "phi": phi * unit[used, 0],
+            "phi_fit": phi @ fit,
         }
-        shape = len(guesses[n]), pairs, *ones.shape
+        shape = following.shape[1], len(support), *fit.shape
         values = solve(Program(formulate, shape, parameters)).values
         if not values:
             return None
-        chosen.append(values["mu"])
-        witnesses.append(fits[n] + unit * values["move"])
-    return step.distribution(np.array(chosen)), spectrum.restore(np.array(witnesses))
+        following[n], witnesses[n, used] = values["mu"], fit + unit[used] * values["move"]
+    return step.distribution(following), spectrum.restore(witnesses)
+
+
+def _padded(flags: Bools) -> Ints:
+    """Where the flags are, padded to a power of 4, so that few shapes need compiling."""
+    return np.argsort(~flags, kind="stable")[: 4 ** ceil(log2(max(flags.sum(), 1)) / 2)]

@@ -12,8 +12,18 @@ if TYPE_CHECKING:
     from optmdp.models.estom.model import EstOM
 
 
-def formulate(horizon: int, states: int, actions: int, dimension: int, functions: int) -> Any:
-    """Equations (7)-(9). The slack is brought down from the radius to `enough`."""
+def formulate(
+    horizon: int,
+    states: int,
+    actions: int,
+    dimension: int,
+    functions: int,
+    played: tuple[tuple[int, int, int], ...],
+) -> Any:
+    """Equations (7)-(9). The slack is brought down from the radius to `enough`.
+
+    `played` lists the (layer, state, action) to which the policy gives probability.
+    """
     model = pyo.ConcreteModel("estom")
     layer, step, state = range(horizon), range(horizon - 1), range(states)
     action, axis, function = range(actions), range(dimension), range(functions)
@@ -25,6 +35,7 @@ def formulate(horizon: int, states: int, actions: int, dimension: int, functions
         "gram": [step, axis, axis],
         "moments": [step, axis, function],
         "least": [step, function],  # the minimum in (9), less sum f(s')^2 like the rest of it
+        "reach": [],  # the largest phi' xi
         "zeta": [],
         "radius": [],
         "enough": [],
@@ -36,14 +47,25 @@ def formulate(horizon: int, states: int, actions: int, dimension: int, functions
     model.xi = pyo.Var(step, axis, function, bounds=(-ball, ball))
     model.slack = pyo.Var(bounds=(model.enough, model.radius))
 
-    def clipped(h: int, s: int, a: int, f: int) -> Any:
-        fit = sum(model.phi[h, s, a, i] * model.xi[h, i, f] for i in axis)
-        return (abs(fit + 1) - abs(fit - 1)) / 2
+    model.clip = pyo.Var(range(len(played)), function, bounds=(-1, 1))
+    model.beyond = pyo.Var(range(len(played)), function, range(2), domain=pyo.NonNegativeReals)
+    model.saturated = pyo.Var(model.beyond.index_set(), domain=pyo.Binary)
+
+    # phi' xi may pass its clip at either end, -1 or 1, but only if the clip is at that end.
+    model.clipping = pyo.ConstraintList()
+    for (p, pair), f in product(enumerate(played), function):
+        fit = sum(model.phi[*pair, i] * model.xi[pair[0], i, f] for i in axis)
+        model.clipping.add(fit == model.clip[p, f] - model.beyond[p, f, 0] + model.beyond[p, f, 1])
+        for end, sign in enumerate([-1, 1]):
+            model.clipping.add(model.beyond[p, f, end] <= model.reach * model.saturated[p, f, end])
+            model.clipping.add(sign * model.clip[p, f] >= 2 * model.saturated[p, f, end] - 1)
 
     def flow(m: Any, h: int, f: int, sign: int) -> Any:
         arriving = sum(m.mu[h + 1, s] * m.value[h, s, f] for s in state)
         predicted = sum(
-            m.mu[h, s] * m.policy[h, s, a] * clipped(h, s, a, f) for s, a in product(state, action)
+            m.mu[h, s] * m.policy[h, s, a] * m.clip[p, f]
+            for p, (own, s, a) in enumerate(played)
+            if own == h
         )
         return sign * (arriving - predicted) <= m.zeta
 
@@ -78,8 +100,11 @@ def program(model: "EstOM", margin: float) -> Program:
         "gram": gram,
         "moments": np.array([step.moments for step in steps]),
         "least": -np.array([step.excess(0 * step.moments) for step in steps]),
+        "reach": np.linalg.norm(factors.values, axis=-1).max() * np.sqrt(factors.dimension),
         "zeta": model.zeta,
         "radius": model.radius + margin,
         "enough": min(model.radius, 1.0),  # the noise in the data is about as large
     }
-    return Program(formulate, (*factors.shape, factors.dimension, len(model.functions)), parameters)
+    played = tuple(map(tuple, np.argwhere(model.batch[0, :-1]).tolist()))
+    shape = *factors.shape, factors.dimension, len(model.functions), played
+    return Program(formulate, shape, parameters)

@@ -17,7 +17,7 @@ from optmdp.models.estom.functions import TestFunctions
 from optmdp.models.estom.step import Step, averaged
 from optmdp.models.factors import Factors, distribution
 
-JOINT = Form("joint", Language.PYOMO, frozenset({Feature.NONCONVEX}))
+JOINT = Form("joint", Language.PYOMO, frozenset({Feature.NONCONVEX, Feature.INTEGERS}))
 CONIC = Form("conic", Language.CVXPY, frozenset({Feature.SECOND_ORDER}))
 LINEAR = Form("linear", Language.PYOMO)
 
@@ -87,6 +87,7 @@ class EstOM(Model[Estimate]):
     """
 
     name: ClassVar[str] = "estom"
+    batched = ("policies",)
     forms: tuple[Form, ...] = (JOINT, CONIC, LINEAR)  # type: ignore[misc]
 
     def __init__(
@@ -182,7 +183,7 @@ class EstOM(Model[Estimate]):
         if not outcome.values:
             return None
         mu = outcome.values["mu"].clip(0)
-        return self.estimate(mu / mu.sum(axis=1, keepdims=True), outcome.values["xi"])
+        return self.estimate([mu / mu.sum(axis=1, keepdims=True)], [outcome.values["xi"]])
 
     def check(self, estimate: Estimate) -> Check:
         """Evaluate (7), (8), (9) and the ball literally, for a solver's answer or the truth."""
@@ -228,6 +229,10 @@ class EstOM(Model[Estimate]):
             "functions": len(self.functions),
         }
         return Certificate(gap, slack.reshape(shapes[0][:-2])[()], shortfall, details)
+
+    def unique_part(self, answer: Estimate) -> Floats:
+        """The occupancy, although a feasibility problem leaves it some room."""
+        return answer.occupancy
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         experience = self.experience

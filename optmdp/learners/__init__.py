@@ -8,12 +8,14 @@ __all__ = ["LEARNERS", "Batch", "Learner", "Play", "Plays", "Task", "make_learne
 
 LEARNERS = {
     "logdet-ftrl": "optmdp.learners.logdet_ftrl:LogdetFTRL",
+    "exp-weights": "optmdp.learners.exp_weights:ExpWeights",
     "uniform": "optmdp.learners.uniform:Uniform",
     "lsvi-ucb": "optmdp.learners.rivals.lsvi_ucb:LsviUcb",
     "uob-reps": "optmdp.learners.rivals.uob_reps:UobReps",
     "dilated-bonus": "optmdp.learners.rivals.dilated_bonus:DilatedBonus",
     "log-barrier": "optmdp.learners.rivals.log_barrier:LogBarrier",
     "po-lsbe": "optmdp.learners.rivals.po_lsbe:PoLsbe",
+    "glap": "optmdp.learners.rivals.glap:Glap",
 }
 
 

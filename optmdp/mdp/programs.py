@@ -18,7 +18,7 @@ def as_factors(features: Features, psi: Transitions) -> Factors:
 def best_policy_model(
     mdp: LinearMDP, losses: ArrayLike | None = None, in_class: bool = False
 ) -> BestPolicy:
-    """The best policy for `losses` (H, S, A), or for the MDP's own; or the best in the class (5)."""
+    """The best policy, or the best in the class (5), for `losses` (H, S, A) or the MDP's own."""
     return BestPolicy(
         as_factors(mdp.factors, mdp.psi),
         mdp.start,

@@ -1,0 +1,137 @@
+"""Algorithm 2, exponential weights over a class of policies whose features are learnt on the way."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from optmdp.arrays import Floats
+from optmdp.learners.base import Play, Plays, Task
+from optmdp.learners.class_learner import ClassLearner
+from optmdp.learners.history import History
+from optmdp.learners.linear_bandit import Arms, Weights, draw
+from optmdp.learners.occupancy import ClassEstimate, estimate_class
+from optmdp.mdp import Mixture
+from optmdp.models.estom import TestFunctions, paper_radius
+
+FALLBACK = (
+    "EstOM found no point within its radius for some policies, so they took the paper's fallback: "
+    "raise zeta if the MDP is not linear"
+)
+
+
+@dataclass(frozen=True)
+class Constants:
+    """Lines 1 and 9 of Algorithm 2, EstOM's, and the departures from them."""
+
+    eta: float
+    gamma: float
+    bonus: float  # C_bonus
+    radius: float
+    zeta: float
+    functions: int
+    growth: float
+    batch: int
+    baseline: bool
+
+
+def paper_rule(task: Task) -> Constants:
+    d, H, K = task.dimension, task.horizon, task.episodes
+    gamma = min(d**2 * math.sqrt(H / K), 0.5)
+    return Constants(
+        eta=gamma / (2 * d * H),
+        gamma=gamma,
+        bonus=10 * d**1.25 * H * math.sqrt(math.log(18 * d**1.5 * K**4)),
+        radius=paper_radius(d, K, delta=K**-3.0),
+        zeta=d / K,
+        functions=16,
+        growth=1.0,
+        batch=1,
+        baseline=False,
+    )
+
+
+def practical_rule(task: Task, policies: int) -> Constants:
+    d, H, K = task.dimension, task.horizon, task.episodes
+    rank, complexity = min(d * H, policies), math.log(policies + 1)
+    return Constants(
+        eta=ETA * math.sqrt(complexity / (rank * K)),
+        gamma=min(GAMMA * math.sqrt(rank * complexity / K), 0.5),
+        bonus=1.0,
+        radius=paper_radius(d, K),
+        zeta=0.0,
+        functions=4,
+        growth=1.3,
+        batch=math.ceil(math.sqrt(K) / 2),
+        baseline=True,
+    )
+
+
+ETA, GAMMA = 4, 0.25
+
+
+class Round(NamedTuple):
+    """What `Task.observer` is shown before each play. `history` goes on changing."""
+
+    constants: Constants
+    history: History
+    estimate: ClassEstimate
+    design: Floats  # J
+    played: Floats  # q'
+
+
+class ExpWeights(ClassLearner):
+    """Algorithm 2: a linear bandit whose arms are the policies' estimated mean features."""
+
+    name: ClassVar[str] = "exp-weights"
+    models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
+
+    eta: PositiveFloat | None = None
+    gamma: float | None = Field(None, gt=0, le=1)
+    bonus: NonNegativeFloat | None = None
+    radius: NonNegativeFloat | None = None
+    zeta: NonNegativeFloat | None = None
+    functions: int | None = Field(None, ge=1, le=1024)  # sampled from each of F1 and F2
+    growth: float | None = Field(None, ge=1)  # EstOM runs when the data has grown by this factor
+    batch: PositiveInt | None = None  # episodes drawn from one distribution
+    baseline: bool | None = None  # subtract the recent mean from each episode's loss
+    memory: PositiveInt = 1024
+
+    def learn(self, task: Task) -> Plays:
+        policies, history = self.policy_class(task), History(task, self.memory)
+        paper = self.preset == "paper"
+        c = self.settle(task, paper_rule(task) if paper else practical_rule(task, len(policies)))
+        if paper and task.episodes < (needed := float(task.dimension) ** 7 * task.horizon**5):
+            task.notes.append(f"Theorem 7's bound exceeds the trivial HK until K = {needed:.1e}")
+        width = history.states.width
+        functions = TestFunctions.sample(task.dimension, width, c.functions, task.rng)
+        weights, size = Weights(len(policies), c.eta, c.gamma), min(c.batch, task.largest_batch)
+        arms, baseline, due = None, 0.0, 0.0
+
+        while True:
+            if arms is None or history.episodes >= due:
+                estimate = estimate_class(
+                    policies, history, task.solvers, functions, c.radius, c.zeta
+                )
+                if not estimate.feasible and FALLBACK not in task.notes:
+                    task.notes.append(FALLBACK)
+                points = estimate.features.reshape(len(policies), -1)
+                arms = Arms(points, task.solvers, arms, constant=c.baseline)
+                due = c.growth * history.episodes
+
+            played = weights.mixed_with(arms.design)
+            if task.observer:
+                task.observer(Round(c, history, estimate, arms.design, played))
+            choices = draw(played, task.rng.random(size))
+            batch = yield Play(Mixture(policies, choices), size)
+
+            losses = batch.losses.sum(axis=0)
+            if c.baseline and not history.episodes:
+                baseline = losses.mean()
+            estimates, leverages = arms.estimate(played, choices[: len(batch)], losses - baseline)
+            weights.totals += estimates - size * (c.bonus * estimate.widths + c.eta * leverages)
+            if c.baseline:
+                baseline += (losses.mean() - baseline) * min(1.0, size / 32)
+            history.add(batch)

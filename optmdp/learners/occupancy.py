@@ -1,0 +1,107 @@
+"""EstOM put to use: on a user's own transitions, and on a learner's history."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optmdp.arrays import Floats
+from optmdp.errors import SolveError
+from optmdp.learners.history import History
+from optmdp.learners.policy_class import PolicyClass
+from optmdp.mdp import Features, Policy
+from optmdp.mdp.checks import as_features, as_policy_table
+from optmdp.mdp.programs import as_factors
+from optmdp.models import Status
+from optmdp.models.estom import Estimate, EstOM, Experience, TestFunctions, most_violated
+from optmdp.solvers import Backend, Solution, Solvers, solve
+
+_ANSWERED = (Status.OPTIMAL, Status.UNDECIDED, Status.INFEASIBLE)
+
+
+def estimate_occupancy(
+    features: ArrayLike | Features,
+    policy: ArrayLike | Policy,
+    transitions: ArrayLike,
+    *,
+    start: ArrayLike | None = None,
+    solver: str | Backend = "auto",
+    radius: float | None = None,
+    zeta: float = 0.0,
+    searches: int = 0,
+) -> Solution[Estimate]:
+    """Estimate where `policy` goes from transitions that any other policies made (Algorithm 1).
+
+    Args:
+        features: (H, S, A, d), or an MDP's `features`.
+        policy: Probabilities (H, S, A), or a `Policy`.
+        transitions: Rows (layer, state, action, next state), each counted from 0.
+        start: The first state's distribution. By default its frequency in the transitions.
+        radius: The right side of (9); by default the paper's.
+        zeta: The misspecification allowed in (8).
+        searches: How many times to add the most violated test function and solve again.
+
+    Returns:
+        `x.occupancy` (H, S), `x.visits` (H, S, A), `x.witnesses`, `x.slack` and `x.radius`. If no
+        feasible point is found, `status` says so and the occupancy is the paper's fallback.
+    """
+    states = features if isinstance(features, Features) else as_features(features)
+    table = policy.table(states) if isinstance(policy, Policy) else as_policy_table(policy, states)
+    model = EstOM(Experience.of(states, transitions, start=start), table, None, radius, zeta)
+    solution = _answered(solve(model, solver, throw=False))
+    for seed in range(searches if states.shape[0] > 1 else 0):
+        functions = model.functions + most_violated(solution.x, seed=seed).function
+        model = EstOM(model.experience, table, functions, radius, zeta)
+        solution = _answered(solve(model, solver, throw=False))
+    return solution
+
+
+class ClassEstimate(NamedTuple):
+    features: Floats  # each policy's mean feature in each layer, (N, H, d)
+    widths: Floats  # sum over the layers of mu(s, a) |phi(s, a)| in the norm of Lambda^-1, (N,)
+    feasible: bool  # false if some policy has the paper's fallback
+
+
+def experience_of(history: History) -> Experience:
+    starts = history.starts if history.episodes else np.ones(len(history.starts))
+    factors = as_factors(history.states, history.transitions)
+    return Experience(factors, history.gram[:-1], starts / starts.sum(), history.episodes)
+
+
+def estimate_class(
+    policies: PolicyClass,
+    history: History,
+    solvers: Solvers,
+    functions: TestFunctions,
+    radius: float,
+    zeta: float,
+) -> ClassEstimate:
+    """Lines 4 and 5 of Algorithm 2, on the history's table of states.
+
+    Zeta is raised to what the features are seen to need: twice their failure to fit a constant.
+    """
+    states, experience = history.states, experience_of(history)
+    (horizon, size, actions), dimension = states.shape, states.dimension
+    norms, feasible = states.norm(history.inverse).ravel(), True
+    features, widths = np.empty((len(policies), horizon, dimension)), np.empty(len(policies))
+    zeta = max(zeta, 2 * experience.misfit)
+    each = max(horizon * size * actions, len(functions) * max(size, horizon * dimension))
+    for members in policies.chunks(each):
+        model = EstOM(experience, policies.tables(states, members), functions, radius, zeta)
+        solution = _answered(solvers.solve(model, throw=False))
+        feasible &= solution.status is Status.OPTIMAL
+        visits = solution.x.visits.reshape(model.problems, horizon, -1)
+        for h in range(horizon):
+            features[members, h] = experience.factors.phi(h).times(visits[:, h])
+        widths[members] = visits.reshape(model.problems, -1) @ norms
+    return ClassEstimate(features, widths, feasible)
+
+
+def _answered(solution: Solution[Estimate]) -> Solution[Estimate]:
+    """No feasible point is an answer, as the paper has a fallback. A solver's failure is none."""
+    if solution.status not in _ANSWERED:
+        raise SolveError(
+            f"estom on {solution.solver} is {solution.status} (gap {solution.gap:.2g}; the solver "
+            f"said {solution.solver_status!r}): try another solver or a lower accuracy"
+        )
+    return solution

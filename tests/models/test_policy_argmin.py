@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from optmdp.errors import InputError
+from optmdp.mdp import make_mdp
+from optmdp.models import PolicyArgmin
+from optmdp.solvers import solve
+
+
+@pytest.mark.parametrize("solver", ["native", "highs", "scip"])
+def test_the_lowest_available_index_wins_a_tie(solver):
+    features = np.array([[[2.0], [1], [1]], [[1], [1], [1]], [[0], [3], [2]]])
+    available = [[1, 1, 1], [0, 1, 1], [0, 1, 1]]
+    answer = solve(PolicyArgmin(features, [1.0], available=available), solver).x
+    assert (answer.actions.tolist(), answer.margin) == ([1, 1, 2], 1)
+
+
+@given(st.integers(0, 10**6))
+def test_actions_lead_back_to_a_theta_that_gives_them(seed):
+    rng = np.random.default_rng(seed)
+    features, theta = rng.normal(size=(2, 4, 3, 3)), rng.uniform(-1, 1, (2, 3))
+    forward = solve(PolicyArgmin(features, theta), "highs").x
+    assert np.array_equal(forward.actions, (features @ theta[:, None, :, None])[..., 0].argmin(-1))
+    inverse = solve(PolicyArgmin(features, actions=forward.actions)).x
+    assert inverse.margin >= forward.margin - 1e-9
+    assert np.array_equal(solve(PolicyArgmin(features, inverse.theta)).x.actions, forward.actions)
+
+
+@pytest.mark.parametrize("solver", ["highs", "scip"])
+def test_a_table_that_no_theta_gives_has_no_margin(solver):
+    features = np.array([[[0.0], [1]], [[0], [0.5]]])
+    margins = [
+        solve(PolicyArgmin(features, actions=table), solver).x.margin
+        for table in [[0, 0], [0, 1], [0, -1], [-1, -1]]
+    ]
+    assert margins == pytest.approx([0.5, 0, 1, np.inf])
+
+
+def test_equal_features_count_as_one_action():
+    features = make_mdp("lock").features.dense()
+    assert solve(PolicyArgmin(features, actions=np.zeros((5, 2), int))).x.linear
+
+
+def test_wrong_answers_fail():
+    features = np.array([[[1.0], [1], [2]]])
+    forward = PolicyArgmin(features, [1.0])
+    for action in [1, 2]:
+        assert forward.certify(forward.answer(forward.theta, np.array([action]))).gap > 0.1
+    inverse = PolicyArgmin(features, actions=[0])
+    best = solve(inverse).x
+    assert inverse.certify(inverse.answer(best.theta / 2, best.actions, best.proof)).gap > 0.1
+    assert inverse.certify(replace(best, margin=9.0)).gap == np.inf
+
+
+def test_bad_input_is_explained():
+    features = np.ones((2, 2, 1))
+    with pytest.raises(InputError, match="either theta"):
+        PolicyArgmin(features)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        PolicyArgmin(features, actions=[0, 2])
+    with pytest.raises(InputError, match="native cannot solve policy-argmin: use highs"):
+        solve(PolicyArgmin(features, actions=[0, 1]), "native")
