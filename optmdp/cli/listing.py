@@ -10,11 +10,13 @@ def command(as_json: JsonFlag = False) -> None:
     from optmdp.adversaries import ADVERSARIES
     from optmdp.learners import LEARNERS
     from optmdp.mdp.catalogue import FAMILIES, SOURCES
+    from optmdp.solvers.discovery import backend_table
 
     sections = {
         "mdps": _entries(FAMILIES | SOURCES),
         "adversaries": _entries(ADVERSARIES),
         "learners": _entries(LEARNERS),
+        "solvers": [row | {"models": ", ".join(row["models"])} for row in backend_table()],
     }
     if as_json:
         print_json(sections)

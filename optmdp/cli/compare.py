@@ -1,0 +1,98 @@
+"""`optmdp compare`."""
+
+import sys
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from optmdp import defaults
+from optmdp.cli.output import JsonFlag, print_json, print_table, progress_bar
+from optmdp.errors import InputError
+
+if TYPE_CHECKING:
+    from optmdp.comparison import Comparison
+
+
+def _option(meaning: str, metavar: str, default: str | bool = True) -> Any:
+    return typer.Option(help=meaning, metavar=metavar, show_default=default)
+
+
+def command(
+    recording: Annotated[
+        Path | None, typer.Argument(help="A recording to replay, in place of making one.")
+    ] = None,
+    mdp: Annotated[list[str], _option("Record on this MDP.", "SPEC", "two of random")] = [],
+    learner: Annotated[list[str], _option("Record this learner.", "SPEC", "all six models")] = [],
+    adversary: Annotated[str, _option("Record against this.", "SPEC")] = defaults.ADVERSARY,
+    episodes: Annotated[float, _option("The length of each recorded run.", "K")] = 1e4,
+    seed: Annotated[int, _option("Its seed.", "N")] = 0,
+    keep: Annotated[int, _option("Solves of each model to keep from a run.", "N")] = 4,
+    solver: Annotated[list[str], _option("A backend to replay on.", "SPEC", "all installed")] = [],
+    accuracy: Annotated[list[str], _option("low, medium, high or a gap.", "LEVEL", "medium")] = [],
+    time_limit: Annotated[float, _option("For one solve.", "SECONDS")] = 10.0,
+    batch: Annotated[int, _option("Problems to replay from each solve.", "N")] = 8,
+    out: Annotated[Path | None, _option("Save recording, rows and figures here.", "DIR")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Replay the problems that learners solve on several backends, and certify every answer."""
+    from optmdp.comparison import Recording, compare, standard_recording
+    from optmdp.comparison.replay import entrants
+    from optmdp.experiments.store import check_writable
+
+    if recording and (mdp or learner):
+        raise InputError("a recording brings its own problems: drop it, or --mdp and --learner")
+    entrants(solver, accuracy)  # a bad name is refused before anything is run
+    if out:
+        check_writable(out)
+    if recording:
+        problems = Recording.load(recording)
+    else:
+        problems = standard_recording(mdp, learner, adversary, episodes, seed, keep)
+    with ExitStack() as stack:
+        bar = cache(lambda total: stack.enter_context(progress_bar("replaying", total)))
+        comparison = compare(
+            problems, solver, accuracy, time_limit, batch, lambda done, total: bar(total)(done)
+        )
+    if as_json:
+        print_json(comparison.summary())
+    else:
+        _print(comparison)
+    if out:
+        problems.save(out / "recording.npz")
+        names = ", ".join(path.name for path in comparison.save(out))
+        print(f"Saved in {out}: recording.npz, {names}", file=sys.stderr)
+
+
+def _print(comparison: "Comparison") -> None:
+    rows = [
+        {
+            "model": row["model"],
+            "solver": row["solver"],
+            "asked": f"{row['accuracy']:.0e}",
+            "solved": f"{row['solved']}/{row['problems']}",
+            "worst gap": f"{row['max_gap']:.0e}",
+            "distance": f"{row['max_distance']:.0e}".replace("nan", "-"),
+            "build ms": 1e3 * row["build_seconds"],
+            "solve ms": 1e3 * row["solve_seconds"],
+            "mean ms": 1e3 * row["mean_seconds"],
+            "warm ms": 1e3 * row.get("warm_mean_seconds", float("nan")),
+        }
+        for row in comparison.summary()
+    ]
+    one_level = len({row["asked"] for row in rows}) == 1
+    columns = [key for key in rows[0] if not (one_level and key == "asked")]
+    title = f"Certified to a gap of {rows[0]['asked']}" if one_level else ""
+    print_table(columns, [[row[key] for key in columns] for row in rows], title)
+    limit = comparison.settings["time_limit"]
+    print("build, solve: totals over cold starts. distance: from the best-certified answer.")
+    print(f"mean, warm: shifted geometric means a problem; a failed solve counts as {limit:g} s.")
+    failures = {
+        (trial.model, trial.solver, trial.status): trial.solver_status
+        for trial in comparison.trials
+        if trial.status != "optimal"
+    }
+    for (model, solver, status), words in failures.items():
+        print(f"{model} on {solver}: {status} ({words})")

@@ -1,0 +1,18 @@
+"""Comparing backends on the problems that a learner really produces."""
+
+from optmdp.comparison.instances import instance, standard_recording
+from optmdp.comparison.recording import Recorded, Recorder, Recording, record
+from optmdp.comparison.replay import compare
+from optmdp.comparison.results import Comparison, Trial
+
+__all__ = [
+    "Comparison",
+    "Recorded",
+    "Recorder",
+    "Recording",
+    "Trial",
+    "compare",
+    "instance",
+    "record",
+    "standard_recording",
+]

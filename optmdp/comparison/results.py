@@ -1,0 +1,112 @@
+"""A comparison's rows, their summary, and the machine that they were measured on."""
+
+import json
+import platform
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple, dataclass, fields
+from importlib.metadata import PackageNotFoundError, version
+from math import nan
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from optmdp.experiments.results import write_csv
+from optmdp.experiments.series import grouped
+from optmdp.experiments.store import write_whole
+
+SHIFT = 1e-5  # seconds a problem: the geometric mean takes little notice of differences below it
+
+_PACKAGES = {"native": "numba", "highs": "highspy", "scip": "pyscipopt", "gurobi": "gurobipy"}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One recorded solve on one backend."""
+
+    model: str
+    solver: str
+    accuracy: float
+    start: str  # cold or warm
+    solve: int  # its place in the recording
+    size: int  # how many numbers define it
+    problems: int
+    solved: int  # the problems that were certified in time
+    status: str  # a `Status`, or else stopped, crashed or skipped
+    solver_status: str  # in the solver's own words
+    gap: float
+    distance: float  # from the best-certified answer, in the model's `unique_part`
+    build_seconds: float
+    solve_seconds: float  # with the certificate
+
+    @property
+    def seconds(self) -> float:
+        return self.build_seconds + self.solve_seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    trials: list[Trial]
+    settings: dict[str, Any]  # with the versions and the processor
+
+    def summary(self) -> list[dict[str, Any]]:
+        """One row a model, solver and accuracy. Keys that begin with `warm_` are warm starts."""
+        rows = []
+        for same_model in grouped(self.trials, lambda trial: trial.model).values():
+            for trials in grouped(same_model, lambda t: (t.accuracy, t.solver)).values():
+                starts, first = grouped(trials, lambda trial: trial.start), trials[0]
+                row = {"model": first.model, "solver": first.solver, "accuracy": first.accuracy}
+                row |= self._totals(starts["cold"])
+                if "warm" in starts:
+                    row |= {f"warm_{key}": v for key, v in self._totals(starts["warm"]).items()}
+                rows.append(row)
+        return rows
+
+    def _totals(self, trials: Sequence[Trial]) -> dict[str, Any]:
+        limit = self.settings["time_limit"]
+        charged = [(t.seconds if t.status == "optimal" else limit) / t.problems for t in trials]
+        distances = [trial.distance for trial in trials if np.isfinite(trial.distance)]
+        return {
+            "problems": sum(trial.problems for trial in trials),
+            "solved": sum(trial.solved for trial in trials),
+            "max_gap": max(float(trial.gap) for trial in trials),
+            "build_seconds": sum(trial.build_seconds for trial in trials),
+            "solve_seconds": float(np.nansum([trial.solve_seconds for trial in trials])),
+            "mean_seconds": shifted_geometric_mean(charged),
+            "max_distance": max(distances, default=nan),
+            "statuses": dict(Counter(trial.status for trial in trials)),
+        }
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write the rows, the summary with its settings, and the two figures."""
+        from optmdp.comparison.figures import plot_profiles, plot_sizes
+
+        names = "trials.csv", "comparison.json", "profiles.png", "sizes.png"
+        rows, summary, profiles, sizes = paths = [Path(folder, name) for name in names]
+        write_csv(rows, [field.name for field in fields(Trial)], map(astuple, self.trials))
+        loose = json.dumps({"version": 1, "settings": self.settings, "summary": self.summary()})
+        strict = json.loads(loose, parse_constant=lambda _: None)
+        write_whole(summary, json.dumps(strict, indent=2).encode())
+        plot_profiles(self.trials, profiles)
+        plot_sizes(self.trials, sizes)
+        return paths
+
+
+def shifted_geometric_mean(seconds: Sequence[float]) -> float:
+    return float(np.exp(np.log(np.add(seconds, SHIFT)).mean()) - SHIFT)
+
+
+def environment(backends: Sequence[str]) -> dict[str, Any]:
+    """The processor, and the versions of everything that was timed."""
+    versions = {"python": platform.python_version()}
+    for name in ["optmdp", "numpy", "scipy", "cvxpy", "pyomo", *backends]:
+        with suppress(PackageNotFoundError, ValueError):
+            package = _PACKAGES.get(name, name)
+            versions[package] = version(package)
+    cpu = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    return {"cpu": cpu, "threads": 1, "platform": platform.system(), "versions": versions}

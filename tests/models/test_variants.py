@@ -1,0 +1,73 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import optmdp
+from optmdp.learners.logdet_ftrl import LogdetFTRL
+from optmdp.models import LogdetStep
+from optmdp.solvers import Solvers, solve
+
+
+def variant(**hooks):
+    return type("Variant", (LogdetStep,), {key: staticmethod(hook) for key, hook in hooks.items()})
+
+
+Floored = variant(constraints=lambda p, available: [p >= 0.1 * available])
+Pinned = variant(constraints=lambda p, available: [p[0] == 0.3, cp.norm(p) <= 0.6])
+Entropic = variant(regulariser=lambda p, log_det: -cp.sum(cp.entr(p)))
+Doubled = variant(regulariser=lambda p, log_det: -2 * log_det)
+
+FEATURES, COSTS = [[0.0], [0.5], [1.0]], np.array([0.0, 2.0, 4.0])
+
+
+@pytest.mark.parametrize("solver", ["scs", "clarabel"])
+def test_a_floor_binds_where_the_plain_step_goes_below_it(solver):
+    floored = Floored.from_costs(np.eye(4), [0, 0, 100, 0], [1, 1, 1, 0])
+    assert solve(floored, solver).x == pytest.approx([0.45, 0.45, 0.1, 0], abs=1e-4)
+
+
+def test_changed_regularisers_give_their_closed_forms():
+    softmax = solve(Entropic.from_costs(FEATURES, COSTS))
+    assert softmax.x == pytest.approx(np.exp(-COSTS) / np.exp(-COSTS).sum(), abs=1e-4)
+    assert softmax.objective == pytest.approx(-np.log(np.exp(-COSTS).sum()), abs=1e-4)
+    halved = solve(LogdetStep.from_costs(FEATURES, COSTS / 2))
+    assert solve(Doubled.from_costs(FEATURES, COSTS)).x == pytest.approx(halved.x, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", [Floored, Entropic, Doubled, Pinned])
+def test_the_gap_bounds_the_distance_to_the_variants_own_minimum(kind):
+    step = kind.from_costs(FEATURES, COSTS)
+    best = solve(step, "clarabel")
+    for share in np.linspace(0.4, 0.6, 5):
+        other = step.certify([0.3, 0.7 * share, 0.7 * (1 - share)])
+        assert other.gap >= other.objective - best.objective > 0
+    assert step.certify(solve(LogdetStep.from_costs(FEATURES, COSTS)).x).gap > 0.1
+
+
+def test_an_infeasible_variant_is_never_solved():
+    step = Floored.from_costs(np.eye(11), np.zeros(11))
+    assert solve(step, "clarabel", throw=False).status == "failed"
+    assert step.certify(np.full(11, 1 / 11)).gap > 0.1
+
+
+@pytest.mark.parametrize(
+    ("kind", "solver", "message"),
+    [
+        (Floored, "native", "native cannot solve Variant: use clarabel, scs"),
+        (variant(regulariser=lambda p, log_det: log_det), "auto", "not convex"),
+        (variant(constraints=lambda p, _: [p <= cp.Variable()]), "auto", "adds a variable"),
+        (variant(constraints=lambda p, _: [cp.SOC(cp.Constant(1), p)]), "auto", "has a cone"),
+    ],
+)
+def test_what_cannot_be_certified_is_refused(kind, solver, message):
+    with pytest.raises(optmdp.InputError, match=message):
+        solve(kind.from_costs(FEATURES, COSTS), solver)
+
+
+def test_the_learner_plays_the_variant():
+    played = []
+    solvers = Solvers(on_solve=lambda model, request, solution: played.append(solution.x))
+    learner = LogdetFTRL(step=Floored, tau=40)
+    result = optmdp.run("random:states=2,horizon=2", "stationary", learner, solvers, 400)
+    assert [row["solver"] for row in result.solved] == ["clarabel"]
+    assert np.min(played) == pytest.approx(0.1, abs=1e-4)

@@ -1,0 +1,13 @@
+from joblib import Parallel, delayed
+
+from optmdp.comparison import instance
+from optmdp.solvers import solve
+
+
+def occupancy_on_highs(seed):
+    return solve(instance("estom", "random:states=3,actions=2", seed), "highs").x.occupancy.tolist()
+
+
+def test_highs_in_workers_after_use_in_the_parent_neither_hangs_nor_differs():
+    serial = [occupancy_on_highs(seed) for seed in range(8)]
+    assert Parallel(2, timeout=120)(map(delayed(occupancy_on_highs), range(8))) == serial

@@ -1,0 +1,133 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import optmdp
+from optmdp import InputError, SolveError
+from optmdp.models import LogdetStep, OptimalDesign
+from optmdp.solvers import Attempt, Solvers, solve
+from optmdp.solvers.native import NativeBackend
+from tests.solvers.faulty import Liar, Raiser
+
+STEP = LogdetStep.from_costs([[[0], [1], [3]]] * 2, [[0, 1, 5], [2, 0, 1]])
+DESIGN = OptimalDesign(np.vander(np.linspace(-1, 1, 5), 3))
+BOTH = ["logdet-step", "optimal-design"]
+
+
+def who_solves(solvers):
+    return [solvers.solve(model).solver for model in (STEP, DESIGN)]
+
+
+@pytest.mark.parametrize(
+    ("spec", "models", "expected"),
+    [
+        ("auto", BOTH, ["native", "native"]),
+        ("SCS", BOTH, ["scs", "scs"]),
+        ("scs", ["logdet-step"], ["scs", "native"]),
+        ("scs", [], ["scs", "scs"]),
+        ("highs", [], ["native", "native"]),
+        ("highs", [*BOTH, "estom"], ["native", "native"]),
+        ("optimal-design=clarabel", BOTH, ["native", "clarabel"]),
+        (
+            "logdet-step=scs:alpha=1.4,max_iters=9000,optimal-design=clarabel",
+            BOTH,
+            ["scs", "clarabel"],
+        ),
+    ],
+)
+def test_a_spec_says_who_solves_what(spec, models, expected):
+    assert who_solves(Solvers(spec, models)) == expected
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("highs", "highs cannot solve logdet-step or optimal-design: use native, clarabel, scs"),
+        ("scip", "scip cannot solve"),
+        ("logdet-step=highs", "highs cannot solve logdet-step: use native"),
+        ("clarabell", "unknown solver 'clarabell': did you mean 'clarabel'"),
+        ("logdet=scs", "unknown model 'logdet'"),
+        ("estom=highs", "names no model that is used here"),
+        ("logdet-step=scs,logdet-step=native", "set twice"),
+        ("scs:accuracy=best", "accuracy is 'best'"),
+        ("scs:accuracy=-1", "accuracy is '-1'"),
+        ("scs:max_iter=5", "scs refuses an option.*max_iter"),
+        ("clarabel:max_iter=many", "clarabel refuses an option.*max_iter"),
+        ("native:threads=2", "unknown native option 'threads'"),
+        (Liar, "not a solver"),
+    ],
+)
+def test_a_bad_choice_is_refused_up_front(spec, message):
+    with pytest.raises(InputError, match=message):
+        Solvers(spec, BOTH)
+
+
+def test_accuracy_comes_from_the_call_then_the_spec_then_the_default():
+    asked = []
+
+    def note(model, request, solution):
+        asked.append(request.accuracy)
+
+    Solvers("native", BOTH, note).solve(STEP)
+    Solvers("auto:accuracy=medium", BOTH, note).solve(STEP)
+    Solvers("native:accuracy=medium", BOTH, note).solve(STEP, accuracy=1e-6)
+    Solvers("native", BOTH, note, accuracy=None).solve(STEP)
+    Solvers("scs", BOTH, note, accuracy=None).solve(STEP)
+    assert asked == [1e-2, 1e-4, 1e-6, 1e-9, 1e-4]
+
+
+def test_usage_is_plain_data():
+    solvers = Solvers("logdet-step=scs", BOTH)
+    gaps = [solvers.solve(model).gap for model in (STEP, STEP, DESIGN)]
+    step, design = json.loads(json.dumps(solvers.usage()))
+    assert (step["solver"], step["problems"], step["max_gap"]) == ("scs", 4, gaps[0])
+    assert min(step["build_seconds"], step["solve_seconds"]) > 0
+    assert (design["model"], design["problems"]) == ("optimal-design", 1)
+
+
+def test_the_certificate_overrules_the_backend():
+    answer = solve(STEP, Liar(), throw=False)
+    assert (answer.status, answer.solver_status) == ("inaccurate", "optimal")
+    with pytest.raises(SolveError, match="logdet-step on liar is inaccurate"):
+        solve(STEP, Liar())
+
+
+def test_a_panic_is_a_status():
+    answer = solve(STEP, Raiser(), throw=False)
+    assert (answer.status, answer.x, answer.gap) == ("failed", None, np.inf)
+    assert answer.solver_status == "PanicException: no progress"
+
+
+def test_only_auto_moves_on(monkeypatch):
+    monkeypatch.setattr(NativeBackend, "attempt", lambda *_: Attempt(None))
+    assert solve(STEP, "native", throw=False).status == "failed"
+    solvers = Solvers("auto", BOTH)
+    assert solvers.solve(STEP).solver == solvers.usage()[0]["solver"] == "clarabel"
+
+
+def test_the_native_path_imports_no_modelling_language():
+    script = (
+        "import sys; from optmdp.models import LogdetStep; from optmdp.solvers import Solvers;"
+        "Solvers('auto', ['logdet-step']).solve(LogdetStep.from_costs([[0], [1]], [0, 1]));"
+        "print({'cvxpy', 'pyomo', 'optmdp.solvers.discovery'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_backends_face_the_same_random_streams():
+    mdp, learner = "random:actions=16,states=2,horizon=2", "logdet-ftrl:tau=40"
+    specs = [
+        "native:accuracy=high",
+        "native:accuracy=1e-7",
+        "scs:accuracy=1e-5",
+        "clarabel:accuracy=medium",
+    ]
+    runs = [optmdp.run(mdp, "switching", learner, spec, 1500, seed=3) for spec in specs]
+    for spec, other in zip(specs, runs, strict=True):
+        assert [row["solver"] for row in other.solved] == [spec.partition(":")[0]]
+        assert other.curve.regret == pytest.approx(runs[0].curve.regret, abs=0.05)
+    reseeded = optmdp.run(mdp, "switching", learner, specs[0], 1500, seed=4)
+    assert abs(reseeded.curve.regret - runs[0].curve.regret).max() > 2
