@@ -11,6 +11,9 @@ from optmdp.cli.output import JsonFlag, print_json, print_table
 
 if TYPE_CHECKING:
     from optmdp.experiments import Results
+    from optmdp.experiments.series import Series
+
+MOST_NOTES = 5  # for each learner
 
 
 def _axis(meaning: str, default: object, metavar: str = "SPEC") -> Any:
@@ -51,20 +54,31 @@ def command(
         if as_json:
             print_json([record.summary() for record in results])
         else:
-            _print_regret(results)
+            _print_results(results)
         if results.folder:
             print(_export(results, results.folder), file=sys.stderr if as_json else sys.stdout)
     if results.failures:
         _explain_failures(results)
 
 
-def _print_regret(results: "Results") -> None:
-    """A row for each configuration. What all rows share goes above them, to keep them narrow."""
+def _print_results(results: "Results") -> None:
     from optmdp.experiments.series import grouped, over_seeds
 
     series = over_seeds(results)
-    if not series:
-        return
+    for members in grouped(series, lambda s: s.mdp).values():
+        _print_regret(members)
+    if any(s.regret < -1e-6 for s in series):
+        print("Negative regret: as the losses changed, the learner beat every fixed policy.")
+    remarks = dict.fromkeys((s.learner, note) for s in series for r in s.runs for note in r.notes)
+    for learner, notes in grouped(remarks, lambda remark: remark[0]).items():
+        for _, note in notes[:MOST_NOTES]:
+            print(f"Note on {learner}: {note}")
+        if len(notes) > MOST_NOTES:
+            print(f"There are more notes on {learner}: --json has all {len(notes)}")
+
+
+def _print_regret(series: "list[Series]") -> None:
+    """One MDP's table. What all its rows share goes above them, to keep them narrow."""
     rows: list[dict[str, Any]] = [
         {"learner": s.learner, "mdp": s.mdp, "adversary": s.adversary}
         | {"episodes": s.episodes, "seeds": len(s.runs)}
@@ -76,22 +90,12 @@ def _print_regret(results: "Results") -> None:
         if (key, value) != ("seeds", 1):
             print(f"  {key:<10} {f'{value:,}' if isinstance(value, int) else value}")
     for row, s in zip(rows, series, strict=True):
-        row |= {"regret": s.regret, "± sd": s.deviation, "uniform regret": s.uniform_regret}
-        row["ratio"] = s.ratio
-        for key in ("class_gap", "regret_error", "seconds"):
-            values = [getattr(run, key) for run in s.runs]
-            row[key.replace("_", " ")] = None if None in values else sum(values) / len(values)
+        row |= {"regret": s.regret, "sd": s.deviation, "uniform regret": s.uniform_regret}
+        row |= {"ratio": s.ratio, "class gap": s.mean("class_gap")}
+        row |= {"error": s.mean("regret_error"), "seconds": round(s.mean("seconds") or 0.0, 2)}
     columns = [key for key in rows[0] if key not in shared]
     columns = [key for key in columns if any(row[key] is not None for row in rows)]
     print_table(columns, [[row[key] for key in columns] for row in rows])
-    if any(s.regret < -1e-6 for s in series):
-        print("Negative regret: as the losses changed, the learner beat every fixed policy.")
-    remarks = dict.fromkeys((s.learner, note) for s in series for r in s.runs for note in r.notes)
-    for learner, notes in grouped(remarks, lambda remark: remark[0]).items():
-        for _, note in notes[:5]:
-            print(f"Note on {learner}: {note}")
-        if len(notes) > 5:
-            print(f"There are {len(notes) - 5} more notes on {learner}: --json has them all")
 
 
 def _export(results: "Results", folder: Path) -> str:

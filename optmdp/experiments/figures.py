@@ -1,6 +1,7 @@
 """The figures. They are laid out in inches, which is several times faster than a layout engine."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -38,7 +39,7 @@ _STYLE: dict[Any, Any] = {
     "grid.color": "#e9ebee",
     "lines.linewidth": 1.6,
     "lines.markersize": 4,
-    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "pdf.fonttype": 42,  # publishers refuse Type 3; embedding is slow, so there is one face only
     "text.parse_math": False,  # a label's dollar signs are text
     "xtick.color": "#555a63",
     "ytick.color": "#555a63",
@@ -90,7 +91,7 @@ def regret_figure(title: str, panels: Panels, looks: Styles) -> Figure:
                 axes.fill_between(k, *band, color=look["color"], alpha=0.15, linewidth=0)
         if len(panels) == len(members) == 1:
             for value, colour in [(uniform[-1], UNIFORM["color"]), (mean[-1], look["color"])]:
-                font = {"color": colour, "weight": "bold", "ha": "right"}
+                font = {"color": colour, "size": 10, "ha": "right"}
                 axes.annotate(
                     amount(value), (k[-1], value), (-4, 6), "data", "offset points", **font
                 )
@@ -103,7 +104,7 @@ def regret_figure(title: str, panels: Panels, looks: Styles) -> Figure:
 
 def growth_figure(title: str, panels: Panels, looks: Styles) -> Figure:
     """Final regret against K on logarithmic axes, where it is positive, with the fitted lines."""
-    figure, frames = _sheet(title, panels, looks, "episodes, K", "final regret")
+    figure, frames = _sheet(title, panels, looks, "episodes, K", "regret (geometric mean)")
     for axes, members in zip(frames, panels.values(), strict=True):
         axes.set(xscale="log", yscale="log")
         by_length = grouped(members, lambda series: series.episodes)
@@ -126,6 +127,8 @@ def growth_figure(title: str, panels: Panels, looks: Styles) -> Figure:
             axis.set_major_locator(LogLocator(subs=(1,) if decades > 2 else (1, 2, 5)))
             axis.set_minor_locator(NullLocator())
             axis.set_major_formatter(short)
+        if len(by_length) <= 5:
+            axes.set_xticks(sorted(by_length))
     return figure
 
 
@@ -150,8 +153,11 @@ def time_figure(shares: Mapping[str, Mapping[str, float]]) -> Figure:
     return figure
 
 
-def amount(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 9) + 0:.3g}"
+def amount(value: float, beside: float = 0.0) -> str:
+    """Three digits, or whole units from 100 on; no finer than the larger number `beside` it."""
+    size = max(abs(value), abs(beside))
+    decimals = max(0, 2 - math.floor(math.log10(size))) if size > 1e-9 else 0
+    return f"{value:z,.{decimals}f}"
 
 
 _engineering = EngFormatter(sep="")
@@ -190,8 +196,8 @@ def _sheet(title: str, panels: Panels, looks: Styles, x: str, y: str) -> tuple[F
     top, height = 0.4, 0.4 + rows * step + 0.2 * lines + 0.15
 
     figure = Figure((width, height))
-    heading = _shortened(title, int(9.5 * width))
-    figure.text(0.8 / width, 1 - 0.3 / height, heading, size=11, weight="bold")
+    heading = _shortened(title, int(9 * width))
+    figure.text(0.8 / width, 1 - 0.3 / height, heading, size=12.5)
     handles = [handle for _, handle in keys]
     figure.legend(handles, names, loc="lower center", ncols=across, frameon=False)
     frames = []

@@ -89,7 +89,7 @@ def _document(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not text in UTF-8: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        remedy = 'write key = "spec" in straight quotes, with / in paths and # before comments'
+        remedy = 'write key = "spec" with straight quotes, plain spaces, / in paths, # on titles'
         raise InputError(f"{path} is not TOML: {error}: {remedy}") from None
     if not document:
         raise InputError(f'{path} sets nothing: add a line such as mdp = "random"')

@@ -3,19 +3,19 @@
 import platform
 import sys
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from optmdp.adversaries import make_adversary
 from optmdp.episodes import Arena, run
-from optmdp.errors import InputError, OptmdpError, SolveError
+from optmdp.errors import InputError, OptmdpError
 from optmdp.experiments.grid import AXES, Experiment
 from optmdp.experiments.series import grouped
 from optmdp.experiments.settings import Part, resolve
@@ -28,6 +28,17 @@ from optmdp.solvers import Solvers
 _LIBRARIES = "optmdp numpy scipy numba gymnasium cvxpy pyomo scs clarabel highspy pyscipopt"
 
 
+class Arguments(NamedTuple):
+    """Those of `optmdp.run`."""
+
+    mdp: str
+    adversary: str
+    learner: str
+    solver: str
+    episodes: int
+    seed: int
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     record: Record  # not yet run
@@ -36,6 +47,10 @@ class Job:
     @property
     def sources(self) -> list[Source]:
         return [source for part in self.parts for source in [*part.files.values(), *part.modules]]
+
+    def arguments(self, copies: Callable[[Source], Path] | None = None) -> Arguments:
+        mdp, adversary, learner, solver = (part.spec(copies) for part in self.parts)
+        return Arguments(mdp, adversary, learner, solver, self.record.episodes, self.record.seed)
 
     def run(
         self,
@@ -47,14 +62,9 @@ class Job:
 
         if engine_digest() != self.record.engine:
             raise InputError("a worker's optmdp differs from the client's: make them the same")
-        mdp, adversary, learner, solver = (
-            part.spec(copies) if copies else part.spec() for part in self.parts
-        )
         # BLAS sums in an order that depends on its threads, and the numbers must not.
         with threadpool_limits(1, "blas"):
-            result = run(
-                mdp, adversary, learner, solver, self.record.episodes, self.record.seed, progress
-            )
+            result = run(*self.arguments(copies), progress=progress)
         for source in [] if copies else self.sources:
             source.check_unchanged()
         specs = (part.setting.spec for part in self.parts)
@@ -104,33 +114,36 @@ def plan(experiment: Experiment) -> list[Job]:
 
 def check(jobs: Sequence[Job]) -> None:
     """Raise any InputError that can be had without playing an episode."""
-    specs: list[tuple[Any, ...]] = [
-        (*(part.spec() for part in job.parts), job.record.episodes)
-        for job in sorted(jobs, key=lambda job: job.record.episodes)
-    ]
-    for learner, solver in dict.fromkeys((learner, solver) for _, _, learner, solver, _ in specs):
-        try:
+    runs = [job.arguments() for job in sorted(jobs, key=lambda job: job.record.episodes)]
+    for learner, solver in dict.fromkeys((each.learner, each.solver) for each in runs):
+        with _refusals(f"{learner}: "):
             Solvers(solver, make_learner(learner).models)
-        except InputError as error:
-            raise InputError(f"{learner}: {error}") from None
-    for spec, runs in grouped(specs, lambda specs: specs[0]).items():
-        mdp = make_mdp(spec)
-        for adversary, episodes in dict.fromkeys((row[1], row[4]) for row in runs):
-            make_adversary(adversary).losses(mdp, episodes, np.random.default_rng(0))
-        for shortest, *_ in grouped(runs, lambda specs: specs[2]).values():
-            _rehearse(mdp, *shortest[1:])
+    for spec, on_mdp in grouped(runs, lambda each: each.mdp).items():
+        with _refusals():
+            mdp = make_mdp(spec)
+            for adversary, K in dict.fromkeys((each.adversary, each.episodes) for each in on_mdp):
+                with _refusals():
+                    make_adversary(adversary).losses(mdp, K, np.random.default_rng(0))
+            for learner, (shortest, *_) in grouped(on_mdp, lambda each: each.learner).items():
+                with _refusals(f"{learner} on {spec}: "):
+                    _rehearse(mdp, shortest)
 
 
-def _rehearse(mdp: MDP, adversary: str, spec: str, solver: str, episodes: int) -> None:
-    """A learner refuses an MDP before its first play. A plug-in might crash instead, so waits."""
-    learner = make_learner(spec)
-    if not type(learner).__module__.startswith("optmdp."):
-        return
-    task = Arena(mdp, make_adversary(adversary), episodes, 0).task(Solvers(solver, learner.models))
-    try:
-        with closing(learner.learn(task)) as plays:
+def _rehearse(mdp: MDP, arguments: Arguments) -> None:
+    """A learner refuses an MDP before its first play. A plug-in might crash the client instead."""
+    learner = make_learner(arguments.learner)
+    if type(learner).__module__.startswith("optmdp."):
+        arena = Arena(mdp, make_adversary(arguments.adversary), arguments.episodes, arguments.seed)
+        with closing(learner.learn(arena.task(Solvers(arguments.solver, learner.models)))) as plays:
             next(plays)
+
+
+@contextmanager
+def _refusals(place: str = "") -> Iterator[None]:
+    """Bad input stops the experiment. Any other fault recurs in its own runs, which record it."""
+    try:
+        yield
     except InputError as error:
-        raise InputError(f"{spec} on {mdp.name}: {error}") from None
-    except SolveError:  # the run will record it
-        pass
+        raise InputError(f"{place}{error}") from None
+    except Exception:
+        return

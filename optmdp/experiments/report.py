@@ -118,7 +118,9 @@ def _section(mdp: str, members: Sequence[Series], order: Sequence[str]) -> dict[
     present = {s.learner for s in members}
     return {
         "mdp": mdp,
+        "seeds": Counter(len(s.runs) for s in members).most_common(1)[0][0],
         "learners": [learner for learner in order if learner in present],
+        "unfolded": {max(s.episodes for s in members if s.learner == name) for name in present},
         "adversaries": list(dict.fromkeys(s.adversary for s in members)),
         "rows": {key: {s.learner: s for s in row} for key, row in rows.items()},
     }

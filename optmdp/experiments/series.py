@@ -50,6 +50,11 @@ class Series:
     def uniform_regret(self) -> float:
         return float(np.mean([run.uniform_regret for run in self.runs]))
 
+    def mean(self, field: str) -> float | None:
+        """The mean of a field of `Result`, if the runs have it."""
+        values = [getattr(run, field) for run in self.runs]
+        return None if None in values else float(np.mean(values))
+
     @property
     def ratio(self) -> float | None:
         """Mean regret over the uniform policy's, unless that policy is as good as any."""

@@ -23,7 +23,7 @@ from optmdp.mdp.catalogue import FAMILIES, SOURCES
 from optmdp.models import MODELS
 from optmdp.specs import Options, build, load_object, parse_spec
 
-FILE_SUFFIXES = (".csv", ".npy", ".npz")
+_FILE_SUFFIXES = (".csv", ".npy", ".npz")
 _PLUG_IN = re.compile(r"(?:^|=)\s*([^\W\d][\w.]*):[^\W\d]\w*\s*(?=$|[:,])")
 
 
@@ -36,20 +36,21 @@ class Part:
     files: dict[str, Source]  # by the text that names each in `written`
     modules: list[Source]
 
-    def spec(self, locate: Callable[[Source], Path] = lambda source: source.path) -> str:
-        """The spec to run, with each file where `locate` says that it is."""
-        return _renamed(self.written, {text: str(locate(f)) for text, f in self.files.items()})
+    def spec(self, copies: Callable[[Source], Path] | None) -> str:
+        """The spec to run, on the files themselves or on `copies` of them."""
+        paths = {text: copies(file) if copies else file.path for text, file in self.files.items()}
+        return _renamed(self.written, paths)
 
 
 def resolve(entry: Entry) -> Part:
     written = entry.spec.strip()
     files = _files(entry)
-    modules = [] if written.lower().endswith(FILE_SUFFIXES) else _modules(written, entry.folder)
+    modules = _modules(written, entry.folder)
     options: dict[str, Any] = {}
     if entry.axis == "solver":
         spec = _solver(written)
     else:
-        located = _renamed(written, {text: str(file.path) for text, file in files.items()})
+        located = _renamed(written, {text: file.path for text, file in files.items()})
         spec, options = _meaning(entry.axis, written, located, files)
     inputs = {source.name: source.digest for source in [*files.values(), *modules]}
     return Part(Setting(spec, options, inputs, entry.label), written, files, modules)
@@ -60,7 +61,7 @@ def _files(entry: Entry) -> dict[str, Source]:
     if entry.axis == "solver":
         return {}
     name, options = parse_spec(entry.spec)
-    texts = [name] if name.lower().endswith(FILE_SUFFIXES) else []
+    texts = [name] if name.lower().endswith(_FILE_SUFFIXES) else []
     texts += [text for text in options.values() if "." in text and (entry.folder / text).is_file()]
     return {text: Source.of(Path(text).as_posix(), entry.folder / text) for text in texts}
 
@@ -70,7 +71,7 @@ def _modules(spec: str, folder: Path) -> list[Source]:
     for name in _PLUG_IN.findall(spec):
         if str(folder.resolve()) not in sys.path:
             sys.path.append(str(folder.resolve()))
-        if name.partition(".")[0] != "optmdp":
+        if name.partition(".")[0] not in {"optmdp", *sys.stdlib_module_names}:
             try:
                 import_module(name)
             except ImportError:  # building the spec says so, with the remedy
@@ -108,9 +109,14 @@ def _meaning(
 
 
 def _made(axis: str, spec: str) -> object:
-    if axis == "mdp":
-        return build("MDP", spec, FAMILIES)
-    return make_learner(spec) if axis == "learner" else make_adversary(spec)
+    try:
+        if axis == "mdp":
+            return build("MDP", spec, FAMILIES)
+        return make_learner(spec) if axis == "learner" else make_adversary(spec)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"making {spec} raised {error!r}: check its options") from error
 
 
 def _environment(name: str) -> tuple[str, dict[str, Any]]:
@@ -167,9 +173,9 @@ def _spell(name: str, options: Mapping[str, Any]) -> str:
     return f"{name}:{listing}" if listing else name
 
 
-def _renamed(spec: str, names: Mapping[str, str]) -> str:
+def _renamed(spec: str, names: Mapping[str, Path]) -> str:
     if not names:
         return spec
     name, options = parse_spec(spec)
     listing = ",".join(f"{key}={names.get(text, text)}" for key, text in options.items())
-    return names.get(name, name) + (f":{listing}" if listing else "")
+    return str(names.get(name, name)) + (f":{listing}" if listing else "")

@@ -2,6 +2,8 @@
 
 import ast
 import hashlib
+import os
+import struct
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,13 +13,12 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
-import optmdp
 from optmdp.errors import InputError
 
 # With the modules at the top, these decide a run's numbers.
 _ENGINE = ("adversaries", "episodes", "learners", "mdp", "models", "solvers")
 
-_imported: dict[str, tuple[Any, list[str]]] = {}  # a plug-in's import, and its digests at the time
+_imported: dict[str, tuple[Any, str]] = {}  # a module's import, and its digest at the time
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 @cache
 def engine_digest() -> str:
     """Changes with any default or rule, whether or not the version number does."""
-    folders = {"": optmdp.__path__[0]}
+    folders = {"": str(Path(__file__).parents[1])}
     folders |= {name: import_module(f"optmdp.{name}").__path__[0] for name in _ENGINE}
     digest = hashlib.sha256()
     for name, folder in folders.items():
@@ -86,13 +87,29 @@ def plug_in_sources(name: str) -> list[Source]:
                 found[relative] = root / relative
                 waiting += _imports(root / relative, relative.rpartition("/")[0].replace("/", "."))
     sources = [Source.of(relative, path) for relative, path in sorted(found.items())]
-
-    digests = [source.digest for source in sources]
-    spec, then = _imported.get(name, (None, digests))
-    if spec is module.__spec__ and then != digests:
-        raise InputError(f"{name} was edited after Python imported it: reload it, or restart")
-    _imported[name] = module.__spec__, digests
+    for source in sources:
+        _check_loaded(source)
     return sources
+
+
+def _check_loaded(source: Source) -> None:
+    """Python runs a module as it was when imported, so the key must not describe a later edit."""
+    name = source.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if spec is None:
+        return
+    known, digest = _imported.get(name, (None, None))
+    if digest != source.digest if known is spec else _newer_than_bytecode(source, spec.cached):
+        raise InputError(f"{name} was edited after Python imported it: reload it, or restart")
+    _imported[name] = spec, source.digest
+
+
+def _newer_than_bytecode(source: Source, cached: str | None) -> bool:
+    """An import stamps its bytecode with the source's time, in bytes 8 to 12 (PEP 552)."""
+    if sys.dont_write_bytecode or not cached or not os.access(cached, os.W_OK):
+        return False
+    flags, modified = struct.unpack("<II", Path(cached).read_bytes()[4:12])
+    return bool(flags == 0 and modified != int(source.path.stat().st_mtime) % 2**32)
 
 
 def _imports(file: Path, package: str) -> Iterator[str]:

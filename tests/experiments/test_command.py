@@ -77,3 +77,10 @@ def test_a_command_imports_only_what_it_needs(arguments, unwanted):
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert not unwanted & set(done.stdout.splitlines()[-1].split())
+
+
+def test_the_example_study_runs(cli):
+    study = Path(__file__).parents[2] / "docs" / "examples" / "study.toml"
+    runs = cli("run", study, "--episodes", 300, "--seeds", 1, "--json").json()
+    assert len({run["labels"]["learner"] for run in runs}) == 3
+    assert len(optmdp.load_results("results/study").table().regret.dropna()) == len(runs) == 12

@@ -81,7 +81,7 @@ def test_the_report_stands_alone_keeps_labels_as_text_and_has_the_runs_numbers(c
     finals = pd.read_csv("out/finals.csv").query("learner == @LABELS[0]").set_index(keys)
     expected = runs.query("learner == @LABELS[0]").groupby(keys).regret.agg(["mean", "std"])
     assert np.allclose(finals.loc[expected.index, ["regret", "deviation"]], expected)
-    assert {f"{mean:.3g}" for mean in expected["mean"] if mean < 100} <= page.texts
+    assert {f"{mean:.{1 if mean < 100 else 0}f}" for mean in expected["mean"]} <= page.texts
     slopes = pd.read_csv("out/exponents.csv").query('learner == "\'=1+1"').slope
     assert slopes.tolist() == pytest.approx([1, 1])  # the uniform policy's regret is linear
 

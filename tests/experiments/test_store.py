@@ -83,6 +83,32 @@ def test_the_key_covers_the_modules_that_a_plug_in_imports():
     assert second.result.regret != first.result.regret
 
 
+def test_an_edit_between_the_users_import_and_the_first_experiment_is_noticed(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    monkeypatch.syspath_prepend(Path.cwd())
+    write_plug_in(tilt=1)
+    os.utime("my_constants.py", (0, 0))
+    importlib.import_module("my_learners")
+    Path("my_constants.py").write_text("TILT = 3")
+    with pytest.raises(InputError, match="my_constants was edited"):
+        count_runs(**DICE)
+
+
+def test_a_plug_in_adversary_is_keyed_with_its_file_and_may_fail_alone():
+    Path("my_losses.py").write_text(
+        "from optmdp.adversaries.mixing import Stationary\n"
+        "class Priced(Stationary):\n"
+        "    path: str\n"
+        "    def losses(self, *arguments):\n"
+        "        with open(self.path) as file:\n"
+        "            raise RuntimeError(file.read())\n"
+    )
+    Path("prices.csv").write_text("read")
+    _, [failed, other] = count_runs(adversary=["my_losses:Priced:path=prices.csv", "trap"])
+    assert (failed.error, other.error) == ("RuntimeError: read", None)
+    assert set(failed.settings["adversary"].inputs) == {"my_losses.py", "prices.csv"}
+
+
 def test_a_changed_rule_is_run_again_and_never_averaged_with_the_old(monkeypatch):
     count_runs(out="out", seeds=3)
     learners = importlib.import_module("optmdp.learners")
