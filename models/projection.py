@@ -126,7 +126,7 @@ def formulate(horizon: int, states: int, actions: int) -> "cvxpy.Problem":
 
 def nearest_transitions(weights: Floats, lower: Floats, upper: Floats) -> Floats:
     """For each pair, the distribution within the limits that is nearest to its positive weights."""
-    horizon, states, actions, _ = weights.shape
+    horizon, states = weights.shape[:2]
     p, free = np.empty((2, *weights.shape))
     for h in range(horizon):
         tilt(weights[h], lower[h], upper[h], np.zeros(states), p[h], free[h])
@@ -170,11 +170,10 @@ def tilt(
                     break
                 for t in range(size):
                     x = scale * free[s, a, t]
-                    if x > upper[s, a, t] if over > under else x < lower[s, a, t]:
-                        if free[s, a, t] > 0:
-                            p[s, a, t] = limit = upper[s, a, t] if over > under else lower[s, a, t]
-                            value -= limit * np.log(limit / free[s, a, t])
-                            left, free[s, a, t] = left - limit, 0.0
+                    limit = min(x, upper[s, a, t]) if over > under else max(x, lower[s, a, t])
+                    if limit != x and free[s, a, t] > 0:
+                        value -= limit * np.log(limit / free[s, a, t])
+                        p[s, a, t], free[s, a, t], left = limit, 0.0, left - limit
             for t in range(size):
                 free[s, a, t] *= scale
                 p[s, a, t] += free[s, a, t]

@@ -1,9 +1,10 @@
 """FORCE, after Wagenmaker et al. (2022): optimistic value iteration with first-order regret."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
@@ -14,14 +15,6 @@ from optmdp.mdp import Features, Policy, greedy_policy
 from optmdp.mdp.features import per_table
 from optmdp.mdp.matrices import ridge_inverse
 from optmdp.mdp.policies import ALL_LAYERS, PairFunction
-
-
-class _Samples(NamedTuple):
-    """Transitions out of all layers but the last. A sample's weight never changes."""
-
-    weighted: Floats  # phi / variance, (H - 1, n, k)
-    offsets: Ints
-    successors: Ints
 
 
 class Force(RegretMinimiser):
@@ -47,7 +40,9 @@ class Force(RegretMinimiser):
         self._inverse = ridge_inverse(self._gram, 1.0)
         self._weights = np.zeros(self._gram.shape[:2])
         nothing = np.zeros((task.horizon - 1, 0), np.int64)
-        self._samples = _Samples(np.zeros((*nothing.shape, self._table.width)), nothing, nothing)
+        values = np.zeros((*nothing.shape, self._table.width))
+        # For each transition: phi / variance, the offset of its block, and its next state.
+        self._samples: list[NDArray[Any]] = [values, nothing, nothing]
         self._layers = per_table(lambda table: [table[h : h + 1] for h in range(task.horizon)])
 
     def policy(self, rewards: PairFunction) -> Policy:
@@ -55,7 +50,7 @@ class Force(RegretMinimiser):
         self._weights = weights = np.zeros_like(self._weights)
         own = rewards(table, ALL_LAYERS)
         # After the last layer with a reward, V is known to be 0 and needs no bonus.
-        last = len(own) - 1 - int(own.any(axis=(1, 2))[::-1].argmax())
+        last = max(np.flatnonzero(own.any(axis=(1, 2))).tolist(), default=len(own) - 1)
         bonus = self.beta * (np.arange(len(own)) < last)[:, None, None]
         optimistic = own + bonus * table.norm(inverse)
         for h in range(last, 0, -1):
@@ -79,7 +74,7 @@ class Force(RegretMinimiser):
         self._inverse = ridge_inverse(self._gram, 1.0)
         new = (phi.values / variance[..., None])[:-1], phi.offsets[:-1], states[1:]
         pairs = zip(self._samples, new, strict=True)
-        self._samples = _Samples(*(np.concatenate(pair, axis=1) for pair in pairs))
+        self._samples = [np.concatenate(pair, axis=1) for pair in pairs]
 
     def _regress(self, layer: int, values: Floats) -> Floats:
         weighted, offsets, successors = (part[layer] for part in self._samples)

@@ -44,7 +44,8 @@ class ConfidenceSet:
 
     def upper_occupancy(self, policy: Floats, wanted: Bools) -> Floats:
         """Comp-UOB: the largest chance of each wanted pair, (H, S, A), over the set."""
-        return policy * _largest_reach(*self.limits, policy, wanted.any(axis=-1))[..., None]
+        reach = _largest_reach(*self.limits, policy, np.asarray(wanted.any(axis=-1)))
+        return np.asarray(policy * reach[..., None])
 
 
 @kernel
@@ -70,11 +71,11 @@ def _largest_reach(
                         for t in range(size):
                             left -= lower[h, s, a, t]
                             total += lower[h, s, a, t] * value[t]
-                        for t in order:
-                            if left <= 0 or value[t] == 0:
+                        for y in order:
+                            if left <= 0 or value[y] == 0:
                                 break
-                            extra = min(left, upper[h, s, a, t] - lower[h, s, a, t])
-                            left, total = left - extra, total + extra * value[t]
+                            extra = min(left, upper[h, s, a, y] - lower[h, s, a, y])
+                            left, total = left - extra, total + extra * value[y]
                         earlier[s] += policy[h, s, a] * total
                 value, earlier = earlier, value
             for s in range(size):

@@ -77,7 +77,7 @@ class DilatedBonus(PresetLearner):
         return Constants(
             eta=20 / math.sqrt(H),
             gamma=0.5 / tau,
-            beta=0.3 / math.sqrt(K),
+            beta=0.05 / math.sqrt(K),
             explore=0.1 * K**-0.25,
             tau=tau,
             estimator="backups",
@@ -153,7 +153,7 @@ def _bonus(half: Half, policy: Policy, cover: Cover) -> Floats:
 
 
 def _costs(vector: Floats, matrix: Floats, cover: Cover) -> PairFunction:
-    """phi' v - known(s) |phi|^2_M. The bonus's other term is the same for all actions of a state."""
+    """phi' v - known(s) |phi|^2_M. The bonus's other term is equal for all actions of a state."""
 
     def costs(states: Features, layers: slice) -> Floats:
         known = cover.known(states, layers)[..., None]

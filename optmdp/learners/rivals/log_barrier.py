@@ -35,7 +35,13 @@ class LogBarrier(DilatedBonus):
         )
 
     def practical_rule(self, task: Task) -> Constants:
-        return replace(super().practical_rule(task), eta=200 / math.sqrt(task.horizon))
+        H, K = task.horizon, task.episodes
+        return replace(
+            super().practical_rule(task),
+            eta=100 / math.sqrt(H),
+            beta=0.033 / math.sqrt(K),
+            explore=0.033 * K**-0.25,
+        )
 
     def policies(self, task: Task) -> LogBarrierPolicies:
         return LogBarrierPolicies(task.solvers)

@@ -28,7 +28,7 @@ def paper_rule(task: Task) -> Constants:
 
 
 def practical_rule(task: Task) -> Constants:
-    return Constants(beta=1.0, growth=0.01)
+    return Constants(beta=2.0, growth=0.01)
 
 
 class LsviUcb(PresetLearner):

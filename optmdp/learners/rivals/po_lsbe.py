@@ -111,7 +111,7 @@ def olspe(data: Data, sigma_inverse: Floats, policy: Policy, c: Constants) -> Ba
     states, seen, inverse = data
     pi, norms = policy.table(states), states.norm(sigma_inverse)
     immediate = c.beta * (norms + np.vecdot(pi, norms)[..., None]) + c.beta_p * states.norm(inverse)
-    ceiling = 2 * c.beta / math.sqrt(c.gamma) * np.arange(len(inverse), 0, -1)
+    ceiling = 2 * c.beta / math.sqrt(c.gamma) * np.arange(len(inverse), 0, -1, dtype=float)
     return backup(states, seen, immediate, policy=pi, inverse=inverse, floor=0.0, ceiling=ceiling)
 
 

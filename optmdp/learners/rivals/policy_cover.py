@@ -21,7 +21,7 @@ class Cover(NamedTuple):
     known: Callable[[Features, slice], Bools]  # whether the cover reaches all of a state's actions
 
     def mixed_with(self, policy: Policy, depths: Ints, rng: np.random.Generator) -> Mixture:
-        """Episode i follows a random member to layer depths[i], if that is not -1, then `policy`."""
+        """Episode i follows a random member up to layer depths[i], or -1, and then `policy`."""
         members = rng.integers(len(self.policies), size=len(depths))
         codes = np.where(depths >= 0, depths * len(self.policies) + members, -1)
         played, choices = np.unique(codes, return_inverse=True)
@@ -32,7 +32,7 @@ class Cover(NamedTuple):
 def policy_cover(
     task: Task, history: History, rounds: int, repeats: int, alpha: float, xi: float
 ) -> Explores[Cover]:
-    """In each round, chase the features with |phi|^2_{G^-1} > alpha / rounds for `repeats` episodes.
+    """Each round chases the features with |phi|^2_{G^-1} > alpha / rounds for `repeats` episodes.
 
     G = I + the sum of each round's mean phi phi'. Backups then have the ridge `repeats`.
     """

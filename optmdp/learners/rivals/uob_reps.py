@@ -36,9 +36,9 @@ def paper_rule(task: Task, pairs: int) -> Constants:
 
 def practical_rule(task: Task, pairs: int) -> Constants:
     H, K = task.horizon, task.episodes
-    eta = 10 * math.sqrt(H / (K * pairs))
+    eta = 25 * math.sqrt(H / (K * pairs))
     return Constants(
-        eta, 0.1 * eta, iota=0.01, growth=1.0, batch=math.ceil(math.sqrt(K)), baseline=0.9
+        eta, eta / 100, iota=0.01, growth=1.0, batch=math.ceil(math.sqrt(K)), baseline=0.9
     )
 
 
