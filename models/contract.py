@@ -62,6 +62,17 @@ class Program:
     shape: tuple[Hashable, ...]
     parameters: Mapping[str, NDArray[Any] | float]
     key: Hashable = None  # its place among a model's programs, where a warm start may carry over
+    balanced: bool = False  # whether its numbers and its answer are all of order 1
+    unit: float = 1.0  # what its objective was divided by
+
+    def build(self) -> Any:
+        """A new problem or model with these numbers, and the objective in its true unit."""
+        built = self.formulate(*self.shape)
+        self.assign(built)
+        if hasattr(built, "param_dict"):
+            return type(built)(self.unit * built.objective, built.constraints)
+        built.objective.expr = self.unit * built.objective.expr
+        return built
 
     def assign(self, built: Any) -> None:
         """Put the numbers into a problem or model that `formulate` built."""
@@ -154,10 +165,7 @@ class Model(ABC, Generic[Answer]):
         try:
             self.solve_with(forms[form] if form else self.forms[0], intercept, 1e-9)
         except _Stated as stated:
-            program = stated.args[0]
-            built = program.formulate(*program.shape)
-            program.assign(built)
-            return built
+            return stated.args[0].build()
         raise InputError(f"this {self.name} leaves nothing to solve: give it a larger instance")
 
 

@@ -135,13 +135,13 @@ class LogdetProgram(Model[Floats]):
             "volume": 2 * np.log(abs(triangle.diagonal())).sum() + self.span.log_volumes[problem],
             "available": available.astype(float),
         }
-        return Program(self.formulate, (len(scale), rank), parameters, (problem, turn))
+        return Program(self.formulate, (len(scale), rank), parameters, (problem, turn), True)
 
     def certify(self, answer: Floats) -> Certificate:
         p = np.asarray(answer)
         if p.shape != self.shape or p.dtype.kind not in "fiu":
             return Certificate(inf, nan)
-        gaps, values = self._measure(np.require(p, float, "CW").reshape(self.costs.shape))
+        gaps, values = self._measure(np.require(p, float, ["C", "W"]).reshape(self.costs.shape))
         details = {"gaps": gaps, "rank": self.span.ranks, "thinnest": self.span.thinnest}
         objective = self._objective(values)
         if len(self.shape) == 1:

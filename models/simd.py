@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import typeof
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
@@ -72,7 +73,7 @@ def _subtract_rows(
     `out` and `rows` must come from `padded`. It can be called from kernels only.
     """
     matrix, index = types.float64[:, ::1], types.intp
-    pair = types.UniTuple(index, 2)
+    pair = typeof((0, 0))
     return types.void(matrix, index, matrix, index, matrix, pair, pair, types.float64), _emit
 
 

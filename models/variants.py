@@ -15,7 +15,6 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 from scipy.optimize import linprog
-from scipy.sparse import issparse
 
 from optmdp.arrays import Bools, Floats
 from optmdp.errors import InputError
@@ -42,8 +41,8 @@ def measure_variant(
             raise InputError(f"{variant.__name__} adds a variable: state its changes in p alone")
         jacobian = np.zeros((expression.size, len(costs)))
         for variable, part in expression.grad.items():
-            part = nan if part is None else part.toarray() if issparse(part) else part
-            jacobian += np.transpose(part) * (1 if variable is p else leverages)
+            dense = part.toarray().T if hasattr(part, "toarray") else nan if part is None else part
+            jacobian += dense * (1 if variable is p else leverages)
         return np.ravel(expression.value, order="F"), jacobian[:, available]
 
     (regulariser,), (slope,) = linearise(variant.regulariser(p, log_det) + cp.Constant(0))

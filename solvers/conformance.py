@@ -27,7 +27,7 @@ def _two_actions(t: float) -> tuple[Model[Any], float]:
 
 def _awkward_states(t: float) -> tuple[Model[Any], None]:
     """A batch with dependent and equal features, a missing action and widely spread costs."""
-    features = [[[1, 0], [0, 1], [0.5, 0.5], [1, 0]], [[1, 0], [0, 1], [0.2, 0.2], [0.3, 0.3]]]
+    features = np.array([[[2, 0], [0, 2], [1, 1], [2, 0]], [[9, 0], [0, 9], [2, 2], [3, 3]]])
     costs = t * np.array([[1, 2, 0, 1], [0, 1e4, 3, -1]])
     return models.LogdetStep.from_costs(features, costs, [[1, 1, 1, 1], [1, 1, 1, 0]]), None
 
@@ -57,7 +57,8 @@ def _argmin(t: float) -> tuple[Model[Any], float]:
 def _detour(t: float) -> tuple[Model[Any], float]:
     """Action a leads to state a. State 1 costs 0.7 to reach, and state 0 costs t once there."""
     factors = Factors.of(_PAIRS, [np.tile(np.eye(2), (2, 1))])
-    return models.BestPolicy(factors, [1, 0], [[[0, 0.7]] * 2, [[t, t], [0, 1]]]), min(t, 0.7)
+    losses = np.array([[[0, 0.7], [0, 0.7]], [[t, t], [0, 1]]])
+    return models.BestPolicy(factors, [1, 0], losses), min(t, 0.7)
 
 
 def _projection(t: float) -> tuple[Model[Any], float]:
@@ -116,7 +117,7 @@ def _faults(backend: Backend, family: _Family, accuracy: float) -> Iterator[str]
             said = f"it said {solution.solver_status!r}"
             yield f"a {start} solve is {solution.status}, with gap {solution.gap:.2g}; {said}"
             return
-        if optimum is not None and abs(solution.objective - optimum) > 20 * accuracy:
+        if optimum is not None and not np.allclose(solution.objective, optimum, 0, 20 * accuracy):
             yield f"its objective is {solution.objective}, where the optimum is {optimum}"
         solutions.append(solution)
         snapshots.append(copy.deepcopy(_arrays(solution.x)))

@@ -31,6 +31,7 @@ class _Dialect:
     time_limit: str | None = None
     status: Callable[[Any], object] | None = None
     resumes: bool = False  # whether it gains from starting at its last iterate
+    when_balanced: Mapping[str, Any] = field(default_factory=dict)  # options that then pay
 
 
 def _scs_tolerances(accuracy: float) -> dict[str, Any]:
@@ -43,11 +44,18 @@ def _interior_tolerances(least: float, *keys: str) -> Callable[[float], dict[str
 
 
 _DIALECTS = {
-    "scs": _Dialect(_scs_tolerances, "time_limit_secs", lambda raw: raw["info"]["status"], True),
+    "scs": _Dialect(
+        _scs_tolerances,
+        "time_limit_secs",
+        lambda raw: raw["info"]["status"],
+        resumes=True,
+        when_balanced={"scale": 1.0},
+    ),
     "clarabel": _Dialect(
         _interior_tolerances(1e-13, "tol_gap_abs", "tol_gap_rel", "tol_feas"),
         "time_limit",
         lambda raw: raw.status,
+        when_balanced={"equilibrate_enable": False},
     ),
     "ecos": _Dialect(_interior_tolerances(1e-10, "abstol", "reltol")),
     "cvxopt": _Dialect(_interior_tolerances(1e-9, "abstol", "reltol")),
@@ -130,7 +138,8 @@ class CvxpyBackend(Backend):
         started = perf_counter()
         problem, parametric = self._problem(program.formulate, program.shape)
         program.assign(problem)
-        options = self._dialect.tolerances(accuracy) | self.options
+        tuning = self._dialect.when_balanced if program.balanced else {}
+        options = {**self._dialect.tolerances(accuracy), **tuning, **self.options}
         data, chain, inverse = problem.get_problem_data(
             self.name.upper(), ignore_dpp=not parametric, solver_opts=options
         )

@@ -51,7 +51,7 @@ def survey() -> Iterator[tuple[str, Backend | None]]:
     """The standard backends, the plug-ins and the well-known solvers, with None if missing."""
     from cvxpy.reductions.solvers.defines import INSTALLED_CONIC_SOLVERS
 
-    others = [*entry_points(group=ENTRY_POINTS).names, *INSTALLED_CONIC_SOLVERS]
+    others = [*entry_points(group=ENTRY_POINTS).names, *set(INSTALLED_CONIC_SOLVERS) - {"ECOS_BB"}]
     standard = ["native", *BACKENDS]
     for name in dict.fromkeys([*standard, *INSTALL, *sorted(map(str.lower, others))]):
         backend = None

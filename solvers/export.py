@@ -10,8 +10,8 @@ from optmdp.errors import InputError
 from optmdp.models.contract import Feature, Language, Model
 
 SUFFIXES = {
-    ".lp": Language.PYOMO,
     ".mps": Language.PYOMO,
+    ".lp": Language.PYOMO,
     ".npz": Language.CVXPY,
     ".json": Language.CVXPY,
 }
@@ -41,7 +41,10 @@ def export(model: Model[Any], path: str | Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if SUFFIXES[suffix] is Language.PYOMO:
-            built.write(str(path), suffix[1:], io_options={"symbolic_solver_labels": True})
+            from pyomo.opt import guess_format
+
+            names = {"symbolic_solver_labels": True}
+            built.write(str(path), guess_format(path.name.lower()), io_options=names)
         elif suffix == ".json":
             data = {key: np.asarray(value).tolist() for key, value in conic_data(built).items()}
             path.write_text(json.dumps(data), encoding="utf-8")

@@ -36,7 +36,9 @@ class Solvers:
 
     One name applies to each of `models` that it can solve, and the others stay on `auto`;
     `estom=highs,optimal-design=scs` sets them apart. A choice that would solve nothing is refused
-    here. `accuracy` holds where the spec names none, and None means the backend's own default.
+    here. If no models are listed, a name applies to any that it can solve.
+
+    `accuracy` holds where the spec names none, and None means the backend's own default.
     `on_solve(model, request, solution)` is called after every solve.
     """
 
@@ -62,7 +64,7 @@ class Solvers:
             if backend and classes and not able:
                 raise _refusal(backend, *classes)
             self._choices = {model.name: choice for model in able}
-            self._rest = replace(choice, backend=None)
+            self._rest = replace(choice, backend=None) if classes else choice
         self._spec = solver if isinstance(solver, str) else solver.name
 
     def __str__(self) -> str:
@@ -78,6 +80,8 @@ class Solvers:
     ) -> Solution[Answer]:
         """Solve `model` on its backend. The arguments are those of `optmdp.solvers.solve`."""
         choice = self._choices.get(model.name, self._rest)
+        if choice is self._rest and choice.backend and not choice.backend.solves(model):
+            choice = replace(choice, backend=None)
         backend = choice.backend or self._fastest(model)
         if not backend.solves(model):
             raise _refusal(backend, model)

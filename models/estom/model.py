@@ -167,11 +167,11 @@ class EstOM(Model[Estimate]):
         return estimate
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Estimate | None:
-        if form is CONIC:
+        if form == CONIC:
             from optmdp.models.estom import conic
 
             return self.chain(lambda step: conic.take(step, solve))
-        if form is LINEAR:
+        if form == LINEAR:
             from optmdp.models.estom import linear
 
             return self.chain(lambda step: linear.take(step, solve))

@@ -32,8 +32,8 @@ def command(
     keep: Annotated[int, _option("Solves of each model to keep from a run.", "N")] = 4,
     solver: Annotated[list[str], _option("A backend to replay on.", "SPEC", "all installed")] = [],
     accuracy: Annotated[list[str], _option("low, medium, high or a gap.", "LEVEL", "medium")] = [],
-    time_limit: Annotated[float, _option("For one solve.", "SECONDS")] = 10.0,
-    batch: Annotated[int, _option("Problems to replay from each solve.", "N")] = 8,
+    time_limit: Annotated[float, _option("For one solve.", "SECONDS")] = 5.0,
+    batch: Annotated[int, _option("Problems to replay from each solve.", "N")] = 4,
     out: Annotated[Path | None, _option("Save recording, rows and figures here.", "DIR")] = None,
     as_json: JsonFlag = False,
 ) -> None:

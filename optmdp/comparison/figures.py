@@ -22,7 +22,7 @@ _COLUMNS = 3
 def performance_ratios(trials: Sequence["Trial"]) -> dict[str, Floats]:
     """Each solver's sorted times over the best for the same solve; infinite where it failed."""
     times = {(t.solver, t.solve): t.seconds for t in trials if t.status == "optimal"}
-    solvers, solves = (list(grouped(trials, key)) for key in (_solver, lambda t: t.solve))
+    solvers, solves = list(grouped(trials, _solver)), {trial.solve for trial in trials}
     table = np.array([[times.get((one, solve), np.inf) for solve in solves] for one in solvers])
     best = table.min(axis=0)
     return dict(zip(solvers, np.sort(table / np.where(best < np.inf, best, 1)), strict=True))
@@ -49,9 +49,10 @@ def plot_sizes(trials: Sequence["Trial"], path: Path) -> None:
         for axes, panel, style in _panels(trials, path, "numbers in the model", "time a solve"):
             solved = [trial for trial in panel if trial.status == "optimal"]
             for solver, own in grouped(solved, _solver).items():
-                sizes = grouped(sorted(own, key=lambda t: t.size), lambda t: t.size)
-                medians = [np.median([t.seconds for t in same]) for same in sizes.values()]
-                axes.plot(list(sizes), medians, label=solver, **style[solver])
+                ordered = sorted(own, key=lambda t: t.size)
+                alike = grouped(ordered, lambda t: round(2 * np.log2(t.size))).values()
+                medians = [np.median([(t.size, t.seconds) for t in some], axis=0) for some in alike]
+                axes.plot(*np.transpose(medians), label=solver, **style[solver])
                 points = [t.size for t in own], [t.seconds for t in own]
                 axes.plot(*points, linestyle="", alpha=0.3, **style[solver])
             axes.set_yscale("log")

@@ -110,7 +110,7 @@ def standard_recording(
 ) -> Recording:
     """Record each learner on each MDP.
 
-    Without learners, it is both of the paper's, and an `instance` of each model that they leave out.
+    Without learners: both of the paper's, and an `instance` of each model that they leave out.
     """
     parts = []
     for mdp in map(make_mdp, mdps or STANDARD_MDPS):

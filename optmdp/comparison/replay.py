@@ -1,7 +1,6 @@
 """Replaying a recording on several backends."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from itertools import product
 from math import inf, nan
 from pathlib import Path
@@ -34,8 +33,8 @@ def compare(
     recording: Recording | str | Path | None = None,
     solvers: Sequence[str | Backend] = (),
     accuracy: str | float | Sequence[str | float] = "medium",
-    time_limit: float = 10.0,
-    batch: int = 8,
+    time_limit: float = 5.0,
+    batch: int = 4,
     progress: Callable[[int, int], object] | None = None,
 ) -> Comparison:
     """Solve each recorded problem on each backend, cold and warm, and certify every answer.
@@ -65,7 +64,7 @@ def compare(
     plan = [list(_jobs(solve, chosen, time_limit)) for solve in solves]
     total, trials = sum(map(len, plan)), list[Trial]()
     given_up: set[tuple[str, str]] = set()
-    with closing(Sandbox()) as sandbox:
+    with Sandbox() as sandbox:
         for number, jobs in enumerate(plan):
             reports = []
             for job in jobs:

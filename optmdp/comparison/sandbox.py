@@ -75,13 +75,19 @@ class Sandbox:
             report = Report(STOPPED, f"killed after {allowed:g} s without an answer")
         except BrokenExecutor:
             report = Report(CRASHED, "its process died")
-        self.close()
+        self.close(kill=True)
         return replace(report, solve_seconds=perf_counter() - started)
 
-    def close(self) -> None:
+    def close(self, kill: bool) -> None:
         if self._pool is not None:
-            self._pool.shutdown(kill_workers=True)
+            self._pool.shutdown(kill_workers=kill)
         self._pool, self._ready = None, set()
+
+    def __enter__(self) -> "Sandbox":
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self.close(kill=error is not None)
 
 
 def _load(job: Job) -> None:

@@ -57,7 +57,7 @@ def plain_cvxpy(points, costs):
 
 
 def conditioned_cvxpy(points, costs, solver):
-    """The same script with our conditioning, tolerances and certificate."""
+    """The same script with our conditioning, solver settings and certificate."""
     z, c = on_span(points), costs - costs.min()
     rank = z.shape[1]
     scale = 1 / (c + rank) / np.sum(1 / (c + rank))
@@ -67,8 +67,9 @@ def conditioned_cvxpy(points, costs, solver):
     log_det = cp.log_det(cp.reshape(outer @ q, (rank, rank), order="C"))
     objective = (c * scale * (1 - 1e-4 / (4 * rank))) @ q - log_det
     tolerances = {
-        "scs": dict.fromkeys(["eps_abs", "eps_rel"], 1e-7),
-        "clarabel": dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-11),
+        "scs": dict.fromkeys(["eps_abs", "eps_rel"], 1e-7) | {"scale": 1.0},
+        "clarabel": dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-11)
+        | {"equilibrate_enable": False},
     }
     cp.Problem(cp.Minimize(objective), [scale @ q == 1]).solve(solver.upper(), **tolerances[solver])
     p = scale * q.value / (scale @ q.value)

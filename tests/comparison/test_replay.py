@@ -55,7 +55,7 @@ def test_wrong_starved_and_panicking_backends_are_rows_that_solve_nothing(compar
 
 def test_a_hang_is_stopped_and_a_crash_survived():
     hung, died, sound = compare(
-        Recording.of([FIRST, SECOND]), [Hanger(), Dier(), "native"], time_limit=0.25
+        Recording.of([FIRST, SECOND]), [Hanger(), Dier(), "native"], time_limit=0.25, batch=5
     ).summary()
     assert hung["statuses"] == {"stopped": 1, "skipped": 1}
     assert died["statuses"] == {"crashed": 1, "skipped": 1}
