@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from optmdp.episodes.live import run_live
     from optmdp.experiments import load_results, run_experiment, write_report
     from optmdp.learners.occupancy import estimate_occupancy
+    from optmdp.lemmas import verify
     from optmdp.mdp import make_mdp
 
 __version__ = "0.1.0"
@@ -30,6 +31,7 @@ __all__ = [
     "run",
     "run_experiment",
     "run_live",
+    "verify",
     "write_report",
 ]
 
@@ -38,6 +40,7 @@ _HOMES = {
     "estimate_occupancy": "optmdp.learners.occupancy",
     "load_results": "optmdp.experiments",
     "run_experiment": "optmdp.experiments",
+    "verify": "optmdp.lemmas",
     "write_report": "optmdp.experiments",
     "Result": "optmdp.episodes",
     "make_mdp": "optmdp.mdp",

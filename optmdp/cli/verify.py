@@ -101,7 +101,8 @@ def _print(title: str, reports: "list[Report]") -> None:
 
     notes: dict[str, dict[str, None]] = {}
     for report in reports:
-        remarks = [f"{f.verdict}, {f.reason}" for f in report.claims if f.reason and not f.erratum]
+        explained = [f for f in report.claims if f.reason and not f.erratum]
+        remarks = [f"where {f.verdict}, {f.reason}" for f in explained]
         remarks += [f"{f.erratum} (see --as-printed)" for f in report.claims if f.erratum]
         for remark in filter(None, [*remarks, report.caveat]):
             notes.setdefault(remark, {})[str(report.lemma)] = None

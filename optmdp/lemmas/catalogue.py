@@ -5,6 +5,7 @@ from optmdp.lemmas.base import Lemma
 from optmdp.specs import build
 
 LEMMAS = {
+    "3.2": "optmdp.lemmas.discretisation:RoundedFeatures",
     "4": "optmdp.lemmas.discretisation:PolicyNet",
     "5": "optmdp.lemmas.feasibility:Feasibility",
     "6": "optmdp.lemmas.feasibility:OccupancyError",

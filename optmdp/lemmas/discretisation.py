@@ -10,6 +10,33 @@ from pydantic import Field
 from optmdp.arrays import Floats
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
+from optmdp.mdp.discretise import discretise
+
+
+class RoundedFeatures(LinearLemma):
+    """Section 3.2: moving each feature by epsilon leaves a misspecification of epsilon d."""
+
+    name: ClassVar[str] = "3.2"
+    trials: ClassVar[int] = 50
+
+    epsilon: float | None = Field(None, ge=1e-6, le=1)  # by default 0.001 / d to 1 / d
+
+    def trial(self, trial: Trial) -> Iterator[Bound]:
+        instance, mdp, d = trial.instance, trial.instance.mdp, trial.instance.mdp.dimension
+        epsilon = self.epsilon or 10 ** trial.rng.uniform(-3, 0) / d
+        coarse = discretise(mdp, epsilon)
+        rounded = coarse.mdp.features[np.arange(mdp.horizon)[:, None], coarse.states]
+        phi, witness = rounded.dense(), {"epsilon": epsilon}
+        moved = np.linalg.norm(phi - instance.features, axis=-1).max()
+        unmet = "a feature moved by more than epsilon" * bool(moved > epsilon * (1 + 1e-9))
+
+        transitions = abs(phi[:-1] @ instance.psi[:, None] - instance.transitions).sum(axis=-1)
+        yield Bound(
+            "transitions", transitions, epsilon * d, trivial=2, unmet=unmet, witness=witness
+        )
+        losses = np.abs([rounded.dot(mdp.features.fit(loss)) - loss for loss in instance.losses])
+        limit = epsilon * math.sqrt(d)
+        yield Bound("losses", losses, limit, trivial=1, unmet=unmet, witness=witness)
 
 
 class PolicyNet(LinearLemma):

@@ -163,7 +163,8 @@ class WitnessDiameter(EstomLemma):
             step, root = model.step(h, mdp.start[None]), np.linalg.cholesky(covariance).T
             centre = step.layer.spectrum.minimise(step.moments, step.layer.ball)
             direction = np.linalg.solve(root, trial.rng.normal(size=centre.shape))
-            direction *= 2 * step.layer.ball / np.linalg.norm(direction, axis=1, keepdims=True)
+            direction -= np.linalg.solve(covariance, direction)  # unseen ones only meet the ball
+            direction *= 2 * step.layer.ball / (np.linalg.norm(direction, axis=1) + 1e-300)[:, None]
             ends = [
                 _last_feasible(step, centre, sign * direction, model.radius) for sign in (1, -1)
             ]

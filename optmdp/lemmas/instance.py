@@ -54,7 +54,7 @@ class Instance:
             return cls(mdp, zeta)
         facts = describe(mdp)
         norms = {name: facts[f"{name}_norm"] / facts["norm_bound"] for name in ("psi", "theta")}
-        if mdp.features is mdp.factors:
+        if facts["zeta"] <= TOLERANCE:
             return cls(mdp, facts["zeta"], norms)
         # Definition 3 may use any psi and theta: shrink the fitted ones into their ball.
         shrink = 1 / max(1, *norms.values())

@@ -99,7 +99,7 @@ def judge(claim: str, readings: Sequence[Reading], allowed: float) -> Finding:
     tally = f"fails in {failures} of {trials} trials"
 
     if judged[0].unmet:
-        verdict, reason = Verdict.VACUOUS, f"premise not met: {judged[0].unmet}"
+        verdict, reason = Verdict.VACUOUS, f"a premise is not met: {judged[0].unmet}"
     elif interval[0] > allowed:
         verdict, reason = Verdict.VIOLATED, tally
     elif unproved > allowed * trials:

@@ -72,6 +72,7 @@ def test_states_with_fewer_actions_and_several_starts():
 @pytest.mark.parametrize(
     ("lemma", "scale", "claims"),
     [
+        (3.2, 0.01, {"transitions", "losses"}),
         (5, 1e-6, {"the true witnesses satisfy (9)"}),
         (9, 0.7, {"two witnesses are close"}),
         ("13" + QUICK, 1e-3, {"X_i is covered"}),
@@ -100,6 +101,7 @@ def test_every_form_of_lemma_6_is_violated_when_shrunk():
 @pytest.mark.parametrize(
     ("lemma", "mdp", "claim"),
     [
+        ("3.2:epsilon=0.001", blurred, "transitions"),
         (4, aliased, "the class has a near-optimal policy"),
         (5, blurred, "the truth satisfies (7)"),
         (24, blurred, "Q is linear"),
