@@ -57,9 +57,14 @@ def test_two_jobs_give_the_serial_numbers_on_every_kind_of_backend(grid):
             mdp = "random:states=2,horizon=2"
             learner = "logdet-ftrl:tau=50,exploration=none"
             solver = "scs"
+            [[grid]]
+            mdp = "random:states=2,horizon=2"
+            learner = "exp-weights:policies=4"
+            solver = "highs"
+            episodes = 40
         """)
     serial = numbers(run_experiment(grid, out="serial"))
-    assert len({tuple(curve) for curve in serial.values()}) == 10
+    assert len({tuple(curve) for curve in serial.values()}) == 12
     assert numbers(run_experiment(grid, out="parallel", jobs=2)) == serial
 
 
