@@ -1,6 +1,7 @@
 """Specs: `name` or `name:key=value,key=value`, the same in flags, experiment files and Python."""
 
 import inspect
+import re
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, ClassVar
@@ -11,10 +12,11 @@ from optmdp.errors import InputError, unknown
 
 
 def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
-    """Split a spec into its name and options. Names may hold colons, as paths and plug-ins do."""
-    name, colon, listing = spec.rpartition(":")
-    if not colon or "=" not in listing:
+    """Split a spec into its name and options. Both may hold colons, as paths and plug-ins do."""
+    found = re.fullmatch(r"(.*?):([^:/\\=]*=.*)", spec, re.DOTALL)
+    if not found:
         return spec.strip(), {}
+    name, listing = found.groups()
     options: dict[str, str] = {}
     for item in listing.split(","):
         key, _, value = (part.strip() for part in item.partition("="))

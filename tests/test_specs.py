@@ -1,0 +1,25 @@
+import pytest
+
+from optmdp.learners import make_learner
+from optmdp.specs import parse_spec
+
+
+@pytest.mark.parametrize(
+    ("spec", "name", "options"),
+    [
+        ("lock", "lock", {}),
+        (" lock : horizon = 3 , seed=1", "lock", {"horizon": "3", "seed": "1"}),
+        ("my.module:Class", "my.module:Class", {}),
+        ("my.module:Class:rate=2", "my.module:Class", {"rate": "2"}),
+        ("logdet-ftrl:minimiser=my.module:Class", "logdet-ftrl", {"minimiser": "my.module:Class"}),
+        (r"C:\runs\n=5\table.csv:horizon=3", r"C:\runs\n=5\table.csv", {"horizon": "3"}),
+    ],
+)
+def test_names_and_values_may_hold_colons(spec, name, options):
+    assert parse_spec(spec) == (name, options)
+
+
+def test_an_object_gives_its_spec_back():
+    learner = make_learner("logdet-ftrl:baseline=no,preset=practical,eta=2e1")
+    assert str(learner) == "logdet-ftrl:eta=20.0,baseline=false"
+    assert make_learner(str(learner)) == learner
