@@ -75,10 +75,10 @@ class DilatedBonus(PresetLearner):
         H, K = task.horizon, task.episodes
         tau, rounds = math.ceil(math.sqrt(K) / 2), min(64, math.ceil(math.sqrt(K) / 4))
         return Constants(
-            eta=20 / math.sqrt(H),
+            eta=10 / math.sqrt(H),
             gamma=0.5 / tau,
             beta=0.05 / math.sqrt(K),
-            explore=0.1 * K**-0.25,
+            explore=0.05 * K**-0.25,
             tau=tau,
             estimator="backups",
             rounds=rounds,

@@ -43,12 +43,11 @@ def paper_rule(task: Task) -> Constants:
 
 def practical_rule(task: Task, policies: int) -> Constants:
     K, rank, complexity = task.episodes, min(task.dimension, policies), math.log(policies + 1)
-
     return Constants(
-        eta=8 * math.sqrt(complexity / (rank * task.horizon * K)),
-        gamma=min(0.25 * math.sqrt(rank * complexity / K), 0.5),
-        bonus=0.1 / math.sqrt(K),
-        rho=10 * K**-0.4,
+        eta=3.2 * math.sqrt(complexity / (rank * task.horizon * K)),
+        gamma=min(math.sqrt(rank * complexity / K) / 16, 0.5),
+        bonus=0.025 / math.sqrt(K),
+        rho=min(20 * K**-0.4, 0.3),
         budget=0.5 * K**0.8,
         batch=math.ceil(math.sqrt(K)),
         baseline=True,

@@ -1,0 +1,70 @@
+"""LSVI-UCB against rlberry's, and every learner against merely stepping Gymnasium."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import gymnasium
+
+import optmdp
+from optmdp.learners import LEARNERS
+from optmdp.mdp import make_mdp
+from tests.benchmarks.harness import Row, seconds
+
+# rlberry needs an older Gymnasium than ours. Its video and statistics packages are left out.
+ENVIRONMENT = Path.home() / ".cache" / "optmdp" / "rlberry-0.7.3"
+RLBERRY = ["rlberry==0.7.3", "rlberry-scool==0.7.3"]
+NEEDS = ["gymnasium<0.30", "multimethod==1.10", "adastop", "dill", "docopt", "matplotlib"]
+NEEDS += ["numba", "pandas", "pyyaml", "scipy", "tqdm"]
+
+
+def rlberry_python():
+    python, ready = ENVIRONMENT / "bin" / "python", ENVIRONMENT / "ready"
+    if not ready.exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", ENVIRONMENT], check=True)
+        for packages in (NEEDS, ["--no-deps", *RLBERRY]):
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        ready.touch()
+    return python
+
+
+def against_rlberry(spec, episodes):
+    """Both refit after every episode. Ours also measures its exact regret."""
+    mdp = make_mdp(spec)
+    job = {
+        "features": mdp.features.dense()[0].tolist(),
+        "transitions": mdp.transition_matrix(0).tolist(),
+        "rewards": (1 - mdp.losses[0]).tolist(),
+        "horizon": mdp.horizon,
+        "episodes": episodes,
+    }
+    command = [rlberry_python(), "-P", Path(__file__).with_name("rlberry_lsvi.py")]
+    output = subprocess.check_output(command, input=json.dumps(job), text=True)
+    ours = seconds(lambda: optmdp.run(mdp, "stationary", "lsvi-ucb:growth=0", episodes=episodes))
+    name = f"`lsvi-ucb`, refitting every episode, on `{spec}`, K = {episodes:,}"
+    return Row(name, "rlberry's LSVI-UCB", ours, float(output.split()[-1]), target=100)
+
+
+def step_gymnasium(horizon, episodes):
+    """As many steps as the learners take, with no learning and no regret."""
+    environment = gymnasium.make("FrozenLake-v1")
+    for episode in range(episodes):
+        environment.reset(seed=None if episode else 0)
+        for step in range(horizon):
+            environment.step((episode + step) % 4)
+
+
+def rows():
+    horizon, episodes = 8, 100_000
+    mdp = make_mdp(f"FrozenLake-v1:horizon={horizon}")
+    stepping = seconds(lambda: step_gymnasium(horizon, 2000)) / 2000
+    for learner in LEARNERS:
+        run = partial(optmdp.run, mdp, "switching", learner)
+        run(episodes=1000)  # loads the kernels
+        each = seconds(partial(run, episodes=episodes), repeats=1) / episodes
+        job = f"`{learner}` on `{mdp.name}`, an episode of {episodes:,} ({1 / each:,.0f} a second)"
+        yield Row(job, "stepping Gymnasium", each, stepping)
+    # rlberry's time grows as (H K)^2 A, so this small MDP is the case that suits it best.
+    yield against_rlberry("riverswim:states=2,horizon=2", 2000)
