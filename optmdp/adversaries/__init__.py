@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from optmdp.adversaries.base import Adversary, LossSequence
 from optmdp.adversaries.vectors import LossArray, LossFile, LossFunction, VectorAdversary
-from optmdp.errors import InputError
+from optmdp.arrays import finite_array
+from optmdp.errors import InputError, unknown
 from optmdp.specs import build, load_object, parse_spec
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Adversary",
     "AdversaryLike",
     "LossArray",
+    "LossFile",
     "LossFunction",
     "LossSequence",
     "VectorAdversary",
@@ -44,7 +46,9 @@ def make_adversary(spec: AdversaryLike) -> Adversary:
     if isinstance(made, type):
         made = made() if issubclass(made, Adversary) else None
     elif isinstance(made, np.ndarray | list | tuple):
-        made = LossArray(array=made)
+        made = LossArray(
+            array=made if isinstance(made, np.ndarray) else finite_array("losses", made)
+        )
     elif callable(made):
         made = LossFunction(function=made)
     if not isinstance(made, Adversary):
@@ -57,6 +61,8 @@ def _from_spec(spec: str) -> object:
     name, options = parse_spec(spec)
     if name.lower().endswith(".npy"):
         return LossFile(**{**options, "path": name})
+    if ":" not in name and name not in ADVERSARIES:
+        raise unknown("adversary", name, [*ADVERSARIES, "a .npy file"])
     if ":" in name and inspect.isfunction(function := load_object(name)):
         return LossFunction(**{**options, "function": function})
     return build("adversary", spec, ADVERSARIES)

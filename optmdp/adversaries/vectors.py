@@ -118,9 +118,7 @@ class LossArray(_Stored):
         return _label("array", self)
 
     def _open(self) -> NDArray[Any]:
-        return (
-            self.array if isinstance(self.array, np.ndarray) else finite_array("losses", self.array)
-        )
+        return np.asarray(self.array)
 
 
 class LossFile(_Stored):
@@ -128,7 +126,7 @@ class LossFile(_Stored):
 
     name: ClassVar[str] = "a .npy file"
 
-    path: Path
+    path: Path  # a spec gives it as its name
 
     def __str__(self) -> str:
         return _label(str(self.path), self)

@@ -82,6 +82,7 @@ def _print(comparison: "Comparison") -> None:
         }
         for row in comparison.summary()
     ]
+    print(*(f"From: {source}" for source in comparison.settings["sources"]), sep="\n")
     one_level = len({row["asked"] for row in rows}) == 1
     columns = [key for key in rows[0] if not (one_level and key == "asked")]
     title = f"Certified to a gap of {rows[0]['asked']}" if one_level else ""

@@ -14,7 +14,7 @@ def command(as_json: JsonFlag = False) -> None:
 
     sections = {
         "mdps": _entries(FAMILIES | SOURCES),
-        "adversaries": _entries(ADVERSARIES),
+        "adversaries": _entries(ADVERSARIES | {"FILE.npy": "optmdp.adversaries:LossFile"}),
         "learners": _entries(LEARNERS),
         "solvers": [row | {"models": ", ".join(row["models"])} for row in backend_table()],
     }

@@ -29,7 +29,7 @@ _Pose = Callable[[LinearMDP, np.random.Generator], Model[Any]]
 def instance(model: str, mdp: str | Path | MDP, seed: int = 0) -> Model[Any]:
     """A typical problem of this model on `mdp`. Each function below says which."""
     if model not in POSES:
-        raise unknown("model", model, POSES)
+        raise unknown("model to pose on an MDP", model, POSES)
     return POSES[model](make_mdp(mdp).finest, np.random.default_rng(seed))
 
 
@@ -119,7 +119,11 @@ def standard_recording(
             for learner in learners or STANDARD_LEARNERS
         ]
         seen = {solve.model.name for recording in runs for solve in recording.solves}
-        posed = [name for name in POSES if name not in seen and not learners]
-        solves = [Recorded(instance(name, mdp, seed)) for name in posed]
-        parts += [*runs, Recording(solves, [f"{name} posed on {mdp.name}" for name in posed])]
+        parts += runs
+        for name in [] if learners else [name for name in POSES if name not in seen]:
+            try:
+                solves, source = [Recorded(instance(name, mdp, seed))], f"{name} on {mdp.name}"
+            except InputError as error:
+                solves, source = [], f"no {name}, since {error}"
+            parts.append(Recording(solves, [source]))
     return reduce(add, parts)

@@ -123,7 +123,7 @@ def _header(cells: list[str], place: str) -> list[str]:
     for cell, name in zip(cells, names, strict=True):
         # An ignored column, such as a terminal flag, could change what the table means.
         if name and name not in COLUMNS:
-            raise InputError(f"{place}: {unknown('column', cell.strip(), COLUMNS)}")
+            raise InputError(f"{place}: {unknown('column', cell.strip(), COLUMNS)}, or remove it")
         if name and names.count(name) > 1:
             raise InputError(f"{place}: the column {name} appears twice: keep one")
     if missing := [name for name in REQUIRED if name not in names]:

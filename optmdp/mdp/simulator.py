@@ -42,7 +42,7 @@ class Simulator(MDP):
     def show(self, layer: int, states: States) -> Features:
         """The states as a table of one layer, (1, n, A)."""
         values = np.asarray(self.features(layer, states), float)[None]
-        return Features.of(values, values.any(axis=-1))
+        return Features.of(values, np.asarray(values.any(axis=-1)))
 
     def _walk(
         self, policies: Sequence[Policy], choices: Ints, rng: np.random.Generator

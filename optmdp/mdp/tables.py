@@ -113,7 +113,9 @@ def _expected(pair: Ints, probabilities: Floats, amounts: Floats) -> Floats:
 
 
 def _successors(table: Table, ids: Ints, name: str) -> Ints:
-    index = ids.searchsorted(table.successors).clip(max=len(ids) - 1)
+    gapless = ids[-1] - ids[0] == len(ids) - 1
+    found = table.successors - ids[0] if gapless else ids.searchsorted(table.successors)
+    index: Ints = found.clip(0, len(ids) - 1)
     if (faulty := (ids[index] != table.successors) & (table.probabilities > 0)).any():
         raise InputError(
             f"{_place(table, faulty.argmax(), name)} leads to state {table.successors[faulty][0]}, "

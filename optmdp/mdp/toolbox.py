@@ -104,8 +104,8 @@ def _entries(
         probabilities = by_state.data.astype(float)
     else:
         rows = np.stack(matrices, axis=1).reshape(-1, size)
-        pairs, successors = np.nonzero(rows)
-        probabilities = rows[pairs, successors]
+        possible = np.flatnonzero(rows != 0)
+        (pairs, successors), probabilities = np.divmod(possible, size), rows.ravel()[possible]
     if (empty := available & (np.bincount(pairs, None, size * count) == 0).reshape(size, -1)).any():
         raise InputError(
             "{}: the probabilities of state {}, action {} sum to 0: make them sum to 1, or mark "

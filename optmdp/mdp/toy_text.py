@@ -55,7 +55,7 @@ def from_gymnasium(
     start = {state: float(core.initial_state_distrib[state]) for state in first}
     layers = ToyText(horizon=horizon, **options)
     table = _absorbing_table(core.P, first, merge=layers.features == "low-rank")
-    return layers.layered(table, start, f"{name}:horizon={horizon}")
+    return layers.layered(table, start, name + str(layers).removeprefix(layers.name))
 
 
 def from_id(identifier: str, options: dict[str, str]) -> LinearMDP:

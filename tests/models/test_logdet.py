@@ -94,6 +94,16 @@ def test_the_certificate_is_the_exact_gap_of_any_candidate(problem):
     assert claimed == pytest.approx(rational.gap(lift(features), costs, p), 1e-8, 1e-9)
 
 
+@pytest.mark.parametrize("apart", [1e-4, 1e-7, 1e-10])
+def test_near_duplicates_that_add_rank_are_certified_truthfully(apart):
+    rng = np.random.default_rng(0)
+    features = np.repeat(rng.normal(size=(6, 3, 4)), 3, axis=1) + apart * rng.normal(size=(6, 9, 4))
+    costs = np.logspace(0, 10, 6)[:, None] * rng.random((6, 9))
+    step = solve(LogdetStep.from_costs(features, costs, np.arange(9) > 0), "native")
+    for phi, c, p in zip(features[:, 1:], costs[:, 1:], step.x[:, 1:], strict=True):
+        assert rational.gap(lift(phi), c, p) <= 1.1e-9
+
+
 @pytest.mark.parametrize(
     "p",
     [[1, 0, 0], [0.5, 0.5, 0], [0.7, -0.2, 0.5], [np.nan, 0.5, 0.5], [1, 1, 1], [0.5, 0.5], "p"],
