@@ -12,6 +12,8 @@ from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.models.batches import over_batch
 
+_THIN = 1e-4  # a direction this thin is known to Gram-Schmidt only to 1e-12
+
 
 @dataclass(frozen=True)
 class Span:
@@ -51,7 +53,33 @@ def find_span(points: Floats, available: Bools, lifted: bool, resolution: float)
     found = ranks, basis, log_volumes, thinnest, twins
     work = 500 + actions * dimension * most
     over_batch(partial(_find_spans, lifted, resolution), work, points, available, *found)
-    return Span(available, *found, bool(ranks.sum() == np.count_nonzero(available)))
+    dependent = ranks < available.sum(axis=1)
+    if (thin := dependent & (thinnest < _THIN)).any():
+        for rank in np.unique(ranks[thin]):
+            some = thin & (ranks == rank)
+            z = np.pad(points[some], [(0, 0), (0, 0), (0, int(lifted))], constant_values=1)
+            basis[some, :rank] = _exact_basis(z.mT * available[some, None], rank)
+    return Span(available, *found, not dependent.any())
+
+
+def _exact_basis(rows: Floats, rank: int) -> Floats:
+    """A basis of each batch of rows (n, d, A), accurate however nearly they are dependent.
+
+    Any exact combination of the rows stays in their span. So the SVD only proposes combinations,
+    and they are formed in slices of 20 bits, whose products have no rounding error.
+    """
+    rows = np.ldexp(rows, -np.frexp(abs(rows).max(axis=-1, keepdims=True))[1])
+    left, singular, _ = np.linalg.svd(rows, full_matrices=False)
+    (u, u2, u3), (z, z2, z3) = _slices(left[..., :rank].mT), _slices(rows)
+    combined = u @ z + u @ z2 + u2 @ z + (u @ z3 + u2 @ (z2 + z3) + u3 @ rows)
+    combined /= singular[:, :rank, None]
+    return np.asarray(np.linalg.solve(np.linalg.cholesky(combined @ combined.mT), combined))
+
+
+def _slices(values: Floats) -> tuple[Floats, Floats, Floats]:
+    first = np.round(values * 2.0**20) / 2.0**20
+    second = np.round((values - first) * 2.0**40) / 2.0**40
+    return first, second, values - first - second
 
 
 @kernel

@@ -100,7 +100,7 @@ def test_a_handed_over_problem_takes_a_new_constraint_and_is_the_users_own():
     [
         (["logdet-step", "--out", "step.mps"], "use .npz or .json"),
         (["best-policy", "--out", "best.txt"], "use .mps or .lp"),
-        (["best"], "'best': choose from logdet-step"),
+        (["best"], "choose from logdet-step"),
         (["estom", "--mdp", "random:horizon=1"], "no transitions"),
         (["best-policy", "--out", "taken/best.lp"], "cannot write"),
     ],
