@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import SkipValidation
+from pydantic import Field, SkipValidation
 
 from optmdp.adversaries.base import Adversary, LossSequence
 from optmdp.arrays import Floats, finite_array
@@ -126,7 +126,7 @@ class LossFile(_Stored):
 
     name: ClassVar[str] = "a .npy file"
 
-    path: Path  # a spec gives it as its name
+    path: Path = Field(exclude=True)  # not an option: a spec gives it as its name
 
     def __str__(self) -> str:
         return _label(str(self.path), self)

@@ -36,6 +36,7 @@ def _entries(paths: dict[str, str]) -> list[dict[str, Any]]:
             if isinstance(field.default, str | float | int)
             else key
             for key, field in owner.model_fields.items()
+            if not field.exclude
         ]
         summary = owner.__doc__.partition("\n")[0]
         entries.append({"name": name, "what": summary, "options": ", ".join(options)})
