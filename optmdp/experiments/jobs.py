@@ -23,6 +23,7 @@ from optmdp.experiments.sources import Source, engine_digest
 from optmdp.experiments.store import Record
 from optmdp.learners import make_learner
 from optmdp.mdp import MDP, make_mdp
+from optmdp.mdp.sampled import as_played
 from optmdp.solvers import Solvers
 
 _LIBRARIES = "optmdp numpy scipy numba gymnasium cvxpy pyomo scs clarabel highspy pyscipopt"
@@ -133,7 +134,9 @@ def _rehearse(mdp: MDP, arguments: Arguments) -> None:
     """A learner refuses an MDP before its first play. A plug-in might crash the client instead."""
     learner = make_learner(arguments.learner)
     if type(learner).__module__.startswith("optmdp."):
-        arena = Arena(mdp, make_adversary(arguments.adversary), arguments.episodes, arguments.seed)
+        arena = Arena(
+            as_played(mdp), make_adversary(arguments.adversary), arguments.episodes, arguments.seed
+        )
         with closing(learner.learn(arena.task(Solvers(arguments.solver, learner.models)))) as plays:
             next(plays)
 

@@ -86,7 +86,7 @@ def check_transitions(factors: Features, psi: Transitions) -> None:
             f"the transitions from {_place(faulty)} sum to {sums[faulty][0]:.9g}: "
             "make them sum to 1"
         )
-    if factors.values.min() >= 0 and psi.mass.min(initial=0) >= 0:
+    if factors.values.min() >= 0 and psi.stored[0].min(initial=0) >= 0:
         return
     if factors.offsets.size * factors.dimension * states > MAX_SIGN_CHECK:
         raise InputError(

@@ -66,7 +66,7 @@ def _merge(layer: Features) -> tuple[Ints, Ints]:
 
 
 def _summed(psi: Transitions, states: Ints, count: int) -> Transitions:
-    merged = Transitions(*(np.zeros_like(part) for part in psi.arrays))
+    merged = Transitions(*(np.zeros(part.shape, part.dtype) for part in psi.arrays))
     for h, size in enumerate(psi.sizes):
         places = psi.offsets[h, :size] * count + states[h + 1, psi.successors[h, :size]]
         keys, entry = np.unique(places, return_inverse=True)

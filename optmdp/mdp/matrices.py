@@ -11,9 +11,17 @@ from optmdp.arrays import Floats
 from optmdp.compiled import kernel
 
 
-@kernel
 def ridge_inverse(matrices: Floats, ridge: float) -> Floats:
-    """(ridge I + M)^-1 for positive semidefinite M, by Gauss-Jordan elimination in each block."""
+    """(ridge I + M)^-1 for positive semidefinite M."""
+    width = matrices.shape[2]
+    if width < 100:  # where LAPACK's overhead outweighs its speed
+        return _gauss_jordan(matrices, float(ridge))
+    blocks = matrices.reshape(-1, width, width) + ridge * np.eye(width)
+    return np.asarray(np.linalg.inv(blocks), float).reshape(matrices.shape)
+
+
+@kernel
+def _gauss_jordan(matrices: Floats, ridge: float) -> Floats:
     width = matrices.shape[2]
     if width == 1:
         return 1.0 / (matrices + ridge)

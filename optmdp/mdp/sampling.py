@@ -16,11 +16,12 @@ class Sampler:
 
     def __init__(self, factors: Features, psi: Transitions, start: Floats) -> None:
         block_starts = np.arange(0, factors.dimension + 1, factors.width)
-        first_entry = np.zeros((len(psi.mass), factors.dimension + 1), np.int64)
-        for h, size in enumerate(psi.sizes):
-            first_entry[h, block_starts] = psi.offsets[h, :size].searchsorted(block_starts)
-        cumulative = _cumulative_by_block(psi.mass, psi.offsets)
-        self._chain = factors.values, factors.offsets, cumulative, first_entry, psi.successors
+        mass, offsets, successors, sizes = psi.stored
+        first_entry = np.zeros((len(mass), factors.dimension + 1), np.int64)
+        for h in range(len(mass)):
+            first_entry[h, block_starts] = offsets[h, : sizes[h]].searchsorted(block_starts)
+        cumulative = _cumulative_by_block(mass, offsets)
+        self._chain = factors.values, factors.offsets, cumulative, first_entry, successors
         self._start = np.cumsum(start)
 
     def __call__(self, tables: Floats, choices: Ints, uniforms: Floats) -> tuple[Ints, Ints]:
@@ -64,6 +65,7 @@ def _simulate(
             low, high = (middle + 1, high) if start[middle] <= level else (low, middle)
         states[0, n] = low
     for h in range(horizon):
+        t = min(h, len(cumulative) - 1)  # a repeated layer is stored once
         for n in range(count):
             s, a, below = states[h, n], 0, 0.0
             for candidate in range(action_count):
@@ -75,12 +77,12 @@ def _simulate(
             if h == horizon - 1:
                 continue
             block = offsets[h, s, a]
-            low, high = first_entry[h, block], first_entry[h, block + width] - 1
+            low, high = first_entry[t, block], first_entry[t, block + width] - 1
             while low < high:
                 middle, below = (low + high) >> 1, 0.0
                 for i in range(width):
-                    below += phi[h, s, a, i] * cumulative[h, middle, i]
+                    below += phi[h, s, a, i] * cumulative[t, middle, i]
                 past = below <= uniforms[n, h + 1, 0]
                 low, high = (middle + 1 if past else low), (high if past else middle)
-            states[h + 1, n] = successors[h, low]
+            states[h + 1, n] = successors[t, low]
     return states, actions

@@ -45,7 +45,7 @@ class TableOptions(Options):
     def layered(
         self, table: Table, start: dict[int, float], name: str, decoy: Floats | None = None
     ) -> LinearMDP:
-        """Copy the table into every layer. States, and each state's actions, go in order of id.
+        """Repeat the table in every layer. States, and each state's actions, go in order of id.
 
         Expected rewards are rescaled to losses that fill [0, 1]. The decoy, a loss for each pair,
         is by default 1 - loss.
@@ -77,8 +77,7 @@ class TableOptions(Options):
             limit = f"past the limit of {checks.MAX_NUMBERS:,}: shorten the horizon"
             raise InputError(f"{name}: horizon x transitions is {limit}")
         mass = _add_up(move, probabilities[possible])
-        layers = np.broadcast_to(mass[:, None], (self.horizon - 1, len(mass), 1))
-        psi = Transitions.of_entries(layers, *np.divmod(moves, len(ids)))
+        psi = Transitions.repeated(mass[:, None], *np.divmod(moves, len(ids)), self.horizon - 1)
 
         scale = theta = None
         if table.rewards is not None:

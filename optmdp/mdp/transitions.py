@@ -5,6 +5,7 @@ so exact planning and least-squares backups are one recursion.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,19 +35,28 @@ class Transitions:
         width = width or dimension
         blocks = psi.reshape(layers, dimension // width, width, states).swapaxes(2, 3)
         block, successor = np.nonzero(blocks.any(axis=(0, 3)))
-        return cls.of_entries(blocks[:, block, successor], block * width, successor)
+        mass = np.ascontiguousarray(blocks[:, block, successor])
+        offsets, successors = (np.tile(part, (layers, 1)) for part in (block * width, successor))
+        return cls(mass, offsets, successors, np.full(layers, len(block)))
 
     @classmethod
-    def of_entries(cls, mass: Floats, offsets: Ints, successors: Ints) -> "Transitions":
-        """From mass (H - 1, E, k) on entries (E,) that all layers share, sorted by offset."""
-        layers, size, _ = mass.shape
-        offsets, successors = (np.tile(part, (layers, 1)) for part in (offsets, successors))
-        return cls(np.array(mass, order="C"), offsets, successors, np.full(layers, size))
+    def repeated(cls, mass: Floats, offsets: Ints, successors: Ints, layers: int) -> "Transitions":
+        """One layer's entries, (E, k), (E,) and (E,), stored once and seen in every layer."""
+        views = (
+            np.broadcast_to(part, (layers, *part.shape)) for part in (mass, offsets, successors)
+        )
+        return cls(next(views), next(views), next(views), np.full(layers, len(mass)))
 
     @property
     def arrays(self) -> tuple[Floats, Ints, Ints, Ints]:
-        """The fields, as kernels take them."""
         return self.mass, self.offsets, self.successors, self.sizes
+
+    @cached_property
+    def stored(self) -> tuple[Floats, Ints, Ints, Ints]:
+        """`arrays` as kernels take them: a repeated layer stands once."""
+        if self.mass.flags.writeable:
+            return self.arrays
+        return self.mass[:1].copy(), self.offsets[:1].copy(), self.successors[:1].copy(), self.sizes
 
     def dense(self, layer: int, dimension: int, states: int) -> Floats:
         """One layer written out, (d, S)."""
@@ -91,7 +101,7 @@ def backup(
     return Backup(
         *_backward(
             (states.values, states.offsets, states.available, states.dimension),
-            transitions.arrays,
+            transitions.stored,
             np.ascontiguousarray(immediate, float),
             _NONE if policy is None else policy,
             _NONE if inverse is None else inverse,
@@ -105,7 +115,7 @@ def occupancy(states: Features, transitions: Transitions, start: Floats, policy:
     """mu(s, a) of a policy table, (H, S, A)."""
     return _forward(
         (states.values, states.offsets, states.available, states.dimension),
-        transitions.arrays,
+        transitions.stored,
         start,
         policy,
     )
@@ -124,29 +134,25 @@ def _backward(
     phi, offsets, available, dimension = states
     mass, entry_offsets, successors, sizes = transitions
     horizon, size, actions, width = phi.shape
-    weights, target = np.zeros((horizon, dimension)), np.empty(dimension)
+    weights, carried = np.zeros((horizon, dimension)), np.empty(size)
     q, values = np.empty((horizon, size, actions)), np.empty((horizon, size))
     for h in range(horizon - 1, -1, -1):
         if h < horizon - 1:
-            target[:] = 0.0
-            for e in range(sizes[h]):
-                block, successor = np.uint64(entry_offsets[h, e]), successors[h, e]
-                value = carry[h + 1, successor] * values[h + 1, successor]
-                for i in range(np.uint64(width)):
-                    target[block + i] += mass[h, e, i] * value
-            for first in range(0, dimension, width):
-                for i in range(first, first + width):
-                    if inverse.size == 0:
-                        weights[h, i] = target[i]
-                    else:
-                        for j in range(width):
-                            weights[h, i] += inverse[h, i, j] * target[first + j]
+            for s in range(size):
+                carried[s] = carry[h + 1, s] * values[h + 1, s]
+            t = min(h, len(mass) - 1)
+            _pull(mass[t], entry_offsets[t, : sizes[h]], successors[t], carried, weights[h])
+            if inverse.size:
+                _multiply(inverse[h], weights[h])
         for s in range(size):
             value = np.inf if policy.size == 0 else 0.0
             for a in range(actions):
                 block, total = np.uint64(offsets[h, s, a]), immediate[h, s, a]
-                for i in range(np.uint64(width)):
-                    total += phi[h, s, a, i] * weights[h, block + i]
+                if width == 1:
+                    total += phi[h, s, a, 0] * weights[h, block]
+                else:
+                    for i in range(np.uint64(width)):
+                        total += phi[h, s, a, i] * weights[h, block + i]
                 q[h, s, a] = total = min(max(total, bounds[0, h]), bounds[1, h])
                 if policy.size:
                     value += policy[h, s, a] * total
@@ -154,6 +160,41 @@ def _backward(
                     value = min(value, total)
             values[h, s] = value
     return weights, q, values
+
+
+@kernel
+def _pull(mass: Floats, offsets: Ints, successors: Ints, values: Floats, total: Floats) -> None:
+    """Add to `total` one layer's sum of psi(s') values(s')."""
+    if mass.shape[1] > 1:
+        for e in range(len(offsets)):
+            block, value = np.uint64(offsets[e]), values[successors[e]]
+            for i in range(np.uint64(mass.shape[1])):
+                total[block + i] += mass[e, i] * value
+        return
+    # A table's entries come pair by pair, and a pair's sum is much faster kept out of memory.
+    pair, running = 0, 0.0
+    for e in range(len(offsets)):
+        if offsets[e] != pair:
+            total[np.uint64(pair)] += running
+            pair, running = offsets[e], 0.0
+        running += mass[e, 0] * values[np.uint64(successors[e])]
+    total[pair] += running
+
+
+@kernel
+def _multiply(matrix: Floats, vector: Floats) -> None:
+    """Replace `vector` by its product with a block-diagonal matrix (d, k)."""
+    dimension, width = matrix.shape
+    if width == 1:
+        for i in range(dimension):
+            vector[i] *= matrix[i, 0]
+        return
+    given = vector.copy()
+    for i in range(dimension):
+        block, total = np.uint64(i - i % width), 0.0
+        for j in range(np.uint64(width)):
+            total += matrix[i, j] * given[block + j]
+        vector[i] = total
 
 
 @kernel
@@ -178,9 +219,10 @@ def _forward(
                         mean[block + i] += weight * phi[h, s, a, i]
         if h < horizon - 1:
             reach[:] = 0.0
+            t = min(h, len(mass) - 1)
             for e in range(sizes[h]):
-                block, inflow = np.uint64(entry_offsets[h, e]), 0.0
+                block, inflow = np.uint64(entry_offsets[t, e]), 0.0
                 for i in range(np.uint64(width)):
-                    inflow += mass[h, e, i] * mean[block + i]
-                reach[successors[h, e]] += inflow
+                    inflow += mass[t, e, i] * mean[block + i]
+                reach[successors[t, e]] += inflow
     return visits

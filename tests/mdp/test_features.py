@@ -7,7 +7,7 @@ from optmdp.mdp import Features
 from optmdp.mdp.matrices import full, product, ridge_inverse
 
 
-@given(st.integers(0, 999), st.sampled_from([(1, 1), (1, 9), (2, 4), (5, 1), (17, 1)]))
+@given(st.integers(0, 999), st.sampled_from([(1, 1), (1, 9), (2, 4), (5, 1), (17, 1), (100, 1)]))
 def test_block_arithmetic_equals_dense_arithmetic(seed, layout):
     rng, (width, blocks), shape = np.random.default_rng(seed), layout, (2, 6, 3)
     offsets, dimension = width * rng.integers(blocks, size=shape), width * blocks
