@@ -149,36 +149,54 @@ def tilt(
         top = max(top, ahead[t])
     lift, values = np.empty(size), np.full((size, actions), -np.inf)
     for t in range(size):
-        lift[t] = max(np.exp(ahead[t] - top), 1e-150)
+        lift[t] = np.exp(ahead[t] - top)
     for s in range(size):
         for a in range(actions):
             for t in range(size):
                 p[s, a, t], free[s, a, t] = 0.0, weights[s, a, t] * lift[t]
             if weights[s, a, 0] == 0:
                 continue
-            left, value, scale = 1.0, top, 0.0
-            while True:
+            left, value, scale, shift, unpinned = 1.0, 0.0, 1.0, top, size
+            while unpinned:
                 total, over, under = 0.0, 0.0, 0.0
                 for t in range(size):
                     total += free[s, a, t]
-                scale = max(left, TINY) / max(total, 1e-300)
+                if total < 1e-150:
+                    shift, total = _relift(weights[s, a], ahead, p[s, a], free[s, a])
+                scale = max(left, TINY) / total
                 for t in range(size):
-                    if free[s, a, t] > 0:
+                    if p[s, a, t] == 0:
                         over += max(scale * free[s, a, t] - upper[s, a, t], 0.0)
                         under += max(lower[s, a, t] - scale * free[s, a, t], 0.0)
-                if not over + under > 0:
+                if not over + under > 1e-15:
+                    value += left * (shift - np.log(scale))
                     break
                 for t in range(size):
                     x = scale * free[s, a, t]
                     limit = min(x, upper[s, a, t]) if over > under else max(x, lower[s, a, t])
-                    if limit != x and free[s, a, t] > 0:
-                        value -= limit * np.log(limit / free[s, a, t])
-                        p[s, a, t], free[s, a, t], left = limit, 0.0, left - limit
+                    if limit != x and p[s, a, t] == 0:
+                        value += limit * (ahead[t] - np.log(limit / weights[s, a, t]))
+                        p[s, a, t], free[s, a, t] = limit, 0.0
+                        left, unpinned = left - limit, unpinned - 1
             for t in range(size):
                 free[s, a, t] *= scale
                 p[s, a, t] += free[s, a, t]
-            values[s, a] = value - (left * np.log(scale) if total > 0 else 0.0)
+            values[s, a] = value
     return values
+
+
+@kernel
+def _relift(weights: Floats, ahead: Floats, pinned: Floats, free: Floats) -> tuple[float, float]:
+    """Where a pair's unpinned entries underflow, divide them by their own largest, exp(shift)."""
+    shift, total = -np.inf, 0.0
+    for t in range(len(free)):
+        if pinned[t] == 0:
+            shift = max(shift, ahead[t] + np.log(weights[t]))
+    for t in range(len(free)):
+        if pinned[t] == 0:
+            free[t] = np.exp(ahead[t] + np.log(weights[t]) - shift)
+            total += free[t]
+    return shift, total
 
 
 @kernel

@@ -11,6 +11,7 @@ import gymnasium
 import optmdp
 from optmdp.learners import LEARNERS
 from optmdp.mdp import make_mdp
+from optmdp.solvers import Solvers, solve
 from tests.benchmarks.harness import Row, seconds
 
 # rlberry needs an older Gymnasium than ours. Its video and statistics packages are left out.
@@ -56,7 +57,18 @@ def step_gymnasium(horizon, episodes):
             environment.step((episode + step) % 4)
 
 
+def projection(spec):
+    """One step from the middle of a run, on a model that both backends have compiled before."""
+    models = []
+    solvers = Solvers("native", ["occupancy-projection"], lambda model, *_: models.append(model))
+    optmdp.run(spec, "stationary", "uob-reps", solvers, episodes=10_000)
+    model = models[len(models) // 2]
+    ours, theirs = (seconds(partial(solve, model, name, "low")) for name in ("native", "clarabel"))
+    return Row(f"the occupancy projection on `{spec}`", "CVXPY with Clarabel", ours, theirs)
+
+
 def rows():
+    yield projection("riverswim")
     horizon, episodes = 8, 100_000
     mdp = make_mdp(f"FrozenLake-v1:horizon={horizon}")
     stepping = seconds(lambda: step_gymnasium(horizon, 2000)) / 2000

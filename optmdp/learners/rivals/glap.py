@@ -1,4 +1,4 @@
-"""GLAP, after Kong, Zhang, Wang and Li (2023): explore first, then a linear bandit over policies."""
+"""GLAP, after Kong, Zhang, Wang and Li (2023): exploration, then a linear bandit on policies."""
 
 import math
 from dataclasses import dataclass

@@ -44,6 +44,11 @@ def test_the_upper_occupancy_is_the_best_over_the_corners_of_the_set():
     assert (arena.mdp.occupancy(policy) <= bound + 1e-12).all()
 
 
+def test_huge_steps_are_still_certified():
+    result = optmdp.run("riverswim", "phased", "uob-reps:eta=1e6", "native", episodes=1000)
+    assert result.solved[0]["max_gap"] < 1e-4
+
+
 def test_a_conic_solver_gives_the_same_run():
     mdp, spec = "lock:horizon=2,actions=2", "uob-reps:batch=50"
     native, conic = (optmdp.run(mdp, "trap", spec, name, 500) for name in ("native", "clarabel"))
