@@ -4,6 +4,7 @@ A feature is zero outside one block of k coordinates: k = d if it is dense, k = 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -66,14 +67,15 @@ class Blocks:
 
     def times(self, x: Floats) -> Floats:
         """M x for each of a batch: (n, C) to (n, d), or (n, C, F) to (n, d, F)."""
-        stacked = np.ascontiguousarray(x).reshape(len(x), self.shape[1], -1)
-        product = _times(self.mass, self.offsets, self.columns, self.shape[0], stacked)
-        return product.reshape(len(x), self.shape[0], *x.shape[2:])
+        if self.mass.shape[1] > 1:
+            return self._written_out @ x if x.ndim == 3 else x @ self._written_out.T
+        return self._scatter(self.columns, self.offsets, x, self.shape[0])
 
     def transpose_times(self, v: Floats) -> Floats:
         """M' v for each of a batch: (n, d) to (n, C)."""
-        v = np.ascontiguousarray(v)
-        return _transpose_times(self.mass, self.offsets, self.columns, self.shape[1], v)
+        if self.mass.shape[1] > 1:
+            return v @ self._written_out
+        return self._scatter(self.offsets, self.columns, v, self.shape[1])
 
     def entries(self) -> tuple[Ints, Ints, Floats]:
         """The rows, columns and values of the nonzero entries."""
@@ -85,6 +87,15 @@ class Blocks:
         matrix = np.zeros(self.shape)
         np.add.at(matrix, (rows, columns), values)
         return matrix
+
+    @cached_property
+    def _written_out(self) -> Floats:
+        return self.dense()
+
+    def _scatter(self, sources: Ints, targets: Ints, x: Floats, size: int) -> Floats:
+        stacked = np.ascontiguousarray(x).reshape(*x.shape[:2], -1)
+        product = _sparse_product(self.mass, sources, targets, size, stacked)
+        return product.reshape(len(x), size, *x.shape[2:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,30 +168,12 @@ class Factors:
 
 
 @kernel
-def _times(mass: Floats, offsets: Ints, columns: Ints, rows: int, x: Floats) -> Floats:
+def _sparse_product(mass: Floats, sources: Ints, targets: Ints, size: int, x: Floats) -> Floats:
     count, _, functions = x.shape
-    product = np.zeros((count, rows, functions))
+    product = np.zeros((count, size, functions))
     for n in range(count):
         for e in range(len(mass)):
-            block, column = offsets[e], columns[e]
-            if functions > 1:
-                for i in range(mass.shape[1]):
-                    weight = mass[e, i]
-                    for f in range(functions):
-                        product[n, block + i, f] += weight * x[n, column, f]
-            elif x[n, column, 0] != 0:
-                for i in range(mass.shape[1]):
-                    product[n, block + i, 0] += mass[e, i] * x[n, column, 0]
-    return product
-
-
-@kernel
-def _transpose_times(mass: Floats, offsets: Ints, columns: Ints, size: int, v: Floats) -> Floats:
-    product = np.zeros((len(v), size))
-    for n in range(len(v)):
-        for e in range(len(mass)):
-            block, total = np.uint64(offsets[e]), 0.0
-            for i in range(np.uint64(mass.shape[1])):
-                total += mass[e, i] * v[n, block + i]
-            product[n, columns[e]] += total
+            source, target, weight = np.uint64(sources[e]), np.uint64(targets[e]), mass[e, 0]
+            for f in range(functions):
+                product[n, target, f] += weight * x[n, source, f]
     return product

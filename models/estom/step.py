@@ -28,7 +28,7 @@ class Step:
 
     def means(self, following: Floats) -> Floats:
         """sum mu_{h+1}(s') f(s'), (n, F)."""
-        return np.vecmat(following, self.functions)
+        return (following[:, None] @ self.functions)[:, 0]
 
     def flow_error(self, following: Floats, witnesses: Floats) -> Floats:
         """The left side of (8), (n, F)."""
@@ -62,7 +62,7 @@ class Step:
         xi = layer.spectrum.minimise(centred, layer.ball, layer.ridge)
 
         # Half of zeta is spent on moving less, and half is left for the clip.
-        shortfall = c - np.vecmat(self.mean, xi)
+        shortfall = c - (self.mean[:, None] @ xi)[:, 0]
         shortfall -= shortfall.clip(-self.zeta / 2, self.zeta / 2)
         slope = np.maximum(np.vecdot(self.mean, self.direction), 1e-300)
         xi += (self.direction / slope[:, None])[..., None] * shortfall[:, None]
@@ -141,7 +141,7 @@ def _clipped_means(values: Floats, offsets: Ints, visits: Floats, xi: Floats) ->
                 if weight != 0:
                     fits[:] = 0.0
                     for i in range(values.shape[2]):
-                        phi, row = values[s, a, i], offsets[s, a] + i
+                        phi, row = values[s, a, i], np.uint64(offsets[s, a] + i)
                         for f in range(functions):
                             fits[f] += phi * xi[n, row, f]
                     for f in range(functions):

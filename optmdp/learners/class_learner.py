@@ -15,7 +15,7 @@ from optmdp.mdp.numpy_files import map_npy
 from optmdp.specs import whole_number
 
 MAX_POLICIES = 10**6
-MAX_NUMBERS = 2**25  # in the policies' mean features, N x H x d
+MAX_NUMBERS = 2**26  # in the policies' mean features, N x H x d
 
 
 class ClassLearner(PresetLearner):

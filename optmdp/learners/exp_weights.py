@@ -9,13 +9,14 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.arrays import Floats
 from optmdp.learners.base import Play, Plays, Task
-from optmdp.learners.class_learner import ClassLearner
+from optmdp.learners.class_learner import MAX_POLICIES, ClassLearner
 from optmdp.learners.history import History
-from optmdp.learners.linear_bandit import Arms, Weights, draw
+from optmdp.learners.linear_bandit import SUPPORT, Arms, Weights, draw
 from optmdp.learners.occupancy import ClassEstimate, estimate_class
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
 
+BASELINE_EPISODES = 32  # about how many of the latest it averages, or one batch if that is more
 FALLBACK = (
     "EstOM found no point within its radius for some policies, so they took the paper's fallback: "
     "raise zeta if the MDP is not linear"
@@ -29,12 +30,14 @@ class Constants:
     eta: float
     gamma: float
     bonus: float  # C_bonus
+    optimism: float  # the weight of the bonus's second term
     radius: float
     zeta: float
     functions: int
     growth: float
     batch: int
     baseline: bool
+    support: int
 
 
 def paper_rule(task: Task) -> Constants:
@@ -44,12 +47,14 @@ def paper_rule(task: Task) -> Constants:
         eta=gamma / (2 * d * H),
         gamma=gamma,
         bonus=10 * d**1.25 * H * math.sqrt(math.log(18 * d**1.5 * K**4)),
+        optimism=1.0,
         radius=paper_radius(d, K, delta=K**-3.0),
         zeta=d / K,
         functions=16,
         growth=1.0,
         batch=1,
         baseline=False,
+        support=MAX_POLICIES,
     )
 
 
@@ -57,19 +62,18 @@ def practical_rule(task: Task, policies: int) -> Constants:
     d, H, K = task.dimension, task.horizon, task.episodes
     rank, complexity = min(d * H, policies), math.log(policies + 1)
     return Constants(
-        eta=ETA * math.sqrt(complexity / (rank * K)),
-        gamma=min(GAMMA * math.sqrt(rank * complexity / K), 0.5),
-        bonus=1.0,
+        eta=5 * math.sqrt(complexity / (rank * K)),
+        gamma=min(math.sqrt(rank * complexity / K) / 4, 0.5),
+        bonus=0.5,
+        optimism=0.02,
         radius=paper_radius(d, K),
         zeta=0.0,
         functions=4,
-        growth=1.3,
+        growth=1.5,
         batch=math.ceil(math.sqrt(K) / 2),
         baseline=True,
+        support=SUPPORT,
     )
-
-
-ETA, GAMMA = 4, 0.25
 
 
 class Round(NamedTuple):
@@ -91,12 +95,14 @@ class ExpWeights(ClassLearner):
     eta: PositiveFloat | None = None
     gamma: float | None = Field(None, gt=0, le=1)
     bonus: NonNegativeFloat | None = None
+    optimism: NonNegativeFloat | None = None
     radius: NonNegativeFloat | None = None
     zeta: NonNegativeFloat | None = None
     functions: int | None = Field(None, ge=1, le=1024)  # sampled from each of F1 and F2
     growth: float | None = Field(None, ge=1)  # EstOM runs when the data has grown by this factor
     batch: PositiveInt | None = None  # episodes drawn from one distribution
     baseline: bool | None = None  # subtract the recent mean from each episode's loss
+    support: PositiveInt | None = None  # the most arms in a design that is solved exactly
     memory: PositiveInt = 1024
 
     def learn(self, task: Task) -> Plays:
@@ -108,30 +114,29 @@ class ExpWeights(ClassLearner):
         width = history.states.width
         functions = TestFunctions.sample(task.dimension, width, c.functions, task.rng)
         weights, size = Weights(len(policies), c.eta, c.gamma), min(c.batch, task.largest_batch)
-        arms, baseline, due = None, 0.0, 0.0
+        design, baseline = None, 0.0
 
         while True:
-            if arms is None or history.episodes >= due:
-                estimate = estimate_class(
-                    policies, history, task.solvers, functions, c.radius, c.zeta
-                )
-                if not estimate.feasible and FALLBACK not in task.notes:
-                    task.notes.append(FALLBACK)
-                points = estimate.features.reshape(len(policies), -1)
-                arms = Arms(points, task.solvers, arms, constant=c.baseline)
-                due = c.growth * history.episodes
+            estimate = estimate_class(policies, history, task.solvers, functions, c.radius, c.zeta)
+            if not estimate.feasible and FALLBACK not in task.notes:
+                task.notes.append(FALLBACK)
+            arms = Arms(estimate.points, task.solvers, design, c.baseline, c.support)
+            design, due = arms.design, max(c.growth * history.episodes, history.episodes + 1)
 
-            played = weights.mixed_with(arms.design)
-            if task.observer:
-                task.observer(Round(c, history, estimate, arms.design, played))
-            choices = draw(played, task.rng.random(size))
-            batch = yield Play(Mixture(policies, choices), size)
+            while history.episodes < due:
+                played = weights.mixed_with(design)
+                if task.observer:
+                    task.observer(Round(c, history, estimate, design, played))
+                choices = draw(played, task.rng.random(size))
+                batch = yield Play(Mixture(policies, choices), size)
 
-            losses = batch.losses.sum(axis=0)
-            if c.baseline and not history.episodes:
-                baseline = losses.mean()
-            estimates, leverages = arms.estimate(played, choices[: len(batch)], losses - baseline)
-            weights.totals += estimates - size * (c.bonus * estimate.widths + c.eta * leverages)
-            if c.baseline:
-                baseline += (losses.mean() - baseline) * min(1.0, size / 32)
-            history.add(batch)
+                losses = batch.losses.sum(axis=0)
+                if c.baseline and not history.episodes:
+                    baseline = losses.mean()
+                costs, leverages = arms.estimate(played, choices[: len(batch)], losses - baseline)
+                bonuses = c.bonus * estimate.widths + c.optimism * c.eta * leverages
+                weights.totals += costs - len(batch) * bonuses
+                if c.baseline:
+                    baseline += (losses.mean() - baseline) * min(1.0, size / BASELINE_EPISODES)
+                history.add(batch)
+            del estimate, arms  # a large class has no room for two of them

@@ -9,28 +9,36 @@ from optmdp.solvers import Solvers
 
 RESOLUTION = 1e-6  # a direction in which the arms are this much thinner than at most is rounding
 
+SUPPORT = 1024  # an exact design on more arms than this takes from seconds to hours
+ROUGHNESS = 1.25
+
+_FLOOR = 1e-18  # added to M, whose eigenvalues are at least about gamma / (r N)
 _WIDE = 24  # from this rank on, BLAS beats a plain loop
 
 
 class Arms:
     """Points (N, D) as a bandit sees them: coordinates on their span, and John's exploration J.
 
-    `previous` warm-starts the design. With `constant`, the span includes the constant function, so
-    that a baseline taken from the losses shifts all estimates alike.
+    warm_start: an earlier design on the same arms.
+    constant:   whether the span includes the constant function, so that a baseline taken from the
+                losses shifts all estimates alike.
+    support:    if the exact design could need more arms than this, take a rough one instead.
     """
 
     def __init__(
         self,
         points: Floats,
         solvers: Solvers,
-        previous: "Arms | None" = None,
+        warm_start: Floats | None = None,
         constant: bool = False,
+        support: float = SUPPORT,
     ) -> None:
         self.coordinates = _on_span(np.c_[points, np.ones(len(points))] if constant else points)
         self.rank, count = self.coordinates.shape
         self.design: Floats = np.full(count, 1 / count)
-        if self.rank:
-            warm_start = None if previous is None else previous.design
+        if min(count, self.rank * (self.rank + 1) / 2) > support:
+            self._spread_roughly()
+        elif self.rank:
             self.design = solvers.solve(OptimalDesign(self.coordinates.T), warm_start).x
 
     def estimate(self, played: Floats, choices: Ints, losses: Floats) -> tuple[Floats, Floats]:
@@ -41,13 +49,28 @@ class Arms:
         x = self.coordinates
         if self.rank < _WIDE:
             return _estimate(x, played, choices, losses)
-        rooted = x * np.sqrt(played)
-        whitened = np.linalg.inv(np.linalg.cholesky(rooted @ rooted.T + 1e-14 * np.eye(len(x)))) @ x
-        return whitened[:, choices] @ losses @ whitened, np.einsum("in,in->n", whitened, whitened)
+        from scipy.linalg.blas import dtrmm
+        from scipy.linalg.lapack import dtrtri
+
+        parts = [slice(first, first + 4096) for first in range(0, len(played), 4096)]
+        rooted = (x[:, part] * np.sqrt(played[part]) for part in parts)
+        covariance = sum(y @ y.T for y in rooted) + _FLOOR * np.eye(self.rank)
+        whiten = dtrtri(np.linalg.cholesky(covariance).T)[0]  # M^-1 = whiten whiten'
+        whitened = (dtrmm(1.0, whiten, x[:, part].T, side=1) for part in parts)
+        leverages = np.concatenate([np.einsum("ni,ni->n", z, z) for z in whitened])
+        return whiten @ (x[:, choices] @ losses @ whiten) @ x, leverages
+
+    def _spread_roughly(self) -> None:
+        """Titterington's multiplicative steps, until no leverage is far above the optimum, r."""
+        for _ in range(100):
+            leverages = self.estimate(self.design, np.zeros(0, np.int64), np.zeros(0))[1]
+            if leverages.max() <= ROUGHNESS * self.rank:
+                return
+            self.design = self.design * leverages / (self.design @ leverages)
 
 
 class Weights:
-    """q(arm) is proportional to exp(-eta * total(arm)). Only the totals are kept, so none underflows."""
+    """q(arm) is proportional to exp(-eta total(arm)). Only totals are kept, so none underflows."""
 
     def __init__(self, count: int, eta: float, gamma: float) -> None:
         self.totals, self.eta, self.gamma = np.zeros(count), eta, gamma
@@ -99,7 +122,7 @@ def _estimate(x: Floats, played: Floats, choices: Ints, losses: Floats) -> tuple
                 overlap += weighted[j, n] * row[n]
             for n in range(count):
                 row[n] -= overlap * done[n]
-        square = 1e-14
+        square = _FLOOR
         for n in range(count):
             square += played[n] * row[n] * row[n]
         scale, theta = 1 / np.sqrt(square), 0.0

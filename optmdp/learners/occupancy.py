@@ -61,6 +61,11 @@ class ClassEstimate(NamedTuple):
     widths: Floats  # sum over the layers of mu(s, a) |phi(s, a)| in the norm of Lambda^-1, (N,)
     feasible: bool  # false if some policy has the paper's fallback
 
+    @property
+    def points(self) -> Floats:
+        """Each policy as an arm of a linear bandit, (N, H d)."""
+        return self.features.reshape(len(self.features), -1)
+
 
 def experience_of(history: History) -> Experience:
     starts = history.starts if history.episodes else np.ones(len(history.starts))
@@ -84,6 +89,7 @@ def estimate_class(
     (horizon, size, actions), dimension = states.shape, states.dimension
     norms, feasible = states.norm(history.inverse).ravel(), True
     features, widths = np.empty((len(policies), horizon, dimension)), np.empty(len(policies))
+    layers = [experience.factors.phi(h) for h in range(horizon)]
     zeta = max(zeta, 2 * experience.misfit)
     each = max(horizon * size * actions, len(functions) * max(size, horizon * dimension))
     for members in policies.chunks(each):
@@ -91,8 +97,8 @@ def estimate_class(
         solution = _answered(solvers.solve(model, throw=False))
         feasible &= solution.status is Status.OPTIMAL
         visits = solution.x.visits.reshape(model.problems, horizon, -1)
-        for h in range(horizon):
-            features[members, h] = experience.factors.phi(h).times(visits[:, h])
+        for h, phi in enumerate(layers):
+            features[members, h] = phi.times(visits[:, h])
         widths[members] = visits.reshape(model.problems, -1) @ norms
     return ClassEstimate(features, widths, feasible)
 

@@ -15,7 +15,7 @@ from optmdp.mdp import Features, Policy
 from optmdp.models.policy_argmin import first_least
 
 CHUNK = 2**20  # numbers in the arrays of the policies that are handled together
-KEPT = 2**25  # numbers in the tables of the policies that stay tabulated
+KEPT = 2**26  # numbers in the tables of the policies that stay tabulated
 
 
 class PolicyClass(Sequence[Policy]):
@@ -66,7 +66,7 @@ class LinearClass(PolicyClass):
 
     def __init__(self, thetas: NDArray[np.floating[Any]], states: Features | None = None) -> None:
         self.thetas = thetas
-        kept = 4096 if states is None else min(max(64, KEPT // states.offsets.size), 2**16)
+        kept = 4096 if states is None else min(max(64, KEPT // states.offsets.size), 2**14)
         self._member = lru_cache(maxsize=kept)(lambda index: _linear_policy(thetas[index]))
 
     def __len__(self) -> int:
@@ -85,24 +85,26 @@ def linear_class(
     """At most `budget` policies of the class (5), distinct on `states` if those are known.
 
     If the whole class fits, it is listed. Otherwise this is a net of uniformly random directions,
-    a quarter of them with one theta for all layers, as long horizons need.
+    up to an eighth of them with one theta for all layers, as long horizons need.
     """
     thetas = np.empty((budget, horizon, dimension), np.float32)
     seen: set[bytes] = set()
-    size = 4096 if states is None else max(states.offsets.size, horizon * dimension)
-    batch, count = 4 * max(1, min(CHUNK // size, budget) // 4), 0
-    for _ in range(0, 8 * budget + 256, batch):
-        drawn = rng.standard_normal((batch, horizon, dimension), np.float32)
-        drawn[1::4] = drawn[1::4, :1]
-        new = (drawn if states is None else _unseen(states, drawn, seen))[: budget - count]
-        thetas[count : count + len(new)], count = new, count + len(new)
-        if count == budget:
-            return LinearClass(thetas, states)
-    assert states is not None
+    size = horizon * dimension if states is None else max(states.offsets.size, horizon * dimension)
+    batch, count = max(1, min(CHUNK // size, budget)), 0
+    for layers, quota in [(1, -(-budget // 8)), (horizon, budget)]:
+        for _ in range(0, 8 * quota + 256, batch):
+            drawn = rng.standard_normal((batch, layers, dimension), np.float32)
+            drawn = np.broadcast_to(drawn, (batch, horizon, dimension))
+            new = drawn[: quota - count] if states is None else _unseen(states, drawn, seen, quota)
+            thetas[count : count + len(new)], count = new, count + len(new)
+            if count == quota:
+                break
+    if states is None or count == budget:
+        return LinearClass(thetas, states)
     # Draws ran dry. The net stays too, as it may hold policies of less than the listing's margin.
     listed = list_policies(states, budget)
     both = thetas[:count] if listed is None else np.concatenate([listed, thetas[:count]])
-    return LinearClass(_unseen(states, both, set())[:budget], states)
+    return LinearClass(_unseen(states, both, set(), budget), states)
 
 
 def actions_of(states: Features, thetas: NDArray[np.floating[Any]]) -> Ints:
@@ -122,11 +124,11 @@ def _linear_policy(theta: NDArray[np.floating[Any]]) -> Policy:
     return Policy(lambda states, layers: _tables(states, theta[None, layers])[0])
 
 
-def _unseen(states: Features, thetas: NDArray[Any], seen: set[bytes]) -> NDArray[Any]:
-    """Those of `thetas` whose tables are new. Adds them to `seen`."""
+def _unseen(states: Features, thetas: NDArray[Any], seen: set[bytes], most: int) -> NDArray[Any]:
+    """Those of `thetas` whose tables are new. Adds them to `seen`, until it holds `most`."""
     new, compact = [], np.min_scalar_type(states.shape[2])
     for index, table in enumerate(actions_of(states, thetas).astype(compact)):
-        if (key := table.tobytes()) not in seen:
+        if len(seen) < most and (key := table.tobytes()) not in seen:
             seen.add(key)
             new.append(index)
     return thetas[new]
