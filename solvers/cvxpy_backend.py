@@ -55,7 +55,7 @@ _DIALECTS = {
         _interior_tolerances(1e-13, "tol_gap_abs", "tol_gap_rel", "tol_feas"),
         "time_limit",
         lambda raw: raw.status,
-        when_balanced={"equilibrate_enable": False},
+        when_balanced={"equilibrate_enable": False, "iterative_refinement_enable": False},
     ),
     "ecos": _Dialect(_interior_tolerances(1e-10, "abstol", "reltol")),
     "cvxopt": _Dialect(_interior_tolerances(1e-9, "abstol", "reltol")),

@@ -1,10 +1,13 @@
 """A process in which backends run, so that one that hangs or dies takes nothing else with it."""
 
 import faulthandler
+import gc
 import os
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf, nan
+from pickle import PicklingError
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +15,7 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.comparison.recording import Recorded
+from optmdp.errors import InputError
 from optmdp.models import Status
 from optmdp.solvers import Backend, Request, Solution, solve
 from optmdp.solvers.judge import judge
@@ -19,7 +23,7 @@ from optmdp.solvers.judge import judge
 CRASHED, STOPPED = "crashed", "stopped"
 
 _ONE_THREAD = ["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
-_BRIEF = 5e-3  # a solve shorter than this is timed again, since its caches were cold
+_BRIEF = 2e-2  # a solve shorter than this is timed again, since its caches were cold
 
 _backends: dict[str, Backend] = {}  # in the worker: each keeps what it has compiled
 
@@ -71,6 +75,9 @@ class Sandbox:
             started = perf_counter()
             report: Report = self._pool.submit(_work, job, allowed).result(allowed)
             return report
+        except PicklingError as error:
+            reason = "cannot be sent to another process: drop solver handles when pickling"
+            raise InputError(f"{job.label} {reason}") from error
         except TimeoutError:
             report = Report(STOPPED, f"killed after {allowed:g} s without an answer")
         except BrokenExecutor:
@@ -93,12 +100,15 @@ class Sandbox:
 def _load(job: Job) -> None:
     """Compile or load the model's own kernels, which no backend should be charged for."""
     os.dup2(2, 1)  # solvers print, and standard output may be JSON
-    solve(job.solve.model, "auto", "low", time_limit=job.time_limit, throw=False)
+    with suppress(InputError):  # a user's model may suit no standard backend
+        solve(job.solve.model, "auto", "low", time_limit=job.time_limit, throw=False)
 
 
 def _work(job: Job, allowed: float) -> Report:
     # The parent stops a hang. This watchdog is for when the parent is gone.
     faulthandler.dump_traceback_later(min(allowed + 5, 1e6), exit=True)
+    gc.collect()
+    gc.freeze()  # or some backend is charged for a collection that walks every loaded library
     backend = _backends.setdefault(job.label, job.backend) if job.label else job.backend
     model, request = job.solve.model, Request[Any](job.accuracy, None, job.time_limit)
 

@@ -69,7 +69,7 @@ def conditioned_cvxpy(points, costs, solver):
     tolerances = {
         "scs": dict.fromkeys(["eps_abs", "eps_rel"], 1e-7) | {"scale": 1.0},
         "clarabel": dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-11)
-        | {"equilibrate_enable": False},
+        | {"equilibrate_enable": False, "iterative_refinement_enable": False},
     }
     cp.Problem(cp.Minimize(objective), [scale @ q == 1]).solve(solver.upper(), **tolerances[solver])
     p = scale * q.value / (scale @ q.value)

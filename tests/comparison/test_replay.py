@@ -1,5 +1,6 @@
 import csv
 import json
+import threading
 
 import numpy as np
 import pytest
@@ -60,6 +61,12 @@ def test_a_hang_is_stopped_and_a_crash_survived():
     assert hung["statuses"] == {"stopped": 1, "skipped": 1}
     assert died["statuses"] == {"crashed": 1, "skipped": 1}
     assert (hung["solved"], died["solved"], sound["solved"]) == (0, 0, 10)
+
+
+def test_a_backend_that_cannot_be_pickled_is_named():
+    backend = Liar(threading.Lock())
+    with pytest.raises(InputError, match="liar cannot be sent to another process"):
+        compare(RECORDING, [backend])
 
 
 def test_what_is_saved(comparison, tmp_path):
