@@ -5,12 +5,13 @@ import sys
 import time
 
 import numpy as np
-from rlberry.agents.features import FeatureMap
-from rlberry.envs import FiniteMDP
+from rlberry.envs.finite_mdp import FiniteMDP
 from rlberry_scool.agents.linear import LSVIUCBAgent
 
 
-class Listed(FeatureMap):
+class Listed:
+    """A feature map, as the agent calls it."""
+
     def __init__(self, env, features):
         self.features, self.shape = features, features.shape[-1:]
 
