@@ -53,7 +53,7 @@ class PyomoBackend(Backend):
             outcome = Outcome({}, "out of time", out_of_time=True)
             if (started := perf_counter()) < deadline:
                 instance = self._instance(program.formulate, program.shape)
-                assign(instance.model, program.parameters)
+                program.assign(instance.model)
                 instance.prepare()
                 build_seconds += perf_counter() - started
                 outcome = instance.solve(request.accuracy, max(deadline - perf_counter(), 1e-6))
@@ -70,13 +70,6 @@ class PyomoBackend(Backend):
 
     def _build(self, formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> "_Instance":
         return self._kind(formulate(*shape), self.name, self.options)
-
-
-def assign(model: Any, parameters: Mapping[str, Any]) -> None:
-    """Set a Pyomo model's mutable parameters from arrays."""
-    for name, values in parameters.items():
-        parameter, numbers = model.component(name), np.ravel(values).astype(float).tolist()
-        parameter.store_values(dict(zip(parameter.index_set(), numbers, strict=True)), check=False)
 
 
 class _Instance(ABC):
