@@ -1,11 +1,9 @@
-"""How kernels are compiled: by Numba, on first use, and cached on disk.
-
-Numba checks a cached kernel against its own source file alone, so after editing a kernel that
-another file calls, touch that file too.
-"""
+"""How kernels are compiled: by Numba, on first use, and cached on disk."""
 
 import sys
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,8 +17,24 @@ _VECTORISE = {"reassoc", "contract"}
 
 def kernel(function: Function) -> Function:
     """Compile `function`. It releases the GIL, so plain threads can share a batch."""
+    # Numba renews a cached kernel only when its own file changes, though it holds the code of those
+    # that it calls. The name chooses the cache file, so the name is made to depend on theirs.
+    if sources := _borrowed_sources(function.__globals__):
+        stamp = zlib.crc32(b"".join(Path(source).read_bytes() for source in sorted(sources)))
+        function.__qualname__ += f"_{stamp:08x}"
     compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_VECTORISE)
     return cast("Function", compiler(function))
+
+
+def _borrowed_sources(namespace: dict[str, Any]) -> set[str]:
+    """The other files whose kernels a module imports, directly or through them."""
+    sources: set[str] = set()
+    for value in namespace.values():
+        if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
+            home = value.__wrapped__.__globals__
+            if home is not namespace and home["__file__"] not in sources:
+                sources |= {home["__file__"], *_borrowed_sources(home)}
+    return sources
 
 
 class _FirstCompile(event.Listener):  # type: ignore[misc]
