@@ -33,15 +33,20 @@ class Random(Family):
     actions: PositiveInt = 4
     states: PositiveInt = 20
     seed: NonNegativeInt = 0
+    zeta: float = Field(0, ge=0, le=2)  # misspecifies it by at most this much (Definition 3)
     exact: bool = False  # measure regret on every state, however many
 
     def build(self) -> LinearMDP:
         check_size(self.horizon, self.states, self.actions, self.dimension)
-        rng = np.random.default_rng(self.seed)
-        phi = rng.dirichlet([0.3] * self.dimension, (self.horizon, self.states, self.actions))
+        rng, pairs = np.random.default_rng(self.seed), (self.horizon, self.states, self.actions)
+        phi = rng.dirichlet([0.3] * self.dimension, pairs)
         psi = rng.dirichlet([0.3] * self.states, (self.horizon, self.dimension))
         theta = rng.random((self.horizon, self.dimension))
-        return from_arrays(phi, psi, theta, decoy=1 - theta, name=str(self), exact=self.exact)
+        true = phi
+        if self.zeta:  # two distributions are at most 2 apart in L1
+            true = phi + self.zeta / 2 * (rng.dirichlet([0.3] * self.dimension, pairs) - phi)
+        mdp = from_arrays(true, psi, theta, decoy=1 - theta, name=str(self), exact=self.exact)
+        return mdp.with_features(phi) if self.zeta else mdp
 
 
 class Lock(Family):

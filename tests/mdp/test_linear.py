@@ -108,3 +108,10 @@ def test_single_precision_thirds_are_accepted():
 def test_bad_arrays_are_refused_with_the_place(changes, message):
     with pytest.raises(InputError, match=message):
         from_arrays(**arrays(**changes))
+
+
+def test_random_keeps_within_the_zeta_that_it_is_given():
+    exact, blurred = make_mdp("random"), make_mdp("random:zeta=0.3")
+    linear = exact.transition_matrix(0)
+    assert_allclose(blurred.features.dense(), exact.features.dense())
+    assert 0.1 < np.abs(blurred.transition_matrix(0) - linear).sum(axis=-1).max() <= 0.3
