@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from optmdp.learners.linear_bandit import ROUGHNESS, Arms, Weights, draw
+from optmdp.solvers import Solvers
+
+
+def flat_points(count, rank, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(count, rank)) @ rng.normal(size=(rank, rank + 3))
+
+
+@pytest.mark.parametrize(("count", "rank"), [(50, 5), (6, 5), (80, 30)])
+def test_estimates_equal_the_pseudo_inverse_formula(count, rank):
+    points, rng = flat_points(count, rank), np.random.default_rng(1)
+    played, choices, losses = rng.dirichlet([2] * count), np.array([3, 0, 3]), rng.random(3)
+    arms = Arms(points, Solvers())
+    kernel = points @ np.linalg.pinv((points.T * played) @ points, 1e-12) @ points.T
+    estimates, leverages = arms.estimate(played, choices, losses)
+    assert arms.rank == rank
+    assert estimates == pytest.approx(kernel[:, choices] @ losses)
+    assert leverages == pytest.approx(np.diag(kernel))
+
+
+def test_with_the_constant_a_baseline_shifts_all_arms_alike():
+    arms, played = Arms(flat_points(9, 3), Solvers(), constant=True), np.full(9, 1 / 9)
+    assert arms.estimate(played, np.arange(9), played)[0] == pytest.approx(1)
+
+
+def test_a_rough_design_explores_every_direction():
+    points, solvers = flat_points(300, 30) * np.geomspace(1e-2, 1, 300)[:, None], Solvers()
+    arms = Arms(points, solvers, support=100)
+    leverages = arms.estimate(arms.design, np.zeros(0, int), np.zeros(0))[1]
+    assert 30 <= leverages.max() <= ROUGHNESS * 30
+    assert not solvers.usage()
+
+
+def test_a_weight_comes_back_from_far_below_the_smallest_float():
+    weights = Weights(2, eta=1.0, gamma=0.0)
+    weights.totals += [1e6, 0]
+    assert draw(weights.mixed_with(np.zeros(2)), np.array([0, 0.999])).tolist() == [1, 1]
+    weights.totals += [0, 1e6]
+    assert weights.mixed_with(np.zeros(2)).tolist() == [0.5, 0.5]

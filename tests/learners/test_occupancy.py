@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+import optmdp
+from optmdp.errors import InputError
+from optmdp.mdp import make_mdp, uniform_policy
+from optmdp.models import Status
+
+
+def transitions_of(mdp, episodes):
+    rng = np.random.default_rng(0)
+    _, states, actions = mdp.rollout([uniform_policy()], np.zeros(episodes, int), rng)
+    layers = np.indices(states.shape)[0]
+    return np.stack([layers[:-1], states[:-1], actions[:-1], states[1:]], axis=-1).reshape(-1, 4)
+
+
+@pytest.mark.parametrize("solver", ["auto", "highs", "scs", "clarabel", "scip"])
+@pytest.mark.parametrize("spec", ["random:states=6", "riverswim:states=3,horizon=3"])
+def test_the_estimate_is_close_on_every_backend(spec, solver):
+    mdp = make_mdp(spec)
+    policy, rows = mdp.plan()[0], transitions_of(mdp, 20_000)
+    solution = optmdp.estimate_occupancy(mdp.features.dense(), policy, rows, solver=solver)
+    assert solution.status == Status.OPTIMAL
+    assert solution.x.visits == pytest.approx(mdp.occupancy(policy), abs=0.03)
+
+
+def test_searches_add_functions_and_a_small_radius_gives_the_fallback():
+    mdp = make_mdp("random")
+    arguments = mdp.features, uniform_policy(), transitions_of(mdp, 5)
+    plain, searched = (optmdp.estimate_occupancy(*arguments, radius=0, searches=n) for n in [0, 2])
+    assert (plain.status, len(searched.x.model.functions)) == (Status.UNDECIDED, 34)
+    assert searched.x.slack > plain.x.slack
+    assert plain.x.occupancy.sum(axis=1) == pytest.approx(1)
+
+
+def test_a_policy_of_the_wrong_shape_is_explained():
+    with pytest.raises(InputError, match=r"policy has shape \(3, 20\): give \(3, 20, 4\)"):
+        optmdp.estimate_occupancy(make_mdp("random").features, np.zeros((3, 20)), [])
