@@ -64,6 +64,7 @@ class Program:
     key: Hashable = None  # its place among a model's programs, where a warm start may carry over
     balanced: bool = False  # whether its numbers and its answer are all of order 1
     unit: float = 1.0  # what its objective was divided by
+    start: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # a guess at integer variables
 
     def build(self) -> Any:
         """A new problem or model with these numbers, and the objective in its true unit."""

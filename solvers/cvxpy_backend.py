@@ -49,7 +49,7 @@ _DIALECTS = {
         "time_limit_secs",
         lambda raw: raw["info"]["status"],
         resumes=True,
-        when_balanced={"scale": 1.0},
+        when_balanced={"scale": 1.0, "alpha": 1.8},
     ),
     "clarabel": _Dialect(
         _interior_tolerances(1e-13, "tol_gap_abs", "tol_gap_rel", "tol_feas"),

@@ -67,7 +67,7 @@ def conditioned_cvxpy(points, costs, solver):
     log_det = cp.log_det(cp.reshape(outer @ q, (rank, rank), order="C"))
     objective = (c * scale * (1 - 1e-4 / (4 * rank))) @ q - log_det
     tolerances = {
-        "scs": dict.fromkeys(["eps_abs", "eps_rel"], 1e-7) | {"scale": 1.0},
+        "scs": dict.fromkeys(["eps_abs", "eps_rel"], 1e-7) | {"scale": 1.0, "alpha": 1.8},
         "clarabel": dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-11)
         | {"equilibrate_enable": False, "iterative_refinement_enable": False},
     }
@@ -147,8 +147,11 @@ def step_rows(dimension, actions, rng):
     alone = seconds(lambda: [solve(LogdetStep(one, loss, eta)) for one in features[:100]]) / 100
     yield Row(f"native step, one state a call, {size}", "CVXPY on Clarabel", alone, plain)
     for solver in ("scs", "clarabel"):
-        ours = seconds(lambda s=solver: solve(LogdetStep(features[:20], loss, eta), s)) / 20
-        theirs = each(conditioned_cvxpy, points[:20], costs[:20], solver)
+        ours = theirs = np.inf
+        for _ in range(4):  # in turns, so that a slow spell of the machine falls on both
+            mine = seconds(lambda s=solver: solve(LogdetStep(features[:20], loss, eta), s), 2) / 20
+            script = each(conditioned_cvxpy, points[:20], costs[:20], solver)
+            ours, theirs = min(ours, mine), min(theirs, script)
         yield Row(f"{solver} step, {size}", "the same, built for each solve", ours, theirs, 1.5)
 
 

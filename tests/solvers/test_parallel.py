@@ -1,11 +1,12 @@
 from joblib import Parallel, delayed
 
 from optmdp.comparison import instance
-from optmdp.solvers import solve
+from optmdp.solvers import Solvers
 
 
 def occupancy_on_highs(seed):
-    return solve(instance("estom", "random:states=3,actions=2", seed), "highs").x.occupancy.tolist()
+    model = instance("estom", "random:states=3,actions=2", seed)
+    return Solvers("highs").solve(model).x.occupancy.tolist()  # a pool of its own, as a run has
 
 
 def test_highs_in_workers_after_use_in_the_parent_neither_hangs_nor_differs():
