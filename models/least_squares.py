@@ -108,7 +108,7 @@ class BallLeastSquares(Model[Floats]):
 
     @property
     def problems(self) -> int:
-        return self.columns.shape[-1]
+        return int(self.columns.shape[-1])
 
 
 class Spectrum:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyomo.environ as pyo
 
-from optmdp.arrays import Floats
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.models.contract import Program
 from optmdp.models.factors import Blocks
-from optmdp.models.policy_argmin import MARGIN
+from optmdp.models.policy_argmin import MARGIN, PolicyArgmin
 
 if TYPE_CHECKING:
     from optmdp.models.best_policy import BestPolicy
@@ -95,9 +95,22 @@ def program(model: "BestPolicy") -> Program:
     least = np.where(real & (reach > 0), MARGIN, -reach)
     parameters |= {"feature": model.features, "least": least, "big": reach + least}
     parameters["available"] = model.available & ~repeats
-    return Program(
-        formulate_in_class, (model.features.shape[-1], *shape), parameters, unit=model.unit
-    )
+    layers = zip(model.features, model.available, model.q_values(), strict=True)
+    start = {"chosen": np.eye(shape[2])[[_good_actions(*layer) for layer in layers]]}
+    sizes = model.features.shape[-1], *shape
+    return Program(formulate_in_class, sizes, parameters, unit=model.unit, start=start)
+
+
+def _good_actions(phi: Floats, available: Bools, q: Floats) -> Ints:
+    """Where branch and bound starts: the best of Q's linear fit and some random thetas."""
+    fit = np.linalg.lstsq(phi[available], q[available])[0]
+    members = []
+    for theta in [fit, *np.random.default_rng(0).standard_normal((64, len(fit)))]:
+        argmin = PolicyArgmin(phi, theta / (abs(theta).max() or 1), available=available)
+        assert argmin.theta is not None
+        members.append(argmin.answer(argmin.theta, argmin.argmin(argmin.theta)))
+    states = np.arange(len(q))
+    return min(members, key=lambda m: (not m.linear, q[states, m.actions].sum())).actions
 
 
 def _nonzeros(layers: list[Blocks]) -> tuple[Pattern, Floats]:

@@ -55,6 +55,7 @@ class PyomoBackend(Backend):
                 instance = self._instance(program.formulate, program.shape)
                 program.assign(instance.model)
                 instance.prepare()
+                instance.start_at(program.start)
                 build_seconds += perf_counter() - started
                 outcome = instance.solve(request.accuracy, max(deadline - perf_counter(), 1e-6))
             outcomes.add((outcome.solver_status, outcome.out_of_time))
@@ -77,6 +78,7 @@ class _Instance(ABC):
 
     def __init__(self, model: Any, name: str, options: Mapping[str, Any]) -> None:
         self.model, self.name, self.options = model, name, options
+        self._has_start = False
         self._variables = {
             variable.name: (list(variable.values()), _shape(variable))
             for variable in model.component_objects(pyo.Var)
@@ -89,6 +91,12 @@ class _Instance(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Hand the model to the solver, where that is a step of its own."""
+
+    def start_at(self, guesses: Mapping[str, Floats]) -> None:
+        self._has_start = bool(guesses)
+        for name, guess in guesses.items():
+            for entry, value in zip(self._variables[name][0], guess.ravel().tolist(), strict=True):
+                entry.set_value(value)
 
     @abstractmethod
     def solve(self, accuracy: float, seconds: float) -> Outcome: ...
@@ -103,6 +111,7 @@ class _Instance(ABC):
     def _run(self, solver: Any, options: Mapping[str, Any]) -> Outcome:
         """Solve through `pyomo.contrib.solver`, reading the point from this solve's own result."""
         solver.config.solver_options.set_value(options)
+        solver.config.warmstart_discrete_vars = self._has_start
         results = solver.solve(
             self.model, load_solutions=False, raise_exception_on_nonoptimal_result=False
         )
@@ -136,7 +145,7 @@ class _Highs(_Instance):
 
     def prepare(self) -> None:
         if self._solver is None:
-            solver = Highs(treat_fixed_vars_as_params=False)
+            solver = Highs(treat_fixed_vars_as_params=False)  # type: ignore[no-untyped-call]
             for check in solver.config.auto_updates:
                 solver.config.auto_updates[check] = check == "update_parameters"
             solver.set_instance(self.model)
@@ -150,14 +159,17 @@ class _Highs(_Instance):
         # The thread count is left alone: it is fixed by the first solve in the process.
         options: dict[str, Any] = {
             "time_limit": seconds,
+            "output_flag": False,
             "mip_rel_gap": 0.0,
             "mip_abs_gap": accuracy / 10,
-            "mip_feasibility_tolerance": 1e-8,
         }
         options |= self.options
         if not self._integers:  # an LP's clock runs on from the earlier solves
             options["time_limit"] += highs.getRunTime()
-        return self._run(self._solver, options)
+        outcome = self._run(self._solver, options)
+        if outcome.solver_status in ("unknown", "error"):  # only the log says why
+            outcome = self._run(self._solver, options | {"output_flag": True})
+        return outcome
 
 
 class _Scip(_Instance):

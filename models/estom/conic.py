@@ -55,7 +55,7 @@ def take(step: Step, solve: SolveProgram) -> tuple[Floats, Floats] | None:
     for n, visits in enumerate(step.visits.reshape(len(following), -1)):
         # Coordinates that the policy does not touch, most of a one-hot feature's, keep their fit.
         support = _padded(visits > 1e-9)
-        used = _padded(features[support].any(axis=0))
+        used = _padded(abs(features[support]).sum(axis=0) > 0)
         fit, phi = witnesses[n, used], features[support] * (visits[support, None] > 1e-9)
         phi = np.vstack([visits @ features, phi])[:, used]
         rest = (witnesses[n] ** 2).sum(axis=0) - (fit**2).sum(axis=0)

@@ -103,7 +103,7 @@ def _gram(values: Floats, offsets: Ints, weights: Floats, dimension: int) -> Flo
     phi, weights = values.reshape(-1, values.shape[-1]), weights.ravel()
     if phi.shape[1] > 1:
         return (phi.T * weights) @ phi
-    return np.bincount(offsets.ravel(), weights * phi[:, 0] ** 2, dimension)[:, None] * 1.0
+    return np.bincount(offsets.ravel(), weights * phi[:, 0] ** 2, dimension).astype(float)[:, None]
 
 
 def _checked_rows(transitions: ArrayLike, sizes: tuple[int, ...]) -> Ints:

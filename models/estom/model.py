@@ -125,8 +125,8 @@ class EstOM(Model[Estimate]):
     def step(self, layer: int, occupancy: Floats) -> Step:
         """The step out of `layer`, given its mu as (N, S)."""
         visits = occupancy[..., None] * self.batch[:, layer]
-        functions = self.function_values(layer + 1)
-        return Step(self.experience.layers[layer], visits, functions, self.zeta)
+        following = self.batch[:, layer + 1], self._terms[layer]
+        return Step(self.experience.layers[layer], visits, *following, self.zeta)
 
     def chain(self, rule: StepRule) -> Estimate | None:
         """Take the steps in turn, from mu_1."""

@@ -4,6 +4,8 @@ On real states the program splits by layer: whatever distribution mu_h is, its t
 true witnesses satisfy (8), and satisfy (9) on Lemma 5's event, so no choice of mu_h is a dead end.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from optmdp.arrays import Bools, Floats, Ints
@@ -18,23 +20,42 @@ ROUNDING = 1e-11
 
 
 class Step:
-    """mu_h(s, a) is given as `visits` (n, S, A), and f(s') as `functions` (n, S, F)."""
+    """Given mu_h(s, a) as `visits` (n, S, A), and on the next layer the `policies` (n, S, A) and
+    each test function's `terms` (S, A, F), so that f(s') = sum_a pi(a | s') term(s', a).
+    """
 
-    def __init__(self, layer: Layer, visits: Floats, functions: Floats, zeta: float) -> None:
-        self.layer, self.visits, self.functions, self.zeta = layer, visits, functions, zeta
+    def __init__(
+        self, layer: Layer, visits: Floats, policies: Floats, terms: Floats, zeta: float
+    ) -> None:
+        self.layer, self.visits, self.zeta = layer, visits, zeta
+        self._policies, self._terms = np.ascontiguousarray(policies), terms
         self.mean = layer.phi.times(visits.reshape(len(visits), -1))  # m = sum mu phi, (n, d)
-        self.moments = layer.inflow.times(functions)  # b_f = sum phi f(s') over D_h, (n, d, F)
         self.direction = layer.spectrum.ridge_solve(self.mean, layer.ridge)  # Lambda^-1 m
+
+    @cached_property
+    def functions(self) -> Floats:
+        """f(s'), (n, S, F)."""
+        return averaged(self._policies, self._terms)
+
+    @cached_property
+    def moments(self) -> Floats:
+        """b_f = sum phi f(s') over D_h, (n, d, F)."""
+        (count, states, actions), dimension = self._policies.shape, self.mean.shape[1]
+        if dimension * actions > min(count, 64):
+            return self.layer.inflow.times(self.functions)
+        # With few dimensions, one product for all policies is faster than writing f out.
+        by_pair = np.einsum("ds,saf->sadf", self.layer.inflow.dense(), self._terms, order="C")
+        moments = self._policies.reshape(count, -1) @ by_pair.reshape(states * actions, -1)
+        return np.asarray(moments).reshape(count, dimension, -1)
 
     def means(self, following: Floats) -> Floats:
         """sum mu_{h+1}(s') f(s'), (n, F)."""
-        return (following[:, None] @ self.functions)[:, 0]
+        visits = (following[..., None] * self._policies).reshape(len(following), -1)
+        return visits @ self._terms.reshape(visits.shape[1], -1)
 
     def flow_error(self, following: Floats, witnesses: Floats) -> Floats:
         """The left side of (8), (n, F)."""
-        layer = self.layer
-        predicted = _clipped_means(layer.values, layer.offsets, self.visits, witnesses)
-        return np.abs(self.means(following) - predicted)
+        return np.abs(self.means(following) - self._predicted(witnesses))
 
     def excess(self, witnesses: Floats) -> Floats:
         """The left side of (9), (n, F)."""
@@ -67,12 +88,15 @@ class Step:
         slope = np.maximum(np.vecdot(self.mean, self.direction), 1e-300)
         xi += (self.direction / slope[:, None])[..., None] * shortfall[:, None]
 
-        clipped = self.flow_error(following, xi) > self.zeta + ROUNDING
+        clipped = abs(c - self._predicted(xi)) > self.zeta + ROUNDING
         n, f = np.nonzero(clipped | _outside(np.einsum("ndf,ndf->nf", xi, xi), layer))
         if len(n):
             visits = self.visits.reshape(len(xi), -1)[n]
             xi[n, :, f] = _mend(layer, visits, c[n, f], xi[n, :, f], self.zeta)
         return xi
+
+    def _predicted(self, witnesses: Floats) -> Floats:
+        return _clipped_means(self.layer.values, self.layer.offsets, self.visits, witnesses)
 
 
 def _mend(layer: Layer, visits: Floats, c: Floats, xi: Floats, zeta: float) -> Floats:

@@ -1,10 +1,9 @@
-"""Algorithm 2, exponential weights over a class of policies whose features are learnt on the way."""
+"""Algorithm 2, exponential weights over policies whose mean features are learnt on the way."""
 
 import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.arrays import Floats

@@ -77,8 +77,7 @@ class Weights:
 
     def mixed_with(self, design: Floats) -> Floats:
         """q' = (1 - gamma) q + gamma J."""
-        q = np.exp(self.eta * (self.totals.min() - self.totals))
-        return np.asarray(q * ((1 - self.gamma) / q.sum()) + self.gamma * design)
+        return _mix(np.exp(_exponents(self.totals, self.eta)), design, self.gamma)
 
 
 @kernel
@@ -107,21 +106,42 @@ def _on_span(points: Floats) -> Floats:
 
 
 @kernel
+def _exponents(totals: Floats, eta: float) -> Floats:
+    """Their exponentials are left to NumPy, which vectorises them."""
+    least = totals[0]
+    for total in totals:
+        least = min(least, total)
+    exponents: Floats = eta * (least - totals)
+    return exponents
+
+
+@kernel
+def _mix(weights: Floats, design: Floats, gamma: float) -> Floats:
+    total = 0.0
+    for n in range(len(weights)):
+        total += weights[n]
+    return (1 - gamma) / total * weights + gamma * design
+
+
+@kernel
 def _estimate(x: Floats, played: Floats, choices: Ints, losses: Floats) -> tuple[Floats, Floats]:
     """Gram-Schmidt on the rows under the weights `played` gives z = M^-1/2 x."""
     rank, count = x.shape
-    z, weighted = np.empty((rank, count)), np.empty((rank, count))
+    z = np.empty((rank, count + 40))  # rows a power of two apart would collide in the cache
+    weighted = np.empty(count)
     estimates, leverages = np.zeros(count), np.zeros(count)
     for i in range(rank):
         row = z[i]
         for n in range(count):
-            row[n] = x[i, n]
-        for j in range(i):
-            overlap, done = 0.0, z[j]
+            row[n], weighted[n] = x[i, n], played[n] * x[i, n]
+        for j in range(0, i, 2):  # two finished rows at a time, as memory is the limit
+            first, second, a, b = z[j], z[min(j + 1, i - 1)], 0.0, 0.0
             for n in range(count):
-                overlap += weighted[j, n] * row[n]
+                a += weighted[n] * first[n]
+                b += weighted[n] * second[n]
+            b *= j + 1 < i
             for n in range(count):
-                row[n] -= overlap * done[n]
+                row[n] -= a * first[n] + b * second[n]
         square = _FLOOR
         for n in range(count):
             square += played[n] * row[n] * row[n]
@@ -129,10 +149,7 @@ def _estimate(x: Floats, played: Floats, choices: Ints, losses: Floats) -> tuple
         for k in range(len(choices)):
             theta += scale * row[choices[k]] * losses[k]
         for n in range(count):
-            row[n] *= scale
-        for n in range(count):
-            weighted[i, n] = played[n] * row[n]
-        for n in range(count):
-            estimates[n] += theta * row[n]
-            leverages[n] += row[n] * row[n]
+            row[n] = entry = scale * row[n]
+            estimates[n] += theta * entry
+            leverages[n] += entry * entry
     return estimates, leverages

@@ -21,7 +21,7 @@ def list_policies(states: Features, budget: int) -> Floats | None:
     layers = []
     for h in range(horizon):
         thetas = _layer(states[h].dense(), states.available[h], budget)
-        if thetas is None:
+        if thetas is None or len(thetas) > budget:
             return None
         layers.append(thetas)
         budget //= max(len(thetas), 1)
@@ -51,7 +51,7 @@ def _layer(phi: Floats, available: Bools, budget: int) -> Floats | None:
                     found = best.theta if best.linear else None
                 if found is not None:
                     grown.append((longer, more, found))
-            if len(grown) > budget:
+            if len(grown) > 2 * budget + 16:  # a few may yet lose their margin at a later state
                 return None
         partial = grown
     return np.array([theta for _, _, theta in partial]).reshape(-1, dimension)

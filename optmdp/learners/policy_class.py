@@ -59,7 +59,7 @@ class GivenClass(PolicyClass):
 
 
 class LinearClass(PolicyClass):
-    """pi(s) = argmin_a phi(s, a)' theta_h for each of `thetas` (N, H, d). The lowest index wins ties.
+    """pi(s) = argmin_a phi(s, a)' theta_h for `thetas` (N, H, d). The lowest index wins ties.
 
     `states` is the table on which the members will be played, if that is known.
     """

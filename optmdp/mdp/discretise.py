@@ -40,7 +40,7 @@ def discretise(mdp: MDP, epsilon: float) -> Discretised:
         features=rounded[rows],
         factors=whole.factors[rows],
         psi=_summed(whole.psi, states, whole.states),
-        start=np.bincount(states[0], whole.start, sizes.max()),
+        start=np.bincount(states[0], whole.start, sizes.max()).astype(float),
         name=f"{whole.name}, discretised to {epsilon:g}",
     )
     zeta = _zeta(whole, rounded) if whole.features is whole.factors else misspecification(coarse)
@@ -66,7 +66,8 @@ def _merge(layer: Features) -> tuple[Ints, Ints]:
 
 
 def _summed(psi: Transitions, states: Ints, count: int) -> Transitions:
-    merged = Transitions(*(np.zeros(part.shape, part.dtype) for part in psi.arrays))
+    offsets, successors = np.zeros((2, *psi.offsets.shape), np.int64)
+    merged = Transitions(np.zeros(psi.mass.shape), offsets, successors, 0 * psi.sizes)
     for h, size in enumerate(psi.sizes):
         places = psi.offsets[h, :size] * count + states[h + 1, psi.successors[h, :size]]
         keys, entry = np.unique(places, return_inverse=True)

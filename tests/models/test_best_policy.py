@@ -53,3 +53,4 @@ def test_a_hard_milp_stops_at_its_time_limit_every_time():
     for _ in range(2):
         solution = solve(model, "highs", time_limit=0.3, throw=False)
         assert solution.status == Status.TIME_LIMIT
+        assert solution.x is None or solution.certificate.details["bound"] < solution.objective
