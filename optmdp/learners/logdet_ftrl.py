@@ -67,13 +67,13 @@ def paper_rule(task: Task) -> Constants:
 
 
 def practical_rule(task: Task) -> Constants:
-    H, K = task.horizon, task.episodes
+    d, H, K = task.dimension, task.horizon, task.episodes
     tau = math.ceil(math.sqrt(K) / 2)
     return Constants(
         eta=100 / math.sqrt(H),
-        gamma=0.5 / tau,
-        beta=0.008 / math.sqrt(K),
-        alpha=0.025 * math.sqrt(K),
+        gamma=0.35 / tau,
+        beta=0.5 / (d * math.sqrt(K)),
+        alpha=0.2 * math.sqrt(K / d),
         tau=tau,
         rho=6 * K**-0.25,
         eps_cov=K**-0.25,
