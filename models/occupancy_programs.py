@@ -96,7 +96,7 @@ def program(model: "BestPolicy") -> Program:
     parameters |= {"feature": model.features, "least": least, "big": reach + least}
     parameters["available"] = model.available & ~repeats
     layers = zip(model.features, model.available, model.q_values(), strict=True)
-    start = {"chosen": np.eye(shape[2])[[_good_actions(*layer) for layer in layers]]}
+    start = {"chosen": np.eye(factors.shape[2])[[_good_actions(*layer) for layer in layers]]}
     sizes = model.features.shape[-1], *shape
     return Program(formulate_in_class, sizes, parameters, unit=model.unit, start=start)
 

@@ -136,7 +136,7 @@ class _Highs(_Instance):
     def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
         import highspy
 
-        trial = highspy.Highs()
+        trial = highspy.Highs()  # type: ignore[no-untyped-call]
         trial.setOptionValue("output_flag", False)
         for key, value in options.items():  # Pyomo would drop a wrong one in silence
             if trial.setOptionValue(key, value) != highspy.HighsStatus.kOk:
@@ -145,7 +145,7 @@ class _Highs(_Instance):
 
     def prepare(self) -> None:
         if self._solver is None:
-            solver = Highs(treat_fixed_vars_as_params=False)  # type: ignore[no-untyped-call]
+            solver = Highs(treat_fixed_vars_as_params=False)
             for check in solver.config.auto_updates:
                 solver.config.auto_updates[check] = check == "update_parameters"
             solver.set_instance(self.model)

@@ -112,7 +112,7 @@ class EstOM(Model[Estimate]):
             raise InputError(f"radius is {radius} and zeta {zeta}: give finite numbers, at least 0")
         terms = np.count_nonzero(self.batch[0, :-1]) * len(self.functions)
         if self.problems > 1 or not 0 < terms <= MAX_JOINT_TERMS:
-            self.forms = tuple(form for form in self.forms if form is not JOINT)
+            self.forms = tuple(form for form in self.forms if form != JOINT)
 
     @property
     def problems(self) -> int:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.arrays import Floats
@@ -15,7 +16,7 @@ from optmdp.learners.occupancy import ClassEstimate, estimate_class
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
 
-BASELINE_EPISODES = 32  # about how many of the latest it averages, or one batch if that is more
+WINDOW = 6  # episodes in the baseline: few, so that it follows a jump in the losses at once
 FALLBACK = (
     "EstOM found no point within its radius for some policies, so they took the paper's fallback: "
     "raise zeta if the MDP is not linear"
@@ -92,7 +93,7 @@ class ExpWeights(ClassLearner):
     models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
 
     eta: PositiveFloat | None = None
-    gamma: float | None = Field(None, gt=0, le=1)
+    gamma: float | None = Field(None, ge=1e-9, le=1)
     bonus: NonNegativeFloat | None = None
     optimism: NonNegativeFloat | None = None
     radius: NonNegativeFloat | None = None
@@ -113,7 +114,7 @@ class ExpWeights(ClassLearner):
         width = history.states.width
         functions = TestFunctions.sample(task.dimension, width, c.functions, task.rng)
         weights, size = Weights(len(policies), c.eta, c.gamma), min(c.batch, task.largest_batch)
-        design, baseline = None, 0.0
+        design, recent = None, np.zeros(0)
 
         while True:
             estimate = estimate_class(policies, history, task.solvers, functions, c.radius, c.zeta)
@@ -130,12 +131,16 @@ class ExpWeights(ClassLearner):
                 batch = yield Play(Mixture(policies, choices), size)
 
                 losses = batch.losses.sum(axis=0)
-                if c.baseline and not history.episodes:
-                    baseline = losses.mean()
-                costs, leverages = arms.estimate(played, choices[: len(batch)], losses - baseline)
+                if c.baseline:
+                    losses, recent = _less_baseline(losses, recent)
+                costs, leverages = arms.estimate(played, choices[: len(batch)], losses)
                 bonuses = c.bonus * estimate.widths + c.optimism * c.eta * leverages
                 weights.totals += costs - len(batch) * bonuses
-                if c.baseline:
-                    baseline += (losses.mean() - baseline) * min(1.0, size / BASELINE_EPISODES)
                 history.add(batch)
             del estimate, arms  # a large class has no room for two of them
+
+
+def _less_baseline(losses: Floats, recent: Floats) -> tuple[Floats, Floats]:
+    """Each loss less the mean of those just before it, and the latest losses for next time."""
+    series = np.concatenate([recent if len(recent) else np.full(WINDOW, losses[0]), losses])
+    return losses - np.convolve(series[:-1], np.ones(WINDOW) / WINDOW, "valid"), series[-WINDOW:]

@@ -69,6 +69,9 @@ class LinearClass(PolicyClass):
         kept = 4096 if states is None else min(max(64, KEPT // states.offsets.size), 2**14)
         self._member = lru_cache(maxsize=kept)(lambda index: _linear_policy(thetas[index]))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LinearClass, (self.thetas,)  # tabulated members stay behind
+
     def __len__(self) -> int:
         return len(self.thetas)
 

@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -115,6 +116,7 @@ def test_a_class_of_the_users_own(tmp_path):
         assert result.class_gap == pytest.approx(0, abs=1e-6)
         assert result.ratio < 0.15
     assert result.learner == "exp-weights:policies=2-given"
+    assert len(pickle.loads(pickle.dumps(ExpWeights(policies=thetas))).policies) == 2
 
 
 @pytest.mark.parametrize(

@@ -176,6 +176,7 @@ def test_a_model_survives_its_arrays_and_an_answer_pickles():
     model = make_case("one-hot", batch=(2,)).model()
     solution = pickle.loads(pickle.dumps(solve(EstOM.from_arrays(model.arrays()), "highs")))
     assert model.certify(solution.x).gap < 1e-9
+    assert solve(solution.x.model, "clarabel").status == Status.OPTIMAL
     assert model.radius == paper_radius(8, 1000)
 
 
