@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from time import perf_counter
 from typing import Any
@@ -15,7 +16,10 @@ from optmdp.solvers.catalogue import Choice, able_backends, choose
 from optmdp.solvers.judge import judge
 
 AnyModel = type[Model[Any]] | Model[Any]
-OnSolve = Callable[[Model[Any], Request[Any], Solution[Any]], object]
+Listener = Callable[[Model[Any], Request[Any], Solution[Any]], object]
+
+# Each is told of every solve in this thread, whichever `Solvers` does it.
+LISTENERS: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
 
 _AUTO = Choice()
 _WORTH_ANOTHER_TRY = (Status.INACCURATE, Status.FAILED)
@@ -39,17 +43,14 @@ class Solvers:
     here. If no models are listed, a name applies to any that it can solve.
 
     `accuracy` holds where the spec names none, and None means the backend's own default.
-    `on_solve(model, request, solution)` is called after every solve.
     """
 
     def __init__(
         self,
         solver: str | Backend = "auto",
         models: Iterable[str | type[Model[Any]]] = (),
-        on_solve: OnSolve | None = None,
         accuracy: str | float | None = "low",
     ) -> None:
-        self.on_solve = on_solve
         self._accuracy = None if accuracy is None else accuracy_of(accuracy)
         self._usage: dict[tuple[str, str], _Usage] = {}
         self._automatic: dict[str, Backend] = {}
@@ -96,8 +97,8 @@ class Solvers:
         if solution.status in _WORTH_ANOTHER_TRY and choice.backend is None:
             solution = self._move_on(model, request, solution, started)
         self._count(model, solution)
-        if self.on_solve:
-            self.on_solve(model, request, solution)
+        for listener in LISTENERS.get():
+            listener(model, request, solution)
         if throw and solution.status is not Status.OPTIMAL:
             raise _failure(model, request, solution)
         return solution

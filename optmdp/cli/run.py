@@ -8,6 +8,7 @@ import typer
 
 from optmdp import defaults
 from optmdp.cli.output import JsonFlag, print_json, print_table
+from optmdp.cli.record import recorded
 
 if TYPE_CHECKING:
     from optmdp.experiments import Results
@@ -38,6 +39,9 @@ def command(
     cluster: Annotated[
         str | None, typer.Option(help="Run on this Dask scheduler.", metavar="ADDRESS")
     ] = None,
+    record: Annotated[
+        Path | None, typer.Option(help="Save the problems solved, for `compare`.", metavar="FILE")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run learners and measure their exact regret. Repeat a flag to make a grid."""
@@ -47,7 +51,7 @@ def command(
     flags = {"mdp": mdp, "adversary": adversary, "learner": learner, "solver": solver}
     given = {**flags, "episodes": episodes, "seeds": seeds}
     grid: dict[str, Any] = {key: value for key, value in given.items() if value not in ([], None)}
-    with watching() as watcher:
+    with recorded(record, jobs > 1 or bool(cluster)), watching() as watcher:
         results = run_experiment(
             experiment, out=out, jobs=jobs, cluster=cluster, watcher=watcher, **grid
         )

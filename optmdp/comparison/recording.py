@@ -11,7 +11,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,11 @@ from optmdp.adversaries import Adversary
 from optmdp.episodes import run
 from optmdp.errors import InputError
 from optmdp.experiments.store import write_whole
-from optmdp.learners import Learner, make_learner
+from optmdp.learners import Learner
 from optmdp.mdp import MDP
 from optmdp.models import Model, is_built_in, model_class
-from optmdp.solvers import Backend, Request, Solution, Solvers
+from optmdp.solvers import Backend, Request, Solution
+from optmdp.solvers.pool import LISTENERS
 from optmdp.specs import whole_number
 
 FORMAT, VERSION = "optmdp-recording", 1
@@ -85,7 +86,7 @@ class Recording:
     @classmethod
     def load(cls, path: str | Path) -> "Recording":
         """Read a file that `save` wrote, in this release or an earlier one."""
-        remedy = "give the recording.npz that `optmdp compare --out` writes"
+        remedy = "give a file from `optmdp run --record` or `optmdp compare --out`"
         try:
             with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as members:
                 return cls._read(members)
@@ -119,7 +120,7 @@ class Recording:
 
 
 class Recorder:
-    """An `on_solve` for `Solvers` that keeps at most `keep` solves of each model, evenly spread."""
+    """Keeps at most `keep` solves of each model, evenly spread, of those in its `with` block."""
 
     def __init__(self, keep: int = KEEP) -> None:
         self._keep = whole_number("keep", keep, 1, 10**9)
@@ -128,7 +129,14 @@ class Recorder:
         self._strides: dict[str, int] = defaultdict(lambda: 1)
         self._answers: deque[tuple[Any, Model[Any]]] = deque(maxlen=8)
 
-    def __call__(self, model: Model[Any], request: Request[Any], solution: Solution[Any]) -> None:
+    def __enter__(self) -> Self:
+        self._token = LISTENERS.set((*LISTENERS.get(), self._hear))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        LISTENERS.reset(self._token)
+
+    def _hear(self, model: Model[Any], request: Request[Any], solution: Solution[Any]) -> None:
         name, kept = model.name, self._kept[model.name]
         if self._seen[name] % self._strides[name] == 0:
             started = (one for x, one in self._answers if x is request.warm_start is not None)
@@ -154,8 +162,8 @@ def record(
     keep: int = KEEP,
 ) -> Recording:
     """Do `optmdp.run`, and keep up to `keep` solves of each model, spread over the run."""
-    recorder, learner = Recorder(keep), make_learner(learner)
-    result = run(mdp, adversary, learner, Solvers(solver, learner.models, recorder), episodes, seed)
+    with Recorder(keep) as recorder:
+        result = run(mdp, adversary, learner, solver, episodes, seed)
     return recorder.recording(
         f"{result.learner} on {result.mdp} against {result.adversary}, "
         f"{result.episodes:,} episodes, seed {result.seed}"

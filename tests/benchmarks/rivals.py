@@ -9,9 +9,10 @@ from pathlib import Path
 import gymnasium
 
 import optmdp
+from optmdp.comparison import record
 from optmdp.learners import LEARNERS
 from optmdp.mdp import make_mdp
-from optmdp.solvers import Solvers, solve
+from optmdp.solvers import solve
 from tests.benchmarks.harness import Row, seconds
 
 # rlberry needs an older Gymnasium than ours. Its video and statistics packages are left out.
@@ -59,10 +60,7 @@ def step_gymnasium(horizon, episodes):
 
 def projection(spec):
     """One step from the middle of a run, on a model that both backends have compiled before."""
-    models = []
-    solvers = Solvers("native", ["occupancy-projection"], lambda model, *_: models.append(model))
-    optmdp.run(spec, "stationary", "uob-reps", solvers, episodes=10_000)
-    model = models[len(models) // 2]
+    model = record(spec, "stationary", "uob-reps", episodes=10_000, keep=3).solves[1].model
     ours, theirs = (seconds(partial(solve, model, name, "low")) for name in ("native", "clarabel"))
     return Row(f"the occupancy projection on `{spec}`", "CVXPY with Clarabel", ours, theirs)
 

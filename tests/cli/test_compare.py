@@ -1,5 +1,6 @@
 import pytest
 
+from optmdp.comparison import Recording
 from optmdp.comparison.instances import POSES
 
 KEYS = {"model", "solver", "problems", "solved", "max_gap", "build_seconds", "solve_seconds"}
@@ -37,3 +38,29 @@ def test_bad_input_gets_one_line(cli, arguments, message):
     done = cli("compare", "--episodes", 100, *arguments)
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
     assert message in done.err
+
+
+def test_a_run_records_what_it_solves_and_is_not_changed_by_that(cli, tmp_path):
+    run = "run", "--mdp", "random:states=3,actions=6", "--episodes", 500, "--json"
+    (plain,), (recorded,) = cli(*run).json(), cli(*run, "--record", tmp_path / "run.npz").json()
+    assert recorded["regret"] == plain["regret"]
+    solves = Recording.load(tmp_path / "run.npz").solves
+    assert sum(one.model.problems for one in solves) == plain["solved"][0]["problems"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--record", "mine.npz"], "is no recording"),
+        (["--record", "mine.npz/run.npz"], "not a writable folder"),
+        (["--record", "run.npz", "--jobs", 2], "drop --jobs"),
+        (["--record", "run.npz", "--learner", "uniform"], "nothing was recorded"),
+    ],
+)
+def test_a_recording_that_cannot_be_made_is_refused(cli, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.npz").write_text("mine")
+    done = cli("run", "--mdp", "random", "--episodes", 100, *arguments)
+    assert done.status == 2
+    assert message in done.err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -10,7 +10,7 @@ from optmdp import InputError
 from optmdp.comparison import Recorder, Recording, instance, record
 from optmdp.comparison.instances import POSES
 from optmdp.models import LogdetStep
-from optmdp.solvers import Solvers, solve
+from optmdp.solvers import solve
 
 SAMPLE = Path(__file__).with_name("recording-v1.npz")
 
@@ -45,10 +45,11 @@ def test_the_first_version_still_opens():
 
 
 def test_a_long_run_is_thinned_evenly_and_each_solve_keeps_its_predecessor():
-    recorder, answer = Recorder(keep=5), None
-    solvers, step = Solvers(on_solve=recorder), LogdetStep.from_costs(np.eye(2), [0, 0])
-    for k in range(1000):
-        answer = solvers.solve(step.with_costs([0, k]), answer).x
+    step, answer = LogdetStep.from_costs(np.eye(2), [0, 0]), None
+    with Recorder(keep=5) as recorder:
+        for k in range(1000):
+            answer = solve(step.with_costs([0, k]), warm_start=answer).x
+    solve(instance("optimal-design", "random"))  # too late to be recorded
     solves = recorder.recording().solves
     kept = [one.model.costs[0, 1] for one in solves]
     assert len(kept) == 5

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 
 import optmdp
+from optmdp.comparison import Recorder
 from optmdp.learners.logdet_ftrl import LogdetFTRL
 from optmdp.models import LogdetStep
-from optmdp.solvers import Solvers, solve
+from optmdp.solvers import solve
 
 
 def variant(**hooks):
@@ -65,9 +66,9 @@ def test_what_cannot_be_certified_is_refused(kind, solver, message):
 
 
 def test_the_learner_plays_the_variant():
-    played = []
-    solvers = Solvers(on_solve=lambda model, request, solution: played.append(solution.x))
     learner = LogdetFTRL(step=Floored, tau=40)
-    result = optmdp.run("random:states=2,horizon=2", "stationary", learner, solvers, 400)
+    with Recorder() as recorder:
+        result = optmdp.run("random:states=2,horizon=2", "stationary", learner, episodes=400)
+    played = [solve(one.model, accuracy="low").x for one in recorder.recording().solves]
     assert [row["solver"] for row in result.solved] == ["clarabel"]
     assert np.min(played) == pytest.approx(0.1, abs=1e-4)

@@ -10,6 +10,7 @@ from optmdp import InputError, SolveError
 from optmdp.models import LogdetStep, OptimalDesign
 from optmdp.solvers import Attempt, Solvers, solve
 from optmdp.solvers.native import NativeBackend
+from optmdp.solvers.pool import LISTENERS
 from tests.solvers.faulty import Liar, Raiser
 
 STEP = LogdetStep.from_costs([[[0], [1], [3]]] * 2, [[0, 1, 5], [2, 0, 1]])
@@ -67,15 +68,13 @@ def test_a_bad_choice_is_refused_up_front(spec, message):
 
 def test_accuracy_comes_from_the_call_then_the_spec_then_the_default():
     asked = []
-
-    def note(model, request, solution):
-        asked.append(request.accuracy)
-
-    Solvers("native", BOTH, note).solve(STEP)
-    Solvers("auto:accuracy=medium", BOTH, note).solve(STEP)
-    Solvers("native:accuracy=medium", BOTH, note).solve(STEP, accuracy=1e-6)
-    Solvers("native", BOTH, note, accuracy=None).solve(STEP)
-    Solvers("scs", BOTH, note, accuracy=None).solve(STEP)
+    token = LISTENERS.set((lambda model, request, solution: asked.append(request.accuracy),))
+    Solvers("native", BOTH).solve(STEP)
+    Solvers("auto:accuracy=medium", BOTH).solve(STEP)
+    Solvers("native:accuracy=medium", BOTH).solve(STEP, accuracy=1e-6)
+    Solvers("native", BOTH, accuracy=None).solve(STEP)
+    Solvers("scs", BOTH, accuracy=None).solve(STEP)
+    LISTENERS.reset(token)
     assert asked == [1e-2, 1e-4, 1e-6, 1e-9, 1e-4]
 
 
