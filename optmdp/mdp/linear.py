@@ -113,7 +113,7 @@ class LinearMDP(MDP):
         tables = [policy.table(self.features) for policy in policies]
         stacked = tables[0][None] if len(tables) == 1 else np.stack(tables)
         uniforms = rng.random((len(choices), self.horizon, 2))
-        return Paths(self.features, *self._sampler(stacked, choices, uniforms))
+        return Paths(self.features, *self.sampler(stacked, choices, uniforms))
 
     def quadratures(self) -> Sequence["LinearMDP"]:
         return [self]
@@ -122,7 +122,7 @@ class LinearMDP(MDP):
         return self.factors
 
     @cached_property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler(self.factors, self.psi, self.start)
 
     def _tabulate(self, policy: Policy | ArrayLike) -> Floats:

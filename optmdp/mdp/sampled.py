@@ -11,7 +11,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
-from optmdp.compiled import kernel
 from optmdp.mdp.base import MDP, Paths
 from optmdp.mdp.features import Features
 from optmdp.mdp.linear import LinearMDP
@@ -47,7 +46,6 @@ class Sampled(Simulator):
         d = whole.factors.dimension
         psi = [whole.psi.dense(h, d, whole.states).T for h in range(whole.horizon - 1)]
         arrivals = [whole.start[:, None], *psi]
-        self._cumulative = [np.ascontiguousarray(mass.cumsum(axis=0)) for mass in arrivals]
         self._factors: WeakKeyDictionary[Features, Features] = WeakKeyDictionary()
         rng, moments = np.random.default_rng(0), _moments(whole)
         self._samples = [_sample(whole, arrivals, moments, n * max(4, d), rng) for n in SAMPLES]
@@ -60,7 +58,7 @@ class Sampled(Simulator):
         return self._samples
 
     def begin(self, uniforms: Floats) -> Ints:
-        return _bisect(self._cumulative[0], np.ones((len(uniforms), 1)), uniforms.copy())
+        return self._whole.sampler.begin(uniforms)
 
     def features(self, layer: int, states: Ints) -> Floats:
         return np.asarray(self.show(layer, states).dense()[0])
@@ -70,8 +68,7 @@ class Sampled(Simulator):
         return Features.of(shown.dense(), shown.available)
 
     def move(self, layer: int, states: Ints, actions: Ints, uniforms: Floats) -> Ints:
-        phi = self._whole.factors.values[layer, states, actions]
-        return _bisect(self._cumulative[layer + 1], phi, uniforms.copy())
+        return self._whole.sampler.move(layer, states, actions, uniforms)
 
     def rollout(self, policies: Sequence[Policy], choices: Ints, rng: np.random.Generator) -> Paths:
         paths, states = self._walk(policies, choices, rng)
@@ -127,18 +124,3 @@ def _rake(terms: Floats, totals: Floats) -> Floats:
             return weights
         weights *= np.exp((np.linalg.lstsq(terms.T * root, missing)[0] / root).clip(-1, 1))
     raise _UnrepresentativeError
-
-
-@kernel
-def _bisect(cumulative: Floats, phi: Floats, uniforms: Floats) -> Ints:
-    """For each row of phi, the first state at which phi' cumulative passes its uniform."""
-    states = np.empty(len(phi), np.int64)
-    for n in range(len(phi)):
-        low, high = 0, len(cumulative) - 1
-        while low < high:
-            middle, below = (low + high) >> 1, 0.0
-            for i in range(phi.shape[1]):
-                below += phi[n, i] * cumulative[middle, i]
-            low, high = (middle + 1, high) if below <= uniforms[n] else (low, middle)
-        states[n] = low
-    return states

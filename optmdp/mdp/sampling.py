@@ -1,11 +1,15 @@
 """Simulate a batch of episodes from a policy table, without forming P."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.mdp.features import Features
 from optmdp.mdp.transitions import Transitions
+
+_Chain: TypeAlias = tuple[Floats, Ints, Floats, Ints, Ints]
 
 
 class Sampler:
@@ -22,14 +26,23 @@ class Sampler:
             first_entry[h, block_starts] = offsets[h, : sizes[h]].searchsorted(block_starts)
         cumulative = _cumulative_by_block(mass, offsets)
         self._chain = factors.values, factors.offsets, cumulative, first_entry, successors
-        self._start = np.cumsum(start)
+        self._starts = np.flatnonzero(start)
+        self._start_levels = start[self._starts].cumsum()[:-1] / start.sum()
 
     def __call__(self, tables: Floats, choices: Ints, uniforms: Floats) -> tuple[Ints, Ints]:
         """States and actions, (H, n) each. Episode i follows tables[choices[i]].
 
         Each episode spends its own (H, 2) uniforms, so what it meets depends on no other episode.
         """
-        return _simulate(*self._chain, self._start, tables, choices, uniforms)
+        return _simulate(self._chain, self.begin(uniforms[:, 0, 0]), tables, choices, uniforms)
+
+    def begin(self, uniforms: Floats) -> Ints:
+        """The first states of n episodes."""
+        return self._starts.take(self._start_levels.searchsorted(uniforms, side="right"))
+
+    def move(self, layer: int, states: Ints, actions: Ints, uniforms: Floats) -> Ints:
+        """The states that follow, in layer + 1."""
+        return _move(self._chain, layer, states, actions, np.ascontiguousarray(uniforms))
 
 
 @kernel
@@ -45,44 +58,42 @@ def _cumulative_by_block(mass: Floats, offsets: Ints) -> Floats:
 
 @kernel
 def _simulate(
-    phi: Floats,
-    offsets: Ints,
-    cumulative: Floats,
-    first_entry: Ints,
-    successors: Ints,
-    start: Floats,
-    tables: Floats,
-    choices: Ints,
-    uniforms: Floats,
+    chain: _Chain, first: Ints, tables: Floats, choices: Ints, uniforms: Floats
 ) -> tuple[Ints, Ints]:
-    horizon, _, action_count, width = phi.shape
+    _, horizon, _, action_count = tables.shape
     count = len(choices)
     states, actions = np.empty((horizon, count), np.int64), np.empty((horizon, count), np.int64)
-    for n in range(count):
-        low, high, level = 0, len(start) - 1, uniforms[n, 0, 0] * start[-1]
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if start[middle] <= level else (low, middle)
-        states[0, n] = low
+    levels, present = np.empty(count), first
     for h in range(horizon):
-        t = min(h, len(cumulative) - 1)  # a repeated layer is stored once
         for n in range(count):
-            s, a, below = states[h, n], 0, 0.0
+            s, a, below = present[n], 0, 0.0
             for candidate in range(action_count):
                 # The last action of positive probability to start below the level.
                 probability = tables[choices[n], h, s, candidate]
                 a = candidate if (probability > 0) & (below <= uniforms[n, h, 1]) else a
                 below += probability
-            actions[h, n] = a
-            if h == horizon - 1:
-                continue
-            block = offsets[h, s, a]
-            low, high = first_entry[t, block], first_entry[t, block + width] - 1
-            while low < high:
-                middle, below = (low + high) >> 1, 0.0
-                for i in range(width):
-                    below += phi[h, s, a, i] * cumulative[t, middle, i]
-                past = below <= uniforms[n, h + 1, 0]
-                low, high = (middle + 1 if past else low), (high if past else middle)
-            states[h + 1, n] = successors[t, low]
+            states[h, n], actions[h, n] = s, a
+        if h < horizon - 1:
+            for n in range(count):
+                levels[n] = uniforms[n, h + 1, 0]
+            present = _move(chain, h, present, actions[h], levels)
     return states, actions
+
+
+@kernel
+def _move(chain: _Chain, h: int, states: Ints, actions: Ints, levels: Floats) -> Ints:
+    phi, offsets, cumulative, first_entry, successors = chain
+    width, following = phi.shape[3], np.empty(len(states), np.int64)
+    t = min(h, len(cumulative) - 1)  # a repeated layer is stored once
+    for n in range(len(states)):
+        s, a = states[n], actions[n]
+        block = offsets[h, s, a]
+        low, high = first_entry[t, block], first_entry[t, block + width] - 1
+        while low < high:
+            middle, below = (low + high) >> 1, 0.0
+            for i in range(width):
+                below += phi[h, s, a, i] * cumulative[t, middle, i]
+            past = below <= levels[n]
+            low, high = (middle + 1 if past else low), (high if past else middle)
+        following[n] = successors[t, low]
+    return following

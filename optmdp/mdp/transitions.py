@@ -54,7 +54,7 @@ class Transitions:
     @cached_property
     def stored(self) -> tuple[Floats, Ints, Ints, Ints]:
         """`arrays` as kernels take them: a repeated layer stands once."""
-        if self.mass.flags.writeable:
+        if self.mass.strides[0]:
             return self.arrays
         return self.mass[:1].copy(), self.offsets[:1].copy(), self.successors[:1].copy(), self.sizes
 
