@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.arrays import Bools
-from optmdp.errors import unknown
 from optmdp.learners import exploration
 from optmdp.learners.base import Plays, PresetLearner, Task
 from optmdp.learners.epochs import Half, play_epoch
@@ -23,7 +22,6 @@ from optmdp.learners.visited import MEMORY
 from optmdp.mdp import Policy
 from optmdp.mdp.policies import PairFunction
 from optmdp.models import LogdetStep
-from optmdp.specs import load_object
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def practical_rule(task: Task) -> Constants:
     tau = math.ceil(math.sqrt(K) / 2)
     return Constants(
         eta=100 / math.sqrt(H),
-        gamma=0.35 / tau,
+        gamma=0.42 / tau,
         beta=0.5 / (d * math.sqrt(K)),
         alpha=0.2 * math.sqrt(K / d),
         tau=tau,
@@ -111,8 +109,8 @@ class LogdetFTRL(PresetLearner):
     beta: NonNegativeFloat | None = None
     alpha: NonNegativeFloat | None = None
     tau: int | None = Field(None, ge=1, le=10**6)
-    rho: PositiveFloat | None = None
-    eps_cov: float | None = Field(None, gt=0, le=1)
+    rho: float | None = Field(None, ge=1e-9, le=1e9)
+    eps_cov: float | None = Field(None, ge=1e-15, le=1)
     exploration: Literal["pooled", "covertraj", "full", "none"] | None = None
     budget: NonNegativeFloat | None = None  # the most episodes that exploration may take
     minimiser: str | None = None  # inside CoverTraj: a name, or package.module:Class
@@ -163,8 +161,7 @@ class LogdetFTRL(PresetLearner):
 
 
 def _explore(task: Task, history: History, c: Constants) -> Plays:
-    if c.minimiser not in exploration.MINIMISERS and ":" not in c.minimiser:
-        raise unknown("regret minimiser", c.minimiser, exploration.MINIMISERS)
+    minimiser = exploration.find_minimiser(c.minimiser)
     task.parameters["exploration_episodes"] = task.episodes  # if the run ends before it does
     if c.exploration == "pooled":
         yield from exploration.cover_pooled(task, history, c.rho, c.eps_cov, c.budget)
@@ -176,7 +173,6 @@ def _explore(task: Task, history: History, c: Constants) -> Plays:
                 f"CoverTraj runs a short schedule, capped at {budget:,.0f} episodes: "
                 "exploration=full runs the theorem's, which outlasts any K that can be run"
             )
-        minimiser = load_object(exploration.MINIMISERS.get(c.minimiser, c.minimiser))
         yield from exploration.cover_layers(task, history, c.rho, schedule, minimiser)
     task.parameters["exploration_episodes"] = history.episodes
 
