@@ -1,7 +1,7 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint docs benchmark
+.PHONY: run test lint docs benchmark study
 
 run: $(VENV)/.installed
 	$(BIN)/optmdp run --out results
@@ -16,10 +16,14 @@ lint: $(VENV)/.installed
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.installed
-	$(BIN)/mkdocs build --strict --config-file docs/mkdocs.yml
+	$(BIN)/mkdocs build --strict
 
 benchmark: $(VENV)/.installed
 	$(BIN)/python -m tests.benchmarks
+
+study: $(VENV)/.installed
+	for file in docs/studies/*.toml; do $(BIN)/optmdp run $$file --jobs 2 || exit; done
+	$(BIN)/python docs/studies/summarise.py results
 
 $(VENV)/.installed: setup.cfg
 	python3 -m venv $(VENV)

@@ -1,5 +1,6 @@
 """The manual's code runs."""
 
+import pkgutil
 import re
 import runpy
 from pathlib import Path
@@ -28,3 +29,9 @@ def test_an_example_runs_and_prints(script, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [str(script)])
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_names_on_a_page_exist(page):
+    for name in re.findall(r"`(optmdp(?:\.\w+)+)[`(]", page.read_text()):
+        assert pkgutil.resolve_name(name) is not None

@@ -1,0 +1,26 @@
+site_name: optmdp
+theme: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Start: index.md
+  - Guides:
+      - Models and backends: backends.md
+      - Comparing backends: comparison.md
+      - Verifying lemmas: verify.md
+      - Experiments: experiments.md
+      - Your own problem: extending.md
+  - Learners:
+      - Algorithm 3: logdet-ftrl.md
+      - Algorithm 2: exp-weights.md
+      - The earlier algorithms: rivals.md
+  - Reference:
+      - Commands and Python: reference.md
+      - MDPs and adversaries: mdps.md
+      - From paper to code: paper.md
+      - Architecture: architecture.md
+  - Measured:
+      - The study: study.md
+      - The lemmas: lemmas.md
+      - Benchmarks: benchmarks.md
