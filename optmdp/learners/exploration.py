@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from optmdp.arrays import Bools, Floats
+from optmdp.errors import InputError, unknown
 from optmdp.learners.base import Batch, Play, Task
 from optmdp.learners.history import History
 from optmdp.learners.optimism import RegretMinimiser, optimistic_policy
@@ -18,6 +19,7 @@ from optmdp.mdp import Features
 from optmdp.mdp.features import per_table
 from optmdp.mdp.matrices import ridge_inverse
 from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+from optmdp.specs import load_object
 
 T = TypeVar("T")
 Explores = Generator[Play, Batch, T]
@@ -26,6 +28,16 @@ MINIMISERS = {
     "force": "optmdp.learners.force:Force",
     "lsvi-ucb": "optmdp.learners.optimism:LsviMinimiser",
 }
+
+
+def find_minimiser(name: str) -> type[RegretMinimiser]:
+    """A key of MINIMISERS, or a plug-in, `package.module:Class`."""
+    if name not in MINIMISERS and ":" not in name:
+        raise unknown("regret minimiser", name, MINIMISERS)
+    found = load_object(MINIMISERS.get(name, name))
+    if not (isinstance(found, type) and issubclass(found, RegretMinimiser)):
+        raise InputError(f"{name} is not a regret minimiser: subclass RegretMinimiser")
+    return found
 
 
 def known_states(inverse: Floats, rho: float) -> Callable[[Features], Bools]:
