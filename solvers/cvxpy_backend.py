@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any
 
@@ -30,7 +30,7 @@ class _Dialect:
     tolerances: Callable[[float], dict[str, Any]] = lambda accuracy: {}
     time_limit: str | None = None
     status: Callable[[Any], object] | None = None
-    resumes: bool = False  # whether it gains from starting at its last iterate
+    resumes: bool = False  # whether it is SCS, which goes on from an earlier iterate
     when_balanced: Mapping[str, Any] = field(default_factory=dict)  # options that then pay
 
 
@@ -49,7 +49,7 @@ _DIALECTS = {
         "time_limit_secs",
         lambda raw: raw["info"]["status"],
         resumes=True,
-        when_balanced={"scale": 1.0, "alpha": 1.8},
+        when_balanced={"scale": 1.0, "alpha": 1.8, "max_iters": 50_000},
     ),
     "clarabel": _Dialect(
         _interior_tolerances(1e-13, "tol_gap_abs", "tol_gap_rel", "tol_feas"),
@@ -65,6 +65,11 @@ _DIALECTS = {
 # is cheaper to compile each time with the numbers as constants.
 _MOST_PARAMETERS = 100_000
 
+# Unless a program is balanced, SCS's residuals say little about the certificate, and it may go on
+# for a million iterations. So it pauses after each of these numbers, and the certificate is read.
+_STAGES = 400, 800, 1600, 3200, 6400, 12_800, 25_600
+_PATIENCE = 3  # the stages within which the gap must halve
+
 
 @dataclass
 class _Call:
@@ -72,6 +77,8 @@ class _Call:
 
     deadline: float | None
     resume_from: dict[Hashable, Any]  # the solver's iterates behind the warm start
+    iterations: int = 0  # the most that a program gets in this stage
+    paused: bool = False  # whether some program used them all
     iterates: dict[Hashable, Any] = field(default_factory=dict)
     statuses: dict[str, None] = field(default_factory=dict)
     build_seconds: float = 0.0
@@ -110,9 +117,21 @@ class CvxpyBackend(Backend):
         # Iterates pass on only with the very answer that they gave, so no other solve sees them.
         resume_from = self._last[1] if request.warm_start is self._last[0] is not None else {}
         call = _Call(None if limit is None else perf_counter() + limit, resume_from)
-        x = model.solve_with(
-            form, lambda program: self._solve(program, request.accuracy, call), request.accuracy
-        )
+        solve = partial(self._solve, accuracy=request.accuracy, call=call)
+        x, gaps = None, [np.inf]  # the best answer so far, and its gap after each stage
+        for call.iterations in _STAGES:
+            call.paused, call.iterates, call.statuses = False, {}, {}
+            found = model.solve_with(form, solve, request.accuracy)
+            if x is None and not call.paused:
+                x = found
+                break
+            gap = np.inf if found is None else model.certify(found).gap
+            x = found if x is None or gap < gaps[-1] else x
+            gaps.append(min(gap, gaps[-1]))
+            stalled = len(gaps) > _PATIENCE and gaps[-1] > gaps[-1 - _PATIENCE] / 2
+            if gap <= request.accuracy or stalled or not call.paused or call.seconds_left <= 0:
+                break
+            call.resume_from = call.iterates
         self._last = x, call.iterates
         status = ", ".join(call.statuses) or "not needed"
         return Attempt(x, status, call.build_seconds, call.seconds_left <= 0)
@@ -147,11 +166,10 @@ class CvxpyBackend(Backend):
 
         if call.deadline is not None and self._dialect.time_limit:
             options.setdefault(self._dialect.time_limit, max(call.seconds_left, 1e-6))
-        key = program.formulate, program.shape, program.key
-        iterate = dict(call.resume_from.get(key, {}))
-        raw = chain.solver.solve_via_data(data, bool(iterate), False, options, iterate)
-        if self._dialect.resumes and program.key is not None:
-            call.iterates[key] = iterate
+        if self._dialect.resumes:
+            raw = _resume(partial(chain.solver.solve_via_data, data), program, options, call)
+        else:
+            raw = chain.solver.solve_via_data(data, False, False, options, {})
 
         # The answer is read from this solve's own result, never from the problem's variables,
         # which keep their old values after a failure.
@@ -168,6 +186,21 @@ class CvxpyBackend(Backend):
         }
         infeasible = result.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
         return Outcome(values, status, infeasible, call.seconds_left <= 0)
+
+
+def _resume(run: Callable[..., Any], program: Program, options: dict[str, Any], call: _Call) -> Any:
+    """Run SCS from its iterate for the program in this place, if there is one."""
+    key = program.formulate, program.shape, program.key or len(call.iterates)
+    cache = call.iterates[key] = dict(call.resume_from.get(key, {}))
+    if "max_iters" in options:
+        return run(bool(cache), False, options, cache)
+    scale = {"scale": cache["SCS"]["info"]["scale"]} if cache else {}  # which SCS adapts as it goes
+    raw = run(bool(cache), False, scale | options | {"max_iters": call.iterations}, cache)
+    if raw["info"]["iter"] >= call.iterations:
+        call.paused = True
+        if np.isfinite(raw["x"]).all() and np.isfinite(raw["y"]).all():
+            cache["SCS"] = raw  # CVXPY keeps only a solved iterate
+    return raw
 
 
 def _build(formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> tuple[Any, bool]:
