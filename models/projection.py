@@ -74,22 +74,39 @@ class OccupancyProjection(Model[Floats]):
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in ("weights", "lower", "upper", "start")}
 
+    def formulation(self, form: str | None = None) -> "cvxpy.Problem":
+        """The program, with the occupancy as `var_dict["q"]`, (H S A, S)."""
+        import cvxpy as cp
+
+        scaled = super().formulation(form)
+        scale, u = scaled.param_dict["scale"], scaled.var_dict["u"]
+        link = cp.Variable(u.shape, name="q") == cp.multiply(scale, u)
+        return cp.Problem(
+            scaled.objective + cp.Minimize(self.weights.sum()), [*scaled.constraints, link]
+        )
+
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
         horizon, states, actions, _ = shape = self.weights.shape
-        real = np.broadcast_to(self.available[..., None], shape)
+        real, limits = self.available[..., None], (self.lower, self.upper)
+        guess = self.occupancy(
+            self.weights.sum(axis=-1), nearest_transitions(self.weights, *limits)
+        )
+        scale = guess + 1e-2 / guess[0].size  # the floor leaves room for a small mass to grow
         per_pair = {
-            "log_weights": np.log(np.where(real, self.weights, 1)),
+            "scale": scale,
+            "shares": scale / scale.sum(axis=-1, keepdims=True),
+            "costs": scale * (np.log(scale / np.where(real, self.weights, scale)) - 1),
             "lower": self.lower * real,
             "upper": self.upper * real,
         }
         parameters = {name: values.reshape(-1, states) for name, values in per_pair.items()}
         program = Program(formulate, (horizon, states, actions), parameters | {"start": self.start})
-        q = solve(program).values.get("q")
-        if q is None:
+        u = solve(program).values.get("u")
+        if u is None:
             return None
         # The dual bound forgives a small mass that is too large, but not one that is too small.
-        q = np.maximum(q.reshape(shape), 1e-3 * accuracy / q.size)
-        transitions = nearest_transitions(q, self.lower, self.upper)
+        q = np.maximum(scale * u.reshape(shape), 1e-3 * accuracy / u.size)
+        transitions = nearest_transitions(q, *limits)
         return self.occupancy(q.sum(axis=-1) * self.available, transitions)
 
     def occupancy(self, preferences: Floats, transitions: Floats) -> Floats:
@@ -106,21 +123,28 @@ class OccupancyProjection(Model[Floats]):
 
 
 def formulate(horizon: int, states: int, actions: int) -> "cvxpy.Problem":
-    """The program, with a row of q for each (h, s, a), and without its constant term."""
+    """The program in u = q / scale, with a row for each (h, s, a), less its constant term."""
     import cvxpy as cp
 
     shape = horizon * states * actions, states
-    q = cp.Variable(shape, name="q")
-    log_weights = cp.Parameter(shape, name="log_weights")
+    u, visits = cp.Variable(shape, name="u"), cp.Variable((shape[0], 1), name="visits")
+    scale = cp.Parameter(shape, name="scale", nonneg=True)
+    shares = cp.Parameter(shape, name="shares")  # scale, over its pair's total
+    costs = cp.Parameter(shape, name="costs")  # scale (log(scale / weights) - 1)
     lower, upper = cp.Parameter(shape, name="lower"), cp.Parameter(shape, name="upper")
     start = cp.Parameter(states, name="start")
 
-    visits = cp.sum(q, axis=1, keepdims=True)
-    outflow = cp.sum(cp.reshape(visits, (horizon * states, actions), order="C"), axis=1)
+    q = cp.multiply(scale, u)
+    divergence = cp.sum(cp.multiply(scale, -cp.entr(u)) + cp.multiply(costs, u))
+    outflow = cp.sum(cp.reshape(q, (horizon * states, actions * states), order="C"), axis=1)
     layers = [q[h * states * actions : (h + 1) * states * actions] for h in range(horizon - 1)]
     inflow = cp.hstack([start, *(cp.sum(layer, axis=0) for layer in layers)])
-    divergence = cp.sum(-cp.entr(q) - cp.multiply(log_weights, q) - q)
-    limits = [cp.multiply(lower, visits) <= q, q <= cp.multiply(upper, visits)]
+    moves = cp.multiply(shares, u)  # q in each pair's own unit, as `visits` is
+    limits = [
+        visits == cp.sum(moves, axis=1, keepdims=True),
+        cp.multiply(lower, visits) <= moves,
+        moves <= cp.multiply(upper, visits),
+    ]
     return cp.Problem(cp.Minimize(divergence), [outflow == inflow, *limits])
 
 

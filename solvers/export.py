@@ -36,7 +36,7 @@ def export(model: Model[Any], path: str | Path) -> None:
     path, able = Path(path), formats(model)
     suffix = path.suffix.lower()
     if suffix not in able:
-        raise InputError(f"{model.name} cannot be written as {path.name}: use {' or '.join(able)}")
+        raise InputError(f"{model.name} cannot be written as {path}: use {' or '.join(able)}")
     built = model.formulation(able[suffix])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

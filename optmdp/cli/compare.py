@@ -1,6 +1,7 @@
 """`optmdp compare`."""
 
 import sys
+import textwrap
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -25,7 +26,7 @@ def command(
         Path | None, typer.Argument(help="A recording to replay, in place of making one.")
     ] = None,
     mdp: Annotated[list[str], _option("Record on this MDP.", "SPEC", "two of random")] = [],
-    learner: Annotated[list[str], _option("Record this learner.", "SPEC", "all six models")] = [],
+    learner: Annotated[list[str], _option("Record this learner.", "SPEC", "every model")] = [],
     adversary: Annotated[str, _option("Record against this.", "SPEC")] = defaults.ADVERSARY,
     episodes: Annotated[float, _option("The length of each recorded run.", "K")] = 1e4,
     seed: Annotated[int, _option("Its seed.", "N")] = 0,
@@ -82,12 +83,13 @@ def _print(comparison: "Comparison") -> None:
         }
         for row in comparison.summary()
     ]
-    print(*(f"From: {source}" for source in comparison.settings["sources"]), sep="\n")
+    settings = comparison.settings
+    print(*(f"From: {source}" for source in settings["sources"]), sep="\n")
     one_level = len({row["asked"] for row in rows}) == 1
     columns = [key for key in rows[0] if not (one_level and key == "asked")]
     title = f"Certified to a gap of {rows[0]['asked']}" if one_level else ""
     print_table(columns, [[row[key] for key in columns] for row in rows], title)
-    limit = comparison.settings["time_limit"]
+    limit = settings["time_limit"]
     print("build, solve: totals over cold starts. distance: from the best-certified answer.")
     print(f"mean, warm: shifted geometric means a problem; a failed solve counts as {limit:g} s.")
     failures = {
@@ -97,3 +99,5 @@ def _print(comparison: "Comparison") -> None:
     }
     for (model, solver, status), words in failures.items():
         print(f"{model} on {solver}: {status} ({words})")
+    versions = ", ".join(f"{name} {version}" for name, version in settings["versions"].items())
+    print(textwrap.fill(f"On one thread of {settings['cpu']}, with {versions}.", 100))

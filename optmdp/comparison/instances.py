@@ -12,6 +12,7 @@ from optmdp import defaults, models
 from optmdp.arrays import Floats, Ints
 from optmdp.comparison.recording import Recorded, Recording, record
 from optmdp.errors import InputError, unknown
+from optmdp.learners.rivals.uob_reps import MAX_TRANSITIONS
 from optmdp.mdp import MDP, LinearMDP, make_mdp, uniform_policy
 from optmdp.mdp.checks import MAX_DENSE_DIMENSION
 from optmdp.mdp.policies import greedy
@@ -22,6 +23,7 @@ from optmdp.models.estom import Experience
 STANDARD_MDPS = ("random:actions=8,states=6", "random:dimension=8,actions=24,states=12")
 STANDARD_LEARNERS = ("logdet-ftrl", "exp-weights:policies=16")
 
+_FEW_TRANSITIONS = 2000  # a projection of more takes a conic solver seconds
 _EPISODES = 1000  # of uniform play, behind the models that need data
 _Pose = Callable[[LinearMDP, np.random.Generator], Model[Any]]
 
@@ -29,7 +31,7 @@ _Pose = Callable[[LinearMDP, np.random.Generator], Model[Any]]
 def instance(model: str, mdp: str | Path | MDP, seed: int = 0) -> Model[Any]:
     """A typical problem of this model on `mdp`. Each function below says which."""
     if model not in POSES:
-        raise unknown("model to pose on an MDP", model, POSES)
+        raise unknown("model", model, POSES)
     return POSES[model](make_mdp(mdp).finest, np.random.default_rng(seed))
 
 
@@ -74,6 +76,21 @@ def _best_policy(mdp: LinearMDP, rng: np.random.Generator) -> Model[Any]:
     return best_policy_model(mdp)
 
 
+def _projection(mdp: LinearMDP, rng: np.random.Generator) -> Model[Any]:
+    """The first step of UOB-REPS on the MDP's own losses, with transitions known to within 0.1."""
+    if (size := _transitions(mdp)) > MAX_TRANSITIONS:
+        limit = f"this model takes at most {MAX_TRANSITIONS:,}: use a smaller MDP"
+        raise InputError(f"{mdp.name} has H x S x A x S = {size:,} transitions, and {limit}")
+    real = mdp.features.available
+    visits = real * np.exp(-mdp.losses) / real.sum(axis=(1, 2), keepdims=True)
+    weights = np.repeat(visits[..., None] / mdp.states, mdp.states, axis=-1)
+    lower, upper = np.zeros(weights.shape), np.ones(weights.shape)
+    for h in range(mdp.horizon - 1):
+        chances = mdp.transition_matrix(h)[real[h]]
+        lower[h, real[h]], upper[h, real[h]] = (chances - 0.1).clip(0), (chances + 0.1).clip(max=1)
+    return models.OccupancyProjection(weights, lower, upper, mdp.start)
+
+
 POSES: dict[str, _Pose] = {
     "logdet-step": _step,
     "optimal-design": _design,
@@ -81,7 +98,12 @@ POSES: dict[str, _Pose] = {
     "estom": _estom,
     "policy-argmin": _argmin,
     "best-policy": _best_policy,
+    "occupancy-projection": _projection,
 }
+
+
+def _transitions(mdp: LinearMDP) -> int:
+    return mdp.horizon * mdp.states * mdp.actions * mdp.states
 
 
 def _dense(mdp: LinearMDP) -> Floats:
@@ -111,6 +133,7 @@ def standard_recording(
     """Record each learner on each MDP.
 
     Without learners: both of the paper's, and an `instance` of each model that they leave out.
+    The occupancy projection is posed only on small MDPs; `uob-reps` records it on any.
     """
     parts = []
     for mdp in map(make_mdp, mdps or STANDARD_MDPS):
@@ -118,9 +141,11 @@ def standard_recording(
             record(mdp, adversary, learner, "auto", episodes, seed, keep)
             for learner in learners or STANDARD_LEARNERS
         ]
-        seen = {solve.model.name for recording in runs for solve in recording.solves}
+        done = {solve.model.name for recording in runs for solve in recording.solves}
+        if _transitions(mdp.finest) > _FEW_TRANSITIONS:
+            done.add("occupancy-projection")
         parts += runs
-        for name in [] if learners else [name for name in POSES if name not in seen]:
+        for name in [] if learners else [name for name in POSES if name not in done]:
             try:
                 solves, source = [Recorded(instance(name, mdp, seed))], f"{name} on {mdp.name}"
             except InputError as error:

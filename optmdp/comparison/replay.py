@@ -42,7 +42,7 @@ def compare(
     Backends run one at a time on one thread, in a process that is killed if it hangs.
 
     Args:
-        recording: A recording or its file. By default, one that covers six models.
+        recording: A recording or its file. By default, one that covers every model.
         solvers: Specs or backends. By default, all that are installed and able.
         accuracy: One level or several. A spec's own `accuracy=` comes first.
         time_limit: Seconds for one solve.

@@ -13,6 +13,7 @@ from optmdp.models import LogdetStep
 from optmdp.solvers import solve
 
 SAMPLE = Path(__file__).with_name("recording-v1.npz")
+TOO_LARGE = "occupancy-projection", "continuous"
 
 
 def test_a_run_comes_back_from_its_file_with_its_warm_starts(tmp_path):
@@ -31,7 +32,7 @@ def test_a_run_comes_back_from_its_file_with_its_warm_starts(tmp_path):
 
 @pytest.mark.parametrize("mdp", ["random:states=3", "riverswim:horizon=3", "lock", "continuous"])
 def test_every_model_survives_the_file(tmp_path, mdp):
-    made = Recording.of(instance(name, mdp) for name in POSES)
+    made = Recording.of(instance(name, mdp) for name in POSES if (name, mdp) != TOO_LARGE)
     made.save(tmp_path / "all.npz")
     for ours, theirs in zip(made.solves, Recording.load(tmp_path / "all.npz").solves, strict=True):
         assert solve(theirs.model).objective == pytest.approx(solve(ours.model).objective)

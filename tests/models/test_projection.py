@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from optmdp.comparison import record
 from optmdp.errors import InputError
 from optmdp.models import OccupancyProjection
 from optmdp.solvers import solve
@@ -91,3 +92,10 @@ def test_bad_data_is_refused(name, change, cause):
     arrays = random_projection(0).arrays()
     with pytest.raises(InputError, match=cause):
         OccupancyProjection(**arrays | {name: change(arrays[name])})
+
+
+def test_scs_reaches_medium_accuracy_late_in_a_run_when_most_masses_are_tiny():
+    late = record("riverswim:states=4,horizon=5", learner="uob-reps", episodes=2000, keep=1)
+    model = late.solves[0].model
+    assert np.median(model.weights) < 1e-5
+    assert solve(model, "scs", "medium").x == pytest.approx(solve(model).x, abs=1e-2)

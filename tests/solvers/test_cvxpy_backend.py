@@ -2,12 +2,15 @@
 
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import scs
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
 
 import optmdp
+from optmdp.comparison import instance
 from optmdp.learners import make_learner
 from optmdp.models import LogdetStep, OptimalDesign
 from optmdp.solvers import Solvers, solve
@@ -108,3 +111,35 @@ def test_a_backend_used_twice_gives_the_same_run_and_all_of_it_pickles(solver):
 def test_running_out_of_time_is_its_own_status(solver):
     points = np.random.default_rng(0).normal(size=(300, 10))
     assert solve(OptimalDesign(points), solver, time_limit=1e-4, throw=False).status == "time-limit"
+
+
+@pytest.fixture
+def iterations(monkeypatch):
+    counts, run = [], scs.solve
+
+    def counted(*arguments, **options):
+        found = run(*arguments, **options)
+        counts.append(found["info"]["iter"])
+        return found
+
+    monkeypatch.setattr(scs, "solve", counted)
+    return counts
+
+
+def test_scs_stops_once_the_certificate_is_met(iterations):
+    model = instance("occupancy-projection", "random:states=2,horizon=2,actions=2")
+    backend = CvxpyBackend("scs")
+    backend.options |= {"eps_abs": 0, "eps_rel": 0}  # so that it would never stop by itself
+    assert solve(model, backend, "low").objective == pytest.approx(solve(model).objective, abs=1e-2)
+    assert iterations == [400]
+
+
+def test_scs_gives_up_once_the_gap_stalls_and_returns_its_best(iterations):
+    model = instance("occupancy-projection", "random:states=2,horizon=2,actions=2")
+    certify = model.certify
+    model.certify = lambda q: replace(certify(q), gap=1 + certify(q).gap)
+    backend = CvxpyBackend("scs")
+    backend.options |= {"eps_abs": 0, "eps_rel": 0}
+    answer = solve(model, backend, throw=False)
+    assert (answer.status, answer.gap) == ("inaccurate", pytest.approx(1))
+    assert iterations == [400, 800, 1600, 3200]

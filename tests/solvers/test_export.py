@@ -73,7 +73,9 @@ def test_plain_scs_finds_the_step(tmp_path, suffix):
     assert x[columns["p"] :][:3] == pytest.approx(solve(step).x, abs=1e-6)
 
 
-@pytest.mark.parametrize("model", ["logdet-step", "optimal-design", "least-squares"])
+@pytest.mark.parametrize(
+    "model", ["logdet-step", "optimal-design", "least-squares", "occupancy-projection"]
+)
 def test_conic_data_has_the_models_optimum(cli, tmp_path, model):
     path, mdp = tmp_path / "model.npz", "random:states=3,dimension=2"
     assert cli("export", model, "--mdp", mdp, "--out", path).status == 0
