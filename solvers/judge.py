@@ -16,11 +16,15 @@ def judge(backend: Backend, model: Model[Answer], request: Request[Answer]) -> S
     started = perf_counter()
     try:
         attempt = backend.attempt(model, request)
+        if not isinstance(attempt, Attempt):
+            given = type(attempt).__name__
+            raise InputError(f"{backend.name} returned a {given}: return an Attempt(x)")
+        certificate = NO_ANSWER if attempt.x is None else model.certify(attempt.x)
     except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in a Rust solver is no Exception
         attempt = Attempt(None, " ".join(f"{type(error).__name__}: {error}".split()))
-    certificate = NO_ANSWER if attempt.x is None else model.certify(attempt.x)
+        certificate = NO_ANSWER
     if certificate.gap <= request.accuracy:
         status = Status.OPTIMAL
     elif attempt.out_of_time and certificate.shortfall != Status.INFEASIBLE:

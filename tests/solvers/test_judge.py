@@ -5,9 +5,12 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 
+from optmdp import InputError
+from optmdp.comparison.instances import POSES, instance
 from optmdp.models import Certificate, Model, Status
 from optmdp.models.contract import Form, Language, Program
-from optmdp.solvers import solve
+from optmdp.solvers import Attempt, solve
+from tests.solvers.faulty import Borrowed
 
 
 def in_cvxpy():
@@ -59,3 +62,19 @@ def test_a_barely_infeasible_program_is_never_optimal(solver):
     assert said_infeasible[0]
     assert solver == "clarabel" or not said_infeasible[-1]
     assert solve(Split(-0.1), solver).status == "optimal"
+
+
+@pytest.mark.parametrize("name", POSES)
+@pytest.mark.parametrize("junk", ["optimal", [[1], [1, 2]], {}, np.ones((2, 0)), np.nan], ids=str)
+def test_junk_is_a_status_on_every_model(name, junk):
+    backend = Borrowed()
+    backend.solves, backend.attempt = lambda model: True, lambda model, request: Attempt(junk)
+    answer = solve(instance(name, "random:states=2"), backend, throw=False)
+    assert (answer.status != "optimal", answer.gap) == (True, np.inf)
+
+
+def test_a_bare_answer_is_refused_with_the_remedy():
+    backend = Borrowed()
+    backend.attempt = lambda model, request: np.ones(model.shape)
+    with pytest.raises(InputError, match="return an Attempt"):
+        solve(instance("logdet-step", "random"), backend)
