@@ -23,3 +23,11 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     suggestion = f"did you mean {nearest[0]!r}? " if nearest else ""
     listing = f"choose from {', '.join(choices)}" if choices else "there are none to set"
     return InputError(f"unknown {kind} {name!r}: {suggestion}{listing}")
+
+
+def reraise_interrupt(error: BaseException | None) -> None:
+    """Ctrl-C during a kernel that returns several arrays arrives as the cause of a SystemError."""
+    while isinstance(error, SystemError):
+        error = error.__cause__
+    if isinstance(error, KeyboardInterrupt):
+        raise error from None

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from optmdp.cli import compare, export, inspect, listing, report, run, verify
-from optmdp.errors import InputError, OptmdpError
+from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 
 app = typer.Typer(
     help="Learning in adversarial linear MDPs with bandit feedback.",
@@ -27,13 +27,25 @@ def main(arguments: list[str] | None = None) -> int:
     if "" not in sys.path:
         sys.path.append("")  # plug-ins in the current folder, which cannot shadow a library
     try:
-        return int(app(arguments, prog_name="optmdp", standalone_mode=False) or 0)
-    except typer.Abort:
+        return _call(arguments)
+    except (typer.Abort, KeyboardInterrupt):
         return 130
     except typer.TyperException as error:
         return _complain(error.format_message(), 2)
     except OptmdpError as error:
         return _complain(str(error), 2 if isinstance(error, InputError) else 1)
+    except MemoryError as error:
+        return _complain(f"out of memory ({error}): use a smaller MDP, or fewer jobs", 1)
+    except OSError as error:  # such as output sent to a full disk
+        return _complain(str(error), 1)
+
+
+def _call(arguments: list[str] | None) -> int:
+    try:
+        return int(app(arguments, prog_name="optmdp", standalone_mode=False) or 0)
+    except SystemError as error:
+        reraise_interrupt(error)
+        raise
 
 
 def _complain(message: str, status: int) -> int:

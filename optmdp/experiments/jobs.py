@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from optmdp.adversaries import make_adversary
 from optmdp.episodes import Arena, run
-from optmdp.errors import InputError, OptmdpError
-from optmdp.experiments.grid import AXES, Experiment
+from optmdp.errors import InputError, OptmdpError, reraise_interrupt
+from optmdp.experiments.grid import AXES, Entry, Experiment
 from optmdp.experiments.series import grouped
 from optmdp.experiments.settings import Part, resolve
 from optmdp.experiments.sources import Source, engine_digest
@@ -90,19 +90,7 @@ def _versions() -> dict[str, str]:
 def plan(experiment: Experiment) -> list[Job]:
     """Each distinct run once, in the order written."""
     entries = [entry for grid in experiment.grids for axis in AXES for entry in grid.entries[axis]]
-    parts = {entry: resolve(entry) for entry in dict.fromkeys(entries)}
-    specs: dict[tuple[str, str], str] = {}
-    labels: dict[tuple[str, str], str] = {}
-    for entry, part in parts.items():
-        if entry.label:
-            spec = part.setting.spec
-            if (other := specs.setdefault((entry.axis, entry.label), spec)) != spec:
-                raise InputError(f"the label {entry.label!r} is on {other} and {spec}: rename one")
-            labels.setdefault((entry.axis, spec), entry.label)
-    for entry, part in parts.items():  # a label given in one grid holds in all
-        label = labels.get((entry.axis, part.setting.spec))
-        parts[entry] = replace(part, setting=replace(part.setting, label=label))
-
+    parts = _labelled({entry: resolve(entry) for entry in dict.fromkeys(entries)})
     jobs: dict[str, Job] = {}
     for grid in experiment.grids:
         for chosen in product(*([parts[entry] for entry in grid.entries[axis]] for axis in AXES)):
@@ -111,6 +99,23 @@ def plan(experiment: Experiment) -> list[Job]:
                 record = Record(settings, episodes, seed, engine_digest())
                 jobs.setdefault(record.key, Job(record, list(chosen)))
     return list(jobs.values())
+
+
+def _labelled(parts: dict[Entry, Part]) -> dict[Entry, Part]:
+    """A label given in one grid holds in all. Tables average by name, so no two specs share one."""
+    labels: dict[tuple[str, str], str] = {}
+    for entry, part in parts.items():
+        if entry.label:
+            labels.setdefault((entry.axis, part.setting.spec), entry.label)
+    specs: dict[tuple[str, str], str] = {}
+    labelled = {}
+    for entry, part in parts.items():
+        spec = part.setting.spec
+        setting = replace(part.setting, label=labels.get((entry.axis, spec)))
+        if (other := specs.setdefault((entry.axis, setting.name), spec)) != spec:
+            raise InputError(f"the label {setting.name!r} is on {other} and {spec}: rename one")
+        labelled[entry] = replace(part, setting=setting)
+    return labelled
 
 
 def check(jobs: Sequence[Job]) -> None:
@@ -148,5 +153,5 @@ def _refusals(place: str = "") -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}{error}") from None
-    except Exception:
-        return
+    except Exception as error:
+        reraise_interrupt(error)

@@ -18,7 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
-from optmdp.errors import InputError, OptmdpError
+from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 from optmdp.experiments.jobs import Job
 from optmdp.experiments.sources import Source
 from optmdp.experiments.store import Record
@@ -36,6 +36,7 @@ def _attempt(job: Job, refuse: bool = False, **options: Any) -> str:
     try:
         return job.run(**options).to_json()
     except (Exception, SystemExit) as error:
+        reraise_interrupt(error)
         if refuse and isinstance(error, InputError):
             raise
         return job.failed(error).to_json()

@@ -103,6 +103,7 @@ def test_a_file_as_people_save_it_gives_the_same_runs(saved):
         ("seeds = 1e5\nepisodes = [1, 2]", "past the limit"),
         ('[learner]\nours = "uniform"\nmdp = "lock"', "move it above [learner]"),
         ('learner = [{a = "uniform"}, {a = "logdet-ftrl"}]', "rename one"),
+        ('learner = [{uniform = "logdet-ftrl"}, "uniform"]', "rename one"),
         ('mdp = ["random", "lokc"]', "did you mean 'lock'"),
         ('mdp = ["random", "absent.csv:horizon=2"]', "cannot read absent.csv"),
         ('mdp = ["random", "FrozenLake-v1"]', "needs a horizon"),
