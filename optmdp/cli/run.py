@@ -55,12 +55,14 @@ def command(
         results = run_experiment(
             experiment, out=out, jobs=jobs, cluster=cluster, watcher=watcher, **grid
         )
-        if as_json:
-            print_json([record.summary() for record in results])
-        else:
-            _print_results(results)
-        if results.folder:
-            print(_export(results, results.folder), file=sys.stderr if as_json else sys.stdout)
+        try:
+            if as_json:
+                print_json([record.summary() for record in results])
+            else:
+                _print_results(results)
+        finally:  # a closed pipe must not leave the folder's tables out of date
+            if results.folder:
+                print(_export(results, results.folder), file=sys.stderr if as_json else sys.stdout)
     if results.failures:
         _explain_failures(results)
 

@@ -74,7 +74,9 @@ def read_experiment(file: str | Path | None, overrides: Mapping[str, Any]) -> Ex
             raise InputError(f"out is {out!r}: give a folder, in quotes")
         base = fallback | _values(shared, path.parent)
         grids = [_grid(base | _values(table, path.parent) | forced) for table in tables]
-        return Experiment(grids, Path("results", path.stem) if out is None else path.parent / out)
+        if out is None:
+            return Experiment(grids, Path("results", path.stem))
+        return Experiment(grids, path.parent / Path(out).expanduser())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

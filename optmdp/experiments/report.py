@@ -39,7 +39,7 @@ def write_report(folder: str | Path, progress: Callable[[float], object] = lambd
 
     from optmdp.experiments import figures
 
-    results, folder = load_results(folder), Path(folder)
+    results, folder = load_results(folder), Path(folder).expanduser()
     check_writable(folder)
     series = over_seeds(results)
     looks = figures.styles(sorted({s.learner for s in series}, key=natural))

@@ -59,7 +59,7 @@ def run_experiment(
     watcher = watcher or Watcher()
     experiment = read_experiment(file, grid)
     planned = plan(experiment)
-    folder = experiment.out if out is None else Path(out)
+    folder = experiment.out if out is None else out
     store = None if folder is None else Store(folder)
     if store:
         check_writable(store.runs)
@@ -77,7 +77,7 @@ def run_experiment(
         for record in records:
             done[record.key] = store.save(record) if store else record
             watcher.finished(record)
-    return Results([done[job.record.key] for job in planned], folder)
+    return Results([done[job.record.key] for job in planned], store.folder if store else None)
 
 
 def _dispatch(

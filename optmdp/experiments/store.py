@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from optmdp.episodes import Result
@@ -103,7 +104,7 @@ class Store:
     """Files are only ever replaced whole, so any number of commands may share a folder."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder = Path(folder).expanduser()
         self.runs = self.folder / "runs"
 
     def path(self, record: Record) -> Path:
@@ -147,8 +148,12 @@ def _read(path: Path) -> Record | None:
 def check_writable(folder: Path) -> None:
     """Refuse before any work is done, and create nothing."""
     nearest = next(path for path in [folder, *folder.absolute().parents] if os.path.lexists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise InputError(f"cannot save in {nearest}: it is not a writable folder: choose another")
+    try:
+        with TemporaryFile(dir=nearest) as trial:  # permissions alone do not show a full disk
+            trial.write(b"?")
+    except OSError as error:
+        remedy = "choose a writable folder with room"
+        raise InputError(f"cannot save in {nearest} ({error.strerror}): {remedy}") from None
 
 
 def write_whole(path: Path, content: bytes) -> None:

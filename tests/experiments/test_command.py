@@ -84,3 +84,33 @@ def test_the_example_study_runs(cli):
     runs = cli("run", study, "--episodes", 300, "--seeds", 1, "--json").json()
     assert len({run["labels"]["learner"] for run in runs}) == 3
     assert len(optmdp.load_results("results/study").table().regret.dropna()) == len(runs) == 12
+
+
+def test_ctrl_c_inside_a_kernel_stops_the_grid_and_is_no_failed_run(cli, monkeypatch):
+    def interrupted(*_):
+        raise SystemError("a kernel returned a result with an exception set") from KeyboardInterrupt
+
+    monkeypatch.setattr("optmdp.mdp.sampling._simulate", interrupted)
+    assert cli(*SMALL, "--seeds", 2, "--out", "out").status == 130
+    assert not Path("out").exists()
+    monkeypatch.setattr("optmdp.mdp.transitions._backward", interrupted)
+    assert cli("inspect", "random").status == 130
+
+
+@pytest.mark.parametrize("fault", [OSError(28, "No space left on device"), MemoryError("9 TiB")])
+def test_tables_are_saved_even_if_the_output_fails(cli, monkeypatch, fault):
+    def fail(_):
+        raise fault
+
+    monkeypatch.setattr("optmdp.cli.run.print_json", fail)
+    done = cli(*SMALL, "--json", "--out", "out")
+    assert done.status == 1
+    assert str(fault) in done.err.splitlines()[-1]
+    assert len(pd.read_csv("out/runs.csv")) == 1
+
+
+def test_a_tilde_in_a_file_s_folder_is_the_home(cli, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path("home").resolve()))
+    Path("study.toml").write_text('out = "~/kept"')
+    optmdp.run_experiment("study.toml", mdp="random", episodes=10)
+    assert len(optmdp.load_results("home/kept")) == 1
