@@ -2,11 +2,12 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
+from numbers import Integral
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from optmdp.errors import InputError, unknown
 
@@ -40,6 +41,18 @@ class Options(BaseModel):
             super().__init__(**options)
         except ValidationError as error:
             raise _explain(type(self), error) from None
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _counts_as_floats(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        """A whole number may be written as 1e5."""
+        try:
+            return validate(given)
+        except ValidationError as error:
+            scientific = re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d+", str(given))
+            if not (scientific and error.errors()[0]["type"] == "int_parsing"):
+                raise
+        return validate(float(given))
 
     def __str__(self) -> str:
         changed = self.model_dump(exclude_defaults=True)
@@ -98,7 +111,7 @@ def build(kind: str, spec: str, built_in: Mapping[str, str]) -> Any:
 def whole_number(name: str, given: float | str, least: int, most: int) -> int:
     """A count, which may be written as 1e6."""
     try:
-        number = given if isinstance(given, int) else float(given)
+        number = int(given) if isinstance(given, Integral) else float(given)
     except (TypeError, ValueError):
         number = float("nan")
     if not (least <= number <= most and number == int(number)):

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
+from optmdp import InputError
 from optmdp.learners import make_learner
-from optmdp.specs import parse_spec
+from optmdp.specs import parse_spec, whole_number
 
 
 @pytest.mark.parametrize(
@@ -23,3 +25,15 @@ def test_an_object_gives_its_spec_back():
     learner = make_learner("logdet-ftrl:baseline=no,preset=practical,eta=2e1")
     assert str(learner) == "logdet-ftrl:eta=20.0,baseline=false"
     assert make_learner(str(learner)) == learner
+
+
+def test_a_count_may_be_written_with_an_exponent():
+    assert make_learner("logdet-ftrl:tau=1.5e2,memory=1e3") == make_learner(
+        "logdet-ftrl:tau=150,memory=1000"
+    )
+    with pytest.raises(InputError, match="fractional"):
+        make_learner("logdet-ftrl:tau=1.25e1")
+
+
+def test_a_large_numpy_seed_is_not_rounded():
+    assert whole_number("seed", np.uint64(2**62 + 1), 0, 2**63) == 2**62 + 1
