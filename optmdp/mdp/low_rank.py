@@ -10,15 +10,18 @@ from optmdp.mdp import checks
 from optmdp.mdp.features import Features
 from optmdp.mdp.linear import LinearMDP
 
-RANK_TOLERANCE = 1e-11  # of the largest singular value
+# Of the largest singular value. A table's rounding must not count towards its rank.
+TOLERANCE, SINGLE_PRECISION_TOLERANCE = 1e-11, 1e-8
 
 
-def with_low_rank_features(mdp: LinearMDP) -> LinearMDP:
+def with_low_rank_features(mdp: LinearMDP, single_precision: bool) -> LinearMDP:
     """A stationary table, shown through a basis of its transitions, its losses and the constant.
 
     The one-hot factors still drive simulation and planning, which so stay sparse and exact.
     """
-    points, point_of_pair = _span(mdp)
+    points, point_of_pair = _span(
+        mdp, SINGLE_PRECISION_TOLERANCE if single_precision else TOLERANCE
+    )
     checks.check_size(mdp.horizon, mdp.states, mdp.actions, points.shape[1])
     available = mdp.factors.available
     layer = johns_position(points)[point_of_pair[mdp.factors.offsets[0]]] * available[0, ..., None]
@@ -43,7 +46,7 @@ def johns_position(points: Floats) -> Floats:
     return np.asarray(whitened / np.linalg.norm(whitened, axis=1).max())
 
 
-def _span(mdp: LinearMDP) -> tuple[Floats, Ints]:
+def _span(mdp: LinearMDP, tolerance: float) -> tuple[Floats, Ints]:
     """An orthonormal basis of the columns of [P, losses, 1], on its distinct rows; each pair's row.
 
     Random combinations of the columns span them all once they outnumber the rank, so the cost
@@ -68,12 +71,12 @@ def _span(mdp: LinearMDP) -> tuple[Floats, Ints]:
     for width in 32, 256, most + 1:
         width = min(width, most + 1, min(matrix.shape) + 1)
         sketch = matrix @ rng.normal(size=(matrix.shape[1], width))
-        basis, triangle = np.linalg.qr(sketch)
-        singular = np.linalg.svdvals(triangle)
-        rank = int(np.count_nonzero(singular > RANK_TOLERANCE * singular[0]))
+        left, singular, _ = np.linalg.svd(sketch, full_matrices=False)
+        rank = int(np.count_nonzero(singular > tolerance * singular[0]))
         if rank < width:
-            # Fixing the signs gives the same features under every LAPACK.
-            return basis[:, :rank] * np.sign(triangle.diagonal()[:rank]), row_of_pair
+            # Singular vectors depend on the LAPACK. This basis of their span does not.
+            rotation, triangle = np.linalg.qr(left[:, :rank].T @ sketch[:, :rank])
+            return left[:, :rank] @ rotation * np.sign(triangle.diagonal()), row_of_pair
     raise InputError(
         f"{mdp.name} has rank above {most:,}, the limit for dense features at its size and "
         "horizon: use features=one-hot"

@@ -82,6 +82,8 @@ class TableOptions(Options):
         scale = theta = None
         if table.rewards is not None:
             rewards = _expected(pair, probabilities, table.rewards)
+            if np.ptp(rewards) <= 1e-14 * np.abs(table.rewards[possible]).max():
+                rewards[:] = rewards[0]  # a fair game: rescaling would make losses of its rounding
             scale = RewardScale.of(rewards)
             theta = np.tile(scale.losses(rewards), (self.horizon, 1))
         elif table.losses is not None:
@@ -89,7 +91,10 @@ class TableOptions(Options):
         if theta is not None:
             decoy = 1 - theta if decoy is None else np.tile(decoy, (self.horizon, 1))
         mdp = LinearMDP(phi, phi, psi, _start(start, ids, name), theta, decoy, scale, name)
-        return with_low_rank_features(mdp) if self.features == "low-rank" else mdp
+        if self.features == "one-hot":
+            return mdp
+        single = np.array_equal(table.probabilities, table.probabilities.astype(np.float32))
+        return with_low_rank_features(mdp, single_precision=single)
 
 
 def _number(ids: Ints) -> tuple[Ints, Ints]:

@@ -66,3 +66,11 @@ def test_a_rank_past_the_limit_is_refused(monkeypatch):
 def test_it_learns():
     mdp = "FrozenLake-v1:horizon=8,is_slippery=false,features=low-rank"
     assert optmdp.run(mdp, "stationary", "lsvi-ucb", episodes=5000).ratio < 0.7
+
+
+def test_the_rounding_of_single_precision_adds_no_rank():
+    rng = np.random.default_rng(0)
+    transitions = rng.dirichlet(np.ones(4), (3, 50)) @ rng.dirichlet(np.ones(50), 4)
+    mdp = from_table(transitions.astype(np.float32), horizon=2, features="low-rank")
+    assert mdp.dimension == 4
+    assert describe(mdp)["zeta"] < 1e-6

@@ -124,3 +124,10 @@ def changed(array, place, value):
 def test_refusals_name_the_place(transitions, options, message):
     with pytest.raises(InputError, match=message):
         from_table(transitions, horizon=3, **options)
+
+
+def test_a_fair_game_has_no_losses_made_of_rounding():
+    rng = np.random.default_rng(0)
+    transitions, rewards = rng.dirichlet(np.ones(4), (2, 4)), rng.random((2, 4, 4))
+    rewards -= (transitions * rewards).sum(axis=-1, keepdims=True)
+    assert not from_table(transitions, rewards, horizon=3).losses.any()
