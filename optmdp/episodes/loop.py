@@ -1,6 +1,6 @@
 """The episode loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from time import perf_counter
@@ -49,16 +49,9 @@ def run(
         raise InputError(f"{learner} stopped after {arena.played} episodes: keep yielding plays")
 
     ledger, *coarser = arena.ledgers
-    regret, uniform_regret = ledger.regret[-1], ledger.uniform_regret[-1]
+    regret = ledger.regret[-1]
     class_gap = None if task.policy_class is None else ledger.class_gap(task.policy_class)
-    if class_gap and class_gap > LARGE_CLASS_GAP * uniform_regret > 1e-9:
-        task.notes.append(
-            f"the class gap is large: its best policy has {class_gap / uniform_regret:.2f} of the "
-            "uniform policy's regret, so try more policies"
-        )
-    if isinstance(mdp, Sampled):
-        task.notes.append("regret is measured on a sample of the states: exact=true uses them all")
-    return Result(
+    result = Result(
         mdp=mdp.name,
         adversary=str(adversary),
         learner=str(learner),
@@ -66,7 +59,7 @@ def run(
         episodes=episodes,
         seed=seed,
         regret=regret,
-        uniform_regret=uniform_regret,
+        uniform_regret=ledger.uniform_regret[-1],
         seconds=perf_counter() - started,
         class_gap=class_gap,
         regret_error=max((abs(other.regret[-1] - regret) for other in coarser), default=None),
@@ -76,6 +69,29 @@ def run(
         notes=task.notes,
         curve=Curve(arena.checkpoints, np.array(ledger.regret), np.array(ledger.uniform_regret)),
     )
+    result.notes.extend(_cautions(result, mdp))
+    return result
+
+
+def _cautions(result: Result, mdp: MDP) -> Iterator[str]:
+    """What a reader of the numbers could otherwise miss."""
+    if np.isnan(result.ratio):
+        yield "the uniform policy is optimal here: check the start state, horizon and losses"
+    elif (share := (result.class_gap or 0) / result.uniform_regret) > LARGE_CLASS_GAP:
+        yield (
+            f"the class gap is large: its best policy has {share:.2f} of the uniform policy's "
+            "regret, so try more policies"
+        )
+    finite = mdp.finest
+    if finite.theta is not None and finite.features is finite.factors:
+        norm, bound = np.linalg.norm(finite.theta, axis=1).max(), finite.dimension**0.5
+        if norm > 2 * bound:
+            yield (
+                f"theta has norm {norm:.3g}, and learners count on at most sqrt(d) = {bound:.3g}: "
+                "scale the features up to norm 1, or whiten them"
+            )
+    if isinstance(mdp, Sampled):
+        yield "regret is measured on a sample of the states: exact=true uses them all"
 
 
 def drive(plays: Plays, arena: Arena, progress: Callable[[int], object] | None = None) -> None:

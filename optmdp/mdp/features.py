@@ -14,6 +14,7 @@ import numpy as np
 
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
+from optmdp.errors import InputError
 from optmdp.mdp.matrices import full, product, pseudo_inverse
 
 T = TypeVar("T")
@@ -89,10 +90,12 @@ class Features:
 
     def dot(self, vectors: Floats) -> Floats:
         """phi' v for every pair."""
+        self._check_fit(vectors)
         return _dot(*self._rows(), vectors).reshape(self.shape)
 
     def squared_norm(self, matrices: Floats) -> Floats:
         """phi' M phi for every pair."""
+        self._check_fit(matrices)
         values, offsets = self._rows()
         if matrices.shape[-1] != self.width:  # a policy learnt on a table, given plain arrays
             matrices = full(matrices)
@@ -123,6 +126,14 @@ class Features:
         vectors = product(inverse, self.sum(targets))
         # The Gram matrix squares the condition number; a second pass wins the digits back.
         return vectors + product(inverse, self.sum(targets - self.dot(vectors)))
+
+    def _check_fit(self, given: Floats) -> None:
+        """The kernels do not check bounds, and would answer with whatever lies past them."""
+        if given.shape[:2] != (wanted := (len(self.offsets), self.dimension)):
+            raise InputError(
+                f"features of (layers, d) = {wanted} met parameters of shape {given.shape}: "
+                "give both the same d, and layers below the horizon"
+            )
 
     def _rows(self) -> tuple[Floats, Ints]:
         layers = len(self.offsets)

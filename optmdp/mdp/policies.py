@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
+from optmdp.mdp.checks import shaped
 from optmdp.mdp.features import Features
 
 # A number for every pair of a table (L, n, A), given which L layers of the MDP it holds.
@@ -26,10 +27,13 @@ class Policy:
         self.probabilities = probabilities
         self._tables: WeakKeyDictionary[Features, Floats] = WeakKeyDictionary()
 
-    def __call__(self, layer: int, features: ArrayLike, available: Bools | None = None) -> Floats:
+    def __call__(
+        self, layer: int, features: ArrayLike, available: ArrayLike | None = None
+    ) -> Floats:
         """pi(. | s) as (n, A), for the action features (n, A, d) of n states. Layers start at 0."""
         values = finite_array("features", features, "(n, A, d)")
-        states = Features.of(values[None], None if available is None else available[None])
+        mask = None if available is None else shaped("available", available, values.shape[:2])
+        states = Features.of(values[None], None if mask is None else mask[None] > 0)
         probabilities: Floats = self.probabilities(states, slice(layer, layer + 1))[0]
         return probabilities
 
@@ -37,7 +41,12 @@ class Policy:
         """pi(a | s) as (H, S, A) on a table of all layers, computed once."""
         table = self._tables.get(states)
         if table is None:
-            table = self._tables[states] = self.probabilities(states, ALL_LAYERS)
+            table, rows = self.probabilities(states, ALL_LAYERS), states.shape[0] * states.shape[1]
+            # Only the total is checked, for speed. Lost probability would pass for low regret.
+            if table.shape != states.shape or not abs(table.sum() / rows - 1) < 1e-5:
+                remedy = f"return {states.shape}, with rows that sum to 1"
+                raise InputError(f"a policy's table is not (H, S, A) probabilities: {remedy}")
+            self._tables[states] = table
         return table
 
     @classmethod

@@ -75,3 +75,11 @@ def test_a_mistake_is_named_and_the_agent_carries_on():
     agent.observe(0.5, done=True)
     refused("all 1 episodes", agent.act, np.eye(2))
     assert agent.total_loss == 0.75
+
+
+@pytest.mark.parametrize(("layer", "dimension"), [(2, 3), (-1, 3), (0, 5)])
+def test_a_policy_refuses_a_layer_or_features_that_it_was_not_made_for(layer, dimension):
+    policy = Agent(dimension=3, horizon=2, actions=2, episodes=10).policy
+    assert policy(1, np.eye(2, 3)[None], [[False, True]]).tolist() == [[0, 1]]
+    with pytest.raises(InputError, match="same d, and layers below the horizon"):
+        policy(layer, np.eye(2, dimension)[None])

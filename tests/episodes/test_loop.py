@@ -8,7 +8,7 @@ import optmdp
 from optmdp.adversaries import make_adversary
 from optmdp.episodes import Arena
 from optmdp.learners import Learner, Play
-from optmdp.mdp import Mixture, Policy, make_mdp, uniform_policy
+from optmdp.mdp import Mixture, Policy, from_arrays, make_mdp, uniform_policy
 from tests.instances import random_policy_table, signed_mdp
 
 
@@ -82,6 +82,8 @@ def test_a_user_s_policy_function_and_the_gap_of_its_class():
         ({"learner": FirstAction(stop=True)}, "stopped after 9"),
         ({"learner": FirstAction(scale=2)}, "sum to 1"),
         ({"learner": object()}, "not a learner"),
+        ({"learner": "logdet-ftrl:minimiser=os:path"}, "not a regret minimiser"),
+        ({"learner": "logdet-ftrl:rho=1e-200"}, "rho=1e-200"),
         ({"episodes": 2.5}, "whole number"),
         ({"episodes": 1e11}, "whole number from 1 to"),
         ({"seed": -1}, "seed is -1"),
@@ -90,3 +92,19 @@ def test_a_user_s_policy_function_and_the_gap_of_its_class():
 def test_refusals(settings, message):
     with pytest.raises(optmdp.InputError, match=message):
         optmdp.run(**{"mdp": "random", "episodes": 10} | settings)
+
+
+@pytest.mark.parametrize("table", [np.full((3, 20, 4), 0.2), np.full((3, 4), 0.25), np.nan])
+def test_a_table_that_is_no_policy_is_not_charged_as_one(table):
+    table = np.full((3, 20, 4), table) if np.isscalar(table) else table
+    arena = Arena(make_mdp("random"), make_adversary("stationary"), 10, 0)
+    with pytest.raises(optmdp.InputError, match="rows that sum to 1"):
+        arena.play(Play(fixed(table), 10))
+
+
+def test_a_run_says_when_its_numbers_could_mislead():
+    assert not optmdp.run("random", episodes=10).notes
+    out_of_reach = optmdp.run("FrozenLake-v1:horizon=2", episodes=10)
+    assert "uniform policy is optimal" in out_of_reach.notes[0]
+    tiny_features = from_arrays([[np.eye(2) / 100]], theta=[[30, 40]])
+    assert "theta has norm 50" in optmdp.run(tiny_features, episodes=10).notes[0]
