@@ -124,7 +124,7 @@ def cover_pooled(
         if history.episodes and chance @ history.starts <= eps_cov * history.episodes:
             return
         # A pair is covered after 1 / rho^2 visits, and each start state leads to pairs of its own.
-        useful = int(0.5 / rho**2 * min(np.count_nonzero(history.starts), task.dimension))
+        useful = int(0.5 / rho**2 * min(int(np.count_nonzero(history.starts)), task.dimension))
         length = max(2, min(history.episodes // 20, useful, task.largest_batch))
         policy = optimistic_policy(history, losses, 0.0, -task.horizon, 0.0)
         history.add((yield Play(policy, length)))

@@ -38,7 +38,7 @@ class Sampler:
 
     def begin(self, uniforms: Floats) -> Ints:
         """The first states of n episodes."""
-        return self._starts.take(self._start_levels.searchsorted(uniforms, side="right"))
+        return np.asarray(self._starts[self._start_levels.searchsorted(uniforms, side="right")])
 
     def move(self, layer: int, states: Ints, actions: Ints, uniforms: Floats) -> Ints:
         """The states that follow, in layer + 1."""

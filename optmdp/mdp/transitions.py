@@ -42,10 +42,13 @@ class Transitions:
     @classmethod
     def repeated(cls, mass: Floats, offsets: Ints, successors: Ints, layers: int) -> "Transitions":
         """One layer's entries, (E, k), (E,) and (E,), stored once and seen in every layer."""
-        views = (
-            np.broadcast_to(part, (layers, *part.shape)) for part in (mass, offsets, successors)
+        shape = layers, len(mass)
+        return cls(
+            np.broadcast_to(mass, (*shape, mass.shape[1])),
+            np.broadcast_to(offsets, shape),
+            np.broadcast_to(successors, shape),
+            np.full(layers, len(mass)),
         )
-        return cls(next(views), next(views), next(views), np.full(layers, len(mass)))
 
     @property
     def arrays(self) -> tuple[Floats, Ints, Ints, Ints]:
