@@ -45,37 +45,33 @@ def command(
     """Test the paper's lemmas numerically. Exits with 1 if one is violated."""
     from itertools import product
 
-    from optmdp.lemmas import LEMMAS, Verdict, verify
-    from optmdp.mdp import make_mdp
+    from optmdp.lemmas import LEMMAS, Verdict
+    from optmdp.lemmas.check import pending_reports
 
-    for spec in mdp[1:]:
-        make_mdp(spec)  # a mistake in a later one should not wait for the first one's trials
+    names = lemmas or list(LEMMAS)
+    pending = {  # a mistake in a later setting does not wait for the first one's trials
+        f"{spec}, solver {backend}, bounds times {factor:.15g}": pending_reports(
+            names, spec, backend, trials, factor, seed, data, zeta, as_printed
+        )
+        for spec, backend, factor in product(mdp, solver, scale)
+    }
     if plot:
         from optmdp.lemmas.slack import plot_slack
 
         plot_slack(plot, seed)
-    names, reports, settings = lemmas or list(LEMMAS), [], []
-    for spec, backend, factor in product(mdp, solver, scale):
-        with progress_bar(f"verify on {spec}", len(names)) as progress:
-            found = verify(
-                *names,
-                mdp=spec,
-                solver=backend,
-                trials=trials,
-                scale=factor,
-                seed=seed,
-                data=data,
-                zeta=zeta,
-                as_printed=as_printed,
-                progress=progress,
-            )
-        reports += found
-        settings.append((f"{spec}, solver {backend}, bounds times {factor:g}", found))
+    settings: dict[str, list[Report]] = {}
+    for title in list(pending):
+        found = settings[title] = []
+        with progress_bar(f"verify on {title}", len(names)) as progress:
+            for report in pending.pop(title):  # popped, to free the runs that its lemmas share
+                found.append(report)
+                progress(len(found))
+    reports = [report for found in settings.values() for report in found]
 
     if as_json:
         print_json([report.summary() for report in reports])
     else:
-        for title, found in settings:
+        for title, found in settings.items():
             _print(title, found)
     violated = [report for report in reports if report.verdict is Verdict.VIOLATED]
     for report in violated:

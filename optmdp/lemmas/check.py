@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -33,7 +33,6 @@ def verify(
     data: Any = "uniform",
     zeta: float | None = None,
     as_printed: bool = False,
-    progress: Callable[[int], object] | None = None,
 ) -> list[Report]:
     """Test each of `lemmas`, or all of the paper's, and return a report on each.
 
@@ -44,49 +43,59 @@ def verify(
             as rows (layer, state, action, next state), in an array or a .npy file.
         zeta: Take the MDP to meet Definition 3 with this zeta, instead of measuring it.
         as_printed: Judge by the printed statement even where it is known to need a correction.
-        progress: Is called with the number of lemmas done.
     """
+    return list(pending_reports(lemmas, mdp, solver, trials, scale, seed, data, zeta, as_printed))
+
+
+def pending_reports(
+    lemmas: Sequence[float | str | Lemma],
+    mdp: str | Path | MDP,
+    solver: str | Backend,
+    trials: float | None,
+    scale: float,
+    seed: int,
+    data: Any,
+    zeta: float | None,
+    as_printed: bool,
+) -> Iterator[Report]:
+    """Refuse bad arguments of `verify` now, and test each lemma when its report is asked for."""
     specs = lemmas or tuple(LEMMAS)
     checks = [make_lemma(spec) for spec in specs]
     if not 0 <= scale < math.inf:
         raise InputError(f"scale is {scale}: give a finite number, at least 0")
-    trials = None if trials is None else whole_number("trials", trials, 1, MAX_TRIALS)
+    asked = None if trials is None else whole_number("trials", trials, 1, MAX_TRIALS)
     seed = whole_number("seed", seed, 0, 2**62)
     models = list(dict.fromkeys(model for lemma in checks for model in lemma.models))
     pools = [Solvers(solver, models, accuracy=None) for _ in checks]
     instance = Instance.of(make_mdp(mdp), zeta)
     instance.data = make_source(data, instance)
 
-    reports = []
-    for spec, lemma, solvers in zip(specs, checks, pools, strict=True):
+    def report(spec: object, lemma: Lemma, solvers: Solvers) -> Report:
         started = perf_counter()
-        count = int(min(trials or lemma.trials, lemma.most_trials(instance)))
+        count = int(min(asked or lemma.trials, lemma.most_trials(instance)))
         drawn = [Trial(instance, seed + i, solvers, scale) for i in range(count)]
         allowed = lemma.failure_probability(instance)
         readings = _run(lemma, drawn, "; ".join(lemma.premises(instance)))
         flags = {"mdp": mdp, "solver": _alone(lemma, solver), "data": data, "zeta": zeta}
         flags |= {"trials": count, "scale": scale, "seed": seed}
-        reports.append(
-            Report(
-                lemma=lemma.label,
-                mdp=instance.mdp.name,
-                claims=[judge(claim, found, allowed) for claim, found in readings.items()],
-                trials=len({one.seed for found in readings.values() for one in found}),
-                policies=sum(trial.policies for trial in drawn),
-                functions=sum(trial.functions for trial in drawn),
-                failure_probability=allowed,
-                scale=scale,
-                seed=seed,
-                as_printed=as_printed,
-                caveat=lemma.caveat,
-                solved=solvers.usage(),
-                seconds=perf_counter() - started,
-                command=_command(spec, flags, as_printed),
-            )
+        return Report(
+            lemma=lemma.label,
+            mdp=instance.mdp.name,
+            claims=[judge(claim, found, allowed) for claim, found in readings.items()],
+            trials=len({one.seed for found in readings.values() for one in found}),
+            policies=sum(trial.policies for trial in drawn),
+            functions=sum(trial.functions for trial in drawn),
+            failure_probability=allowed,
+            scale=scale,
+            seed=seed,
+            as_printed=as_printed,
+            caveat=lemma.caveat,
+            solved=solvers.usage(),
+            seconds=perf_counter() - started,
+            command=_command(spec, flags, as_printed),
         )
-        if progress:
-            progress(len(reports))
-    return reports
+
+    return map(report, specs, checks, pools)
 
 
 def assert_holds(*lemmas: float | str | Lemma, **options: Any) -> list[Report]:

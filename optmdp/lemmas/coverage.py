@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from optmdp.arrays import Bools, Floats
 from optmdp.episodes import drive
-from optmdp.errors import unknown
 from optmdp.learners import Plays, Task, exploration
 from optmdp.learners.history import History
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
@@ -16,7 +15,6 @@ from optmdp.lemmas.instance import Instance
 from optmdp.mdp import LinearMDP
 from optmdp.mdp.matrices import ridge_inverse
 from optmdp.mdp.transitions import backup
-from optmdp.specs import load_object
 
 MAX_STEPS = 10**7  # of one exploration
 
@@ -43,6 +41,12 @@ class Coverage(LinearLemma):
     eps_cov: float | None = Field(None, ge=1e-6, le=1)  # by default 1 / 2H
     delta: float = Field(0.05, gt=0, lt=1)
     minimiser: str = "force"  # or as in `logdet-ftrl`
+
+    @field_validator("minimiser")
+    @classmethod
+    def _can_be_found(cls, minimiser: str) -> str:
+        exploration.find_minimiser(minimiser)
+        return minimiser
 
     def failure_probability(self, instance: Instance) -> float:
         return self.delta
@@ -109,8 +113,6 @@ def _largest_chances(mdp: LinearMDP, pairs: Bools) -> Floats:
 
 
 def _explore(trial: Trial, rho: float, eps_cov: float, minimiser: str) -> list[Cover]:
-    if minimiser not in exploration.MINIMISERS and ":" not in minimiser:
-        raise unknown("regret minimiser", minimiser, exploration.MINIMISERS)
     task = trial.instance.arena(1, trial.seed).task(trial.solvers)
     short = exploration.cover_schedule(task, rho, eps_cov, MAX_STEPS / task.horizon)
     unmet = "the schedule is shorter than Theorem 13's"
@@ -146,7 +148,7 @@ def _cover(
     arena = trial.instance.arena(mdp.horizon * sum(schedule) + 1, trial.seed)
     task = arena.task(trial.solvers)
     history = _Snapshots(task)
-    player = load_object(exploration.MINIMISERS.get(minimiser, minimiser))
+    player = exploration.find_minimiser(minimiser)
     returned, grams = np.zeros((2, len(schedule), *history.gram.shape))
 
     def algorithm_5() -> Plays:

@@ -52,7 +52,7 @@ def test_a_run_records_what_it_solves_and_is_not_changed_by_that(cli, tmp_path):
     ("arguments", "message"),
     [
         (["--record", "mine.npz"], "is no recording"),
-        (["--record", "mine.npz/run.npz"], "not a writable folder"),
+        (["--record", "mine.npz/run.npz"], "cannot save in mine.npz"),
         (["--record", "run.npz", "--jobs", 2], "drop --jobs"),
         (["--record", "run.npz", "--learner", "uniform"], "nothing was recorded"),
     ],

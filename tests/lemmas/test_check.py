@@ -129,7 +129,7 @@ def test_data_from_another_process_violates_lemma_5():
 def test_bad_input_exits_with_2(cli, arguments, message):
     Path("text.npy").write_text("0,0,0,0")
     done = cli("verify", *arguments)
-    assert (done.status, done.out) == (2, "")
+    assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
     assert message in done.err
 
 
