@@ -31,6 +31,7 @@ class _Dialect:
     time_limit: str | None = None
     status: Callable[[Any], object] | None = None
     resumes: bool = False  # whether it is SCS, which goes on from an earlier iterate
+    always: Mapping[str, Any] = field(default_factory=dict)  # options that it needs here
     when_balanced: Mapping[str, Any] = field(default_factory=dict)  # options that then pay
 
 
@@ -58,7 +59,10 @@ _DIALECTS = {
         when_balanced={"equilibrate_enable": False, "iterative_refinement_enable": False},
     ),
     "ecos": _Dialect(_interior_tolerances(1e-10, "abstol", "reltol")),
-    "cvxopt": _Dialect(_interior_tolerances(1e-9, "abstol", "reltol")),
+    "cvxopt": _Dialect(
+        _interior_tolerances(1e-9, "abstol", "reltol"),
+        always={"kktsolver": "robust"},  # EstOM's KKT system is singular while data is scarce
+    ),
 }
 
 # CVXPY's map from parameters to solver data grows faster than they do. Past this many entries it
@@ -157,16 +161,17 @@ class CvxpyBackend(Backend):
         started = perf_counter()
         problem, parametric = self._problem(program.formulate, program.shape)
         program.assign(problem)
-        tuning = self._dialect.when_balanced if program.balanced else {}
-        options = {**self._dialect.tolerances(accuracy), **tuning, **self.options}
+        dialect = self._dialect
+        tuning = dialect.when_balanced if program.balanced else {}
+        options = {**dialect.tolerances(accuracy), **dialect.always, **tuning, **self.options}
         data, chain, inverse = problem.get_problem_data(
             self.name.upper(), ignore_dpp=not parametric, solver_opts=options
         )
         call.build_seconds += perf_counter() - started
 
-        if call.deadline is not None and self._dialect.time_limit:
-            options.setdefault(self._dialect.time_limit, max(call.seconds_left, 1e-6))
-        if self._dialect.resumes:
+        if call.deadline is not None and dialect.time_limit:
+            options.setdefault(dialect.time_limit, max(call.seconds_left, 1e-6))
+        if dialect.resumes:
             raw = _resume(partial(chain.solver.solve_via_data, data), program, options, call)
         else:
             raw = chain.solver.solve_via_data(data, False, False, options, {})
@@ -177,7 +182,7 @@ class CvxpyBackend(Backend):
         result.dual_vars = {}  # nothing reads them, and recovering them is a tenth of the time
         for reduction, undo in zip(chain.reductions[-2::-1], inverse[-2::-1], strict=True):
             result = reduction.invert(result, undo)
-        status = str(self._dialect.status(raw) if self._dialect.status else result.status)
+        status = str(dialect.status(raw) if dialect.status else result.status)
         call.statuses[status] = None
         values = {
             name: np.asarray(result.primal_vars[variable.id], float).reshape(variable.shape)

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from optmdp import InputError
-from optmdp.comparison import instance
+from optmdp.comparison import instance, record
 from optmdp.models import OptimalDesign
 from optmdp.solvers import Solvers, solve
 from optmdp.solvers.conformance import check_backend
@@ -56,3 +56,12 @@ def test_the_listing_gives_models_or_an_install_hint(cli):
     assert "logdet-step" in rows["scs"]["models"]
     assert all(bool(row["models"]) != bool(row["install"]) for row in rows.values())
     assert {"glpk", "cbc", "gurobi", "mosek"} <= rows.keys()
+
+
+def test_cvxopt_solves_estom_before_there_is_any_data():
+    pytest.importorskip("cvxopt")
+    made = record("random:actions=8,states=6", learner="exp-weights:policies=2", episodes=100)
+    first = next(one.model for one in made.solves if one.model.name == "estom")
+    assert first.experience.episodes == 0
+    assert solve(first, "cvxopt").status == "optimal"
+    assert solve(first, "cvxopt:kktsolver=chol", throw=False).status == "failed"
