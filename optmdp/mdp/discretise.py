@@ -49,12 +49,10 @@ def discretise(mdp: MDP, epsilon: float) -> Discretised:
 
 def _rounded(features: Features, epsilon: float) -> Features:
     """The nearest grid point, or the next one towards 0 where that would leave the ball."""
-    spacing = epsilon / np.sqrt(features.width)
-    steps = features.values / spacing
-    inside = np.linalg.norm(steps.round() * spacing, axis=-1, keepdims=True) <= 1 + 1e-12
-    return replace(
-        features, values=np.where(inside, steps.round(), np.trunc(steps)) * spacing + 0.0
-    )
+    parts = np.ceil(np.sqrt(features.width) / epsilon)  # whole, so that one-hot features stay exact
+    steps = features.values * parts
+    inside = np.linalg.norm(steps.round() / parts, axis=-1, keepdims=True) <= 1 + 1e-12
+    return replace(features, values=np.where(inside, steps.round(), np.trunc(steps)) / parts + 0.0)
 
 
 def _merge(layer: Features) -> tuple[Ints, Ints]:

@@ -47,3 +47,7 @@ def test_a_table_keeps_its_value_and_a_circle_shrinks():
 def test_a_bad_epsilon_is_refused():
     with pytest.raises(InputError, match="epsilon is 0"):
         discretise(make_mdp("lock"), 0)
+
+
+def test_one_hot_features_stay_exact_on_any_grid():
+    assert discretise(make_mdp("riverswim"), 0.3).zeta == 0
