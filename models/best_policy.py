@@ -80,8 +80,7 @@ class BestPolicy(Model[Plan]):
         for h, layer in enumerate(visits):
             layer *= reach[:, None]
             if h + 1 < len(visits):
-                mean = self.factors.phi(h).times(layer.reshape(1, -1))
-                reach = self.factors.psi(h).transpose_times(mean)[0]
+                reach = self._arriving(h, layer)
         return np.asarray(visits)
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Plan | None:
@@ -139,11 +138,13 @@ class BestPolicy(Model[Plan]):
         margin = argmin.answer(theta, actions).margin
         return margin >= MARGIN / 2 and np.array_equal(argmin.argmin(theta), actions)
 
+    def _arriving(self, layer: int, visits: Floats) -> Floats:
+        """The next layer's state distribution, from this one's mu(s, a)."""
+        mean = self.factors.phi(layer).times(visits.reshape(1, -1))
+        return np.asarray(self.factors.psi(layer).transpose_times(mean)[0])
+
     def _imbalance(self, visits: Floats) -> float:
-        arriving = [self.start]
-        for h, layer in enumerate(visits[:-1]):
-            mean = self.factors.phi(h).times(layer.reshape(1, -1))
-            arriving.append(self.factors.psi(h).transpose_times(mean)[0])
+        arriving = [self.start, *(self._arriving(h, mu) for h, mu in enumerate(visits[:-1]))]
         leaving = (visits.clip(0) * self.available).sum(axis=-1)
         stray = abs(visits).sum(axis=-1) - leaving
         return float((abs(leaving - arriving) + stray).sum(axis=-1).max())

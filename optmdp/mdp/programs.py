@@ -2,8 +2,8 @@
 
 from numpy.typing import ArrayLike
 
+from optmdp.mdp.base import MDP
 from optmdp.mdp.features import Features
-from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.transitions import Transitions
 from optmdp.models.best_policy import BestPolicy
 from optmdp.models.factors import Factors
@@ -16,9 +16,13 @@ def as_factors(features: Features, psi: Transitions) -> Factors:
 
 
 def best_policy_model(
-    mdp: LinearMDP, losses: ArrayLike | None = None, in_class: bool = False
+    mdp: MDP, losses: ArrayLike | None = None, in_class: bool = False
 ) -> BestPolicy:
-    """The best policy, or the best in the class (5), for `losses` (H, S, A) or the MDP's own."""
+    """The best policy, or the best in the class (5), for `losses` (H, S, A) or the MDP's own.
+
+    An infinite MDP is taken at its finest quadrature.
+    """
+    mdp = mdp.finest
     return BestPolicy(
         as_factors(mdp.factors, mdp.psi),
         mdp.start,

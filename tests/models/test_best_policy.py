@@ -54,3 +54,8 @@ def test_a_hard_milp_stops_at_its_time_limit_every_time():
         solution = solve(model, "highs", time_limit=0.3, throw=False)
         assert solution.status == Status.TIME_LIMIT
         assert solution.x is None or solution.certificate.details["bound"] < solution.objective
+
+
+def test_an_infinite_mdp_is_taken_at_its_quadrature():
+    mdp = make_mdp("continuous:nodes=16")
+    assert solve(best_policy_model(mdp)).objective == pytest.approx(mdp.finest.plan()[1])
