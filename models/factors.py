@@ -45,10 +45,12 @@ def availability(available: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
     return mask
 
 
-def distribution(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    """`values`, checked to be probabilities along the last axis of `shape`."""
+def distribution(
+    name: str, values: ArrayLike, shape: tuple[int, ...], batch: bool = False
+) -> Floats:
+    """`values`, checked to be probabilities along the last axis of `shape`, or a batch of such."""
     array = finite_array(name, values)
-    if array.shape[-len(shape) :] != shape:
+    if shape not in (array.shape, array.shape[batch:]):
         raise InputError(f"{name} has shape {array.shape}: give {shape}")
     sums = (array @ np.ones(shape[-1]))[..., None]
     if array.min() < 0 or abs(sums - 1).max() > 1e-6:

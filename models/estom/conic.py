@@ -6,8 +6,11 @@ import cvxpy as cp
 import numpy as np
 
 from optmdp.arrays import Bools, Floats, Ints
+from optmdp.errors import InputError
 from optmdp.models.contract import Program, SolveProgram
 from optmdp.models.estom.step import TIE_BREAK, Step
+
+MAX_COEFFICIENTS = 2**21  # pairs x coordinates x functions; CVXPY needs gigabytes for more
 
 
 def formulate(states: int, pairs: int, dimension: int, functions: int) -> cp.Problem:
@@ -56,6 +59,11 @@ def take(step: Step, solve: SolveProgram) -> tuple[Floats, Floats] | None:
         # Coordinates that the policy does not touch, most of a one-hot feature's, keep their fit.
         support = _padded(visits > 1e-9)
         used = _padded(abs(features[support]).sum(axis=0) > 0)
+        if (size := len(support) * len(used) * len(ones)) > MAX_COEFFICIENTS:
+            raise InputError(
+                f"EstOM's conic form needs {size:,} coefficients here, past the limit of "
+                f"{MAX_COEFFICIENTS:,}: solve estom on native or highs"
+            )
         fit, phi = witnesses[n, used], features[support] * (visits[support, None] > 1e-9)
         phi = np.vstack([visits @ features, phi])[:, used]
         rest = (witnesses[n] ** 2).sum(axis=0) - (fit**2).sum(axis=0)

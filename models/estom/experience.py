@@ -85,12 +85,14 @@ class Layer:
         self.spectrum = Spectrum(gram)
         self.ball = float(np.sqrt(factors.dimension))
         # Lambda = G + ridge I. One-hot fits cannot overshoot, and there a ridge of 1 would only add
-        # up to 1 to the excess for each pair seen once.
-        self.ridge = 1.0 if gram.shape[1] > 1 else 0.01
+        # up to 1 to the excess for each pair seen once. Short features must not be swamped by it.
+        size = float(np.vecdot(self.values, self.values).max()) or 1.0
+        self.ridge = size * (1.0 if gram.shape[1] > 1 else 0.01)
 
         # Transitions sum to 1, so before the last layer a pair with no feature is padding.
         real = self.values.any(axis=-1).reshape(1, -1) * 1.0
         following = factors.values[h + 1].any(axis=(1, 2))
+        following[self.inflow.entries()[1]] = True
         last = h + 2 == factors.shape[0]
         self.targets = following | (last or not following.any())  # where mass may go
 
@@ -112,6 +114,8 @@ def _checked_rows(transitions: ArrayLike, sizes: tuple[int, ...]) -> Ints:
     rows = finite_array("transitions", transitions, "(n, 4)")
     if rows.shape[1] != 4:
         raise InputError("each transition must be a row (layer, state, action, next state)")
+    if not sizes[0]:
+        raise InputError("features of one layer leave no room for a transition: give none")
     for name, column, size in zip(
         ["layer", "state", "action", "next state"], rows.T, sizes, strict=True
     ):

@@ -101,7 +101,7 @@ class EstOM(Model[Estimate]):
         factors = experience.factors
         sizes = factors.dimension, factors.values.shape[-1]
         self.experience = experience
-        self.policies = distribution("the policy", policies, factors.shape)
+        self.policies = distribution("the policy", policies, factors.shape, batch=True)
         self.batch = self.policies.reshape(-1, *factors.shape)
         self.functions = TestFunctions.sample(*sizes) if functions is None else functions
         if self.functions.gammas.shape[1:] != sizes:

@@ -1,10 +1,10 @@
-"""What the learners that compete with a finite class share: the option `policies`."""
+"""What the learners that compete with a finite class share: the class and its models."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import field_serializer, field_validator
+from pydantic import PositiveInt, field_serializer, field_validator
 
 from optmdp.arrays import finite_array
 from optmdp.errors import InputError
@@ -24,7 +24,10 @@ class ClassLearner(PresetLearner):
     That is a list of `Policy` objects, or thetas (N, H, d) or (N, d) as an array or a .npy file.
     """
 
+    models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
+
     policies: Any = 1024
+    memory: PositiveInt = 1024  # the most states a layer on which the occupancies live
 
     @field_validator("policies")
     @classmethod

@@ -17,10 +17,6 @@ from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
 
 WINDOW = 6  # episodes in the baseline: few, so that it follows a jump in the losses at once
-FALLBACK = (
-    "EstOM found no point within its radius for some policies, so they took the paper's fallback: "
-    "raise zeta if the MDP is not linear"
-)
 
 
 @dataclass(frozen=True)
@@ -90,7 +86,6 @@ class ExpWeights(ClassLearner):
     """Algorithm 2: a linear bandit whose arms are the policies' estimated mean features."""
 
     name: ClassVar[str] = "exp-weights"
-    models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
 
     eta: PositiveFloat | None = None
     gamma: float | None = Field(None, ge=1e-9, le=1)
@@ -103,7 +98,6 @@ class ExpWeights(ClassLearner):
     batch: PositiveInt | None = None  # episodes drawn from one distribution
     baseline: bool | None = None  # subtract the recent mean from each episode's loss
     support: PositiveInt | None = None  # the most arms in a design that is solved exactly
-    memory: PositiveInt = 1024
 
     def learn(self, task: Task) -> Plays:
         policies, history = self.policy_class(task), History(task, self.memory)
@@ -117,9 +111,7 @@ class ExpWeights(ClassLearner):
         design, recent = None, np.zeros(0)
 
         while True:
-            estimate = estimate_class(policies, history, task.solvers, functions, c.radius, c.zeta)
-            if not estimate.feasible and FALLBACK not in task.notes:
-                task.notes.append(FALLBACK)
+            estimate = estimate_class(task, policies, history, functions, c.radius, c.zeta)
             arms = Arms(estimate.points, task.solvers, design, c.baseline, c.support)
             design, due = arms.design, max(c.growth * history.episodes, history.episodes + 1)
 

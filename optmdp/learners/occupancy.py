@@ -1,22 +1,29 @@
 """EstOM put to use: on a user's own transitions, and on a learner's history."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optmdp.arrays import Floats
-from optmdp.errors import SolveError
+from optmdp.arrays import Floats, Ints
+from optmdp.errors import InputError, SolveError
+from optmdp.learners.base import Task
 from optmdp.learners.history import History
 from optmdp.learners.policy_class import PolicyClass
 from optmdp.mdp import Features, Policy
-from optmdp.mdp.checks import as_features, as_policy_table
+from optmdp.mdp.checks import as_features, as_policy_table, check_features
 from optmdp.mdp.programs import as_factors
 from optmdp.models import Status
 from optmdp.models.estom import Estimate, EstOM, Experience, TestFunctions, most_violated
-from optmdp.solvers import Backend, Solution, Solvers, solve
+from optmdp.solvers import Backend, Solution, solve
+from optmdp.specs import whole_number
 
 _ANSWERED = (Status.OPTIMAL, Status.UNDECIDED, Status.INFEASIBLE)
+_FALLBACK = (
+    "EstOM found no point within its radius for some policies, so they took the paper's fallback: "
+    "the MDP may not be linear in its features"
+)
 
 
 def estimate_occupancy(
@@ -33,10 +40,11 @@ def estimate_occupancy(
     """Estimate where `policy` goes from transitions that any other policies made (Algorithm 1).
 
     Args:
-        features: (H, S, A, d), or an MDP's `features`.
+        features: (H, S, A, d), of norm at most 1, or an MDP's `features`.
         policy: Probabilities (H, S, A), or a `Policy`.
         transitions: Rows (layer, state, action, next state), each counted from 0.
         start: The first state's distribution. By default its frequency in the transitions.
+        solver: `auto` takes the closed form, and the conic form if that misses the radius.
         radius: The right side of (9); by default the paper's.
         zeta: The misspecification allowed in (8).
         searches: How many times to add the most violated test function and solve again.
@@ -46,20 +54,42 @@ def estimate_occupancy(
         feasible point is found, `status` says so and the occupancy is the paper's fallback.
     """
     states = features if isinstance(features, Features) else as_features(features)
+    check_features(states)
+    searches = whole_number("searches", searches, 0, 1000)
     table = policy.table(states) if isinstance(policy, Policy) else as_policy_table(policy, states)
     model = EstOM(Experience.of(states, transitions, start=start), table, None, radius, zeta)
-    solution = _answered(solve(model, solver, throw=False))
+    _check_pairs(states, np.asarray(transitions, np.int64).reshape(-1, 4))
+    solution = _solved(model, solver)
     for seed in range(searches if states.shape[0] > 1 else 0):
         functions = model.functions + most_violated(solution.x, seed=seed).function
         model = EstOM(model.experience, table, functions, radius, zeta)
-        solution = _answered(solve(model, solver, throw=False))
+        solution = _solved(model, solver)
+    return solution
+
+
+def _check_pairs(states: Features, rows: Ints) -> None:
+    """No transition is linear in a feature of 0, so the regression would lose that mass."""
+    blank, (layer, state, action, following) = ~states.values.any(axis=-1), rows.T
+    stuck = blank[layer + 1, following].all(axis=-1) & (layer + 2 < len(blank))
+    if (wrong := blank[layer, state, action] | stuck).any():
+        fault = "enters a state" if stuck[wrong.argmax()] else "takes an action"
+        raise InputError(
+            f"transition {wrong.argmax()} {fault} with no feature: before the last layer every "
+            "pair that occurs needs one, even at a terminal state"
+        )
+
+
+def _solved(model: EstOM, solver: str | Backend) -> Solution[Estimate]:
+    solution = _answered(solve(model, solver, throw=False))
+    if solver == "auto" and solution.status is Status.UNDECIDED:
+        with suppress(SolveError, InputError):  # it finds no point either, or is too large
+            return solve(model, "clarabel")
     return solution
 
 
 class ClassEstimate(NamedTuple):
     features: Floats  # each policy's mean feature in each layer, (N, H, d)
     widths: Floats  # sum over the layers of mu(s, a) |phi(s, a)| in the norm of Lambda^-1, (N,)
-    feasible: bool  # false if some policy has the paper's fallback
 
     @property
     def points(self) -> Floats:
@@ -74,9 +104,9 @@ def experience_of(history: History) -> Experience:
 
 
 def estimate_class(
+    task: Task,
     policies: PolicyClass,
     history: History,
-    solvers: Solvers,
     functions: TestFunctions,
     radius: float,
     zeta: float,
@@ -87,20 +117,21 @@ def estimate_class(
     """
     states, experience = history.states, experience_of(history)
     (horizon, size, actions), dimension = states.shape, states.dimension
-    norms, feasible = states.norm(history.inverse).ravel(), True
+    norms = states.norm(history.inverse).ravel()
     features, widths = np.empty((len(policies), horizon, dimension)), np.empty(len(policies))
     layers = [experience.factors.phi(h) for h in range(horizon)]
     zeta = max(zeta, 2 * experience.misfit)
     each = max(horizon * size * actions, len(functions) * max(size, horizon * dimension))
     for members in policies.chunks(each):
         model = EstOM(experience, policies.tables(states, members), functions, radius, zeta)
-        solution = _answered(solvers.solve(model, throw=False))
-        feasible &= solution.status is Status.OPTIMAL
+        solution = _answered(task.solvers.solve(model, throw=False))
+        if solution.status is not Status.OPTIMAL and _FALLBACK not in task.notes:
+            task.notes.append(_FALLBACK)
         visits = solution.x.visits.reshape(model.problems, horizon, -1)
         for h, phi in enumerate(layers):
             features[members, h] = phi.times(visits[:, h])
         widths[members] = visits.reshape(model.problems, -1) @ norms
-    return ClassEstimate(features, widths, feasible)
+    return ClassEstimate(features, widths)
 
 
 def _answered(solution: Solution[Estimate]) -> Solution[Estimate]:

@@ -27,7 +27,9 @@ def test_the_estimate_is_close_on_every_backend(spec, solver):
 def test_searches_add_functions_and_a_small_radius_gives_the_fallback():
     mdp = make_mdp("random")
     arguments = mdp.features, uniform_policy(), transitions_of(mdp, 5)
-    plain, searched = (optmdp.estimate_occupancy(*arguments, radius=0, searches=n) for n in [0, 2])
+    plain, searched = (
+        optmdp.estimate_occupancy(*arguments, solver="native", radius=0, searches=n) for n in [0, 2]
+    )
     assert (plain.status, len(searched.x.model.functions)) == (Status.UNDECIDED, 34)
     assert searched.x.slack > plain.x.slack
     assert plain.x.occupancy.sum(axis=1) == pytest.approx(1)
@@ -36,3 +38,43 @@ def test_searches_add_functions_and_a_small_radius_gives_the_fallback():
 def test_a_policy_of_the_wrong_shape_is_explained():
     with pytest.raises(InputError, match=r"policy has shape \(3, 20\): give \(3, 20, 4\)"):
         optmdp.estimate_occupancy(make_mdp("random").features, np.zeros((3, 20)), [])
+
+
+def test_short_features_give_the_same_estimate_and_long_ones_are_refused():
+    mdp = make_mdp("random:states=6")
+    phi, rest = mdp.features.dense(), (mdp.plan()[0], transitions_of(mdp, 1000))
+    plain, short = (optmdp.estimate_occupancy(scale * phi, *rest).x for scale in [1, 0.01])
+    assert short.occupancy == pytest.approx(plain.occupancy)
+    with pytest.raises(InputError, match="divide the features"):
+        optmdp.estimate_occupancy(100 * phi, *rest)
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "message"),
+    [
+        ((0, 0, 0, 2), {}, "transition 0 enters a state with no feature"),
+        ((1, 2, 0, 0), {}, "transition 0 takes an action with no feature"),
+        ((0, 0, 0, 0), {"start": np.eye(6)}, r"start has shape \(6, 6\)"),
+        ((0, 0, 0, 0), {"searches": 1.5}, "searches is 1.5"),
+    ],
+)
+def test_bad_input_is_explained(row, options, message):
+    phi = make_mdp("random:states=6").features.dense().copy()
+    phi[1, 2] = 0
+    with pytest.raises(InputError, match=message):
+        optmdp.estimate_occupancy(phi, uniform_policy(), [row], **options)
+
+
+def test_auto_moves_on_to_the_conic_form_when_the_closed_form_misses_the_radius():
+    mdp = make_mdp("random")
+    arguments = mdp.features, mdp.plan()[0], transitions_of(mdp, 5)
+    radius = optmdp.estimate_occupancy(*arguments, solver="native").x.slack / 2
+    native, auto = (
+        optmdp.estimate_occupancy(*arguments, solver=solver, radius=radius)
+        for solver in ["native", "auto"]
+    )
+    assert (native.status, auto.status, auto.solver) == (
+        Status.UNDECIDED,
+        Status.OPTIMAL,
+        "clarabel",
+    )

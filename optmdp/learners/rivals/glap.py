@@ -58,16 +58,14 @@ class Glap(ClassLearner):
     """Unlike Algorithm 2, it estimates the policies' features once, and each layer's loss apart."""
 
     name: ClassVar[str] = "glap"
-    models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
 
     eta: PositiveFloat | None = None
-    gamma: float | None = Field(None, gt=0, le=1)
+    gamma: float | None = Field(None, ge=1e-9, le=1)
     bonus: NonNegativeFloat | None = None
     rho: PositiveFloat | None = None  # the first phase ends when |phi|_{Lambda^-1} <= rho
     budget: NonNegativeFloat | None = None  # or after this many episodes
     batch: PositiveInt | None = None  # episodes drawn from one distribution
     baseline: bool | None = None  # subtract each layer's mean in the batch from its losses
-    memory: PositiveInt = 1024
 
     def learn(self, task: Task) -> Plays:
         policies, history = self.policy_class(task), History(task, self.memory)
@@ -78,7 +76,7 @@ class Glap(ClassLearner):
 
         yield from cover_pooled(task, history, c.rho, c.rho**2, c.budget)
         functions = TestFunctions.sample(d, history.states.width, 1, task.rng)
-        estimate = estimate_class(policies, history, task.solvers, functions, paper_radius(d, K), 0)
+        estimate = estimate_class(task, policies, history, functions, paper_radius(d, K), 0)
         layers = [
             Arms(points, task.solvers, constant=c.baseline)
             for points in estimate.features.swapaxes(0, 1)

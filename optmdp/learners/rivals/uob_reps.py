@@ -59,11 +59,8 @@ class UobReps(PresetLearner):
         table = _table(task)
         rule = paper_rule if self.preset == "paper" else practical_rule
         c = self.settle(task, rule(task, int(table.available.sum())))
-        confidence, layers = (
-            ConfidenceSet(table, c.iota, c.growth),
-            np.arange(task.horizon)[:, None],
-        )
-        real = table.available[..., None]
+        confidence = ConfidenceSet(table, c.iota, c.growth)
+        layers, real = np.arange(task.horizon)[:, None], table.available[..., None]
         q = real / real.sum(axis=(1, 2), keepdims=True) / np.full(table.shape[1], table.shape[1])
         while True:
             visits = (q.sum(axis=-1) + LEAST_WEIGHT**2) * table.available

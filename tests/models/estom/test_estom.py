@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 
 from optmdp.errors import InputError, SolveError
 from optmdp.mdp import make_mdp
+from optmdp.mdp.checks import as_features
 from optmdp.models import Status
 from optmdp.models.estom import EstOM, Experience, TestFunctions, most_violated, paper_radius
 from optmdp.solvers import solve
@@ -202,3 +203,16 @@ def test_functions_outside_the_class_are_refused():
         TestFunctions([[2.0, 0]], np.zeros((0, 2, 2)))
     with pytest.raises(InputError, match="outside F2"):
         TestFunctions(np.zeros((0, 2)), [2 * np.eye(2)])
+
+
+def test_a_state_that_the_data_reach_keeps_its_mass_even_with_no_feature():
+    phi = np.ones((3, 2, 1, 1))
+    phi[1, 1] = 0  # as a coarse grid can leave it
+    model = EstOM(Experience.of(phi, [(0, 0, 0, 0), (0, 0, 0, 1)]), np.ones((3, 2, 1)))
+    assert model.closed_form().occupancy[1] == pytest.approx([0.5, 0.5])
+
+
+def test_a_conic_form_too_large_to_compile_is_refused():
+    phi = np.tile(np.eye(300)[:, None], (2, 1, 1, 1))
+    with pytest.raises(InputError, match="past the limit of 2,097,152"):
+        solve(EstOM(Experience.of(as_features(phi), []), np.ones((2, 300, 1))), "clarabel")
