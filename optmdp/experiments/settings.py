@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
+from os.path import isfile  # Path.is_file raises on text too long to be a name
 from pathlib import Path
 from typing import Any
 
@@ -57,12 +58,16 @@ def resolve(entry: Entry) -> Part:
 
 
 def _files(entry: Entry) -> dict[str, Source]:
-    """The file that a spec names, and any that its options do."""
+    """The file that a spec names, and any that a plug-in's options do."""
     if entry.axis == "solver":
         return {}
     name, options = parse_spec(entry.spec)
-    texts = [name] if name.lower().endswith(_FILE_SUFFIXES) else []
-    texts += [text for text in options.values() if "." in text and (entry.folder / text).is_file()]
+    texts = []
+    if name.lower().endswith(_FILE_SUFFIXES):
+        texts = [name]
+    elif ":" in name:
+        words = [text for text in options.values() if isinstance(_typed(text), str)]
+        texts = [text for text in words if isfile(entry.folder / text)]  # noqa: PTH113
     return {text: Source.of(Path(text).as_posix(), entry.folder / text) for text in texts}
 
 
@@ -160,7 +165,9 @@ def _typed(text: str) -> Any:
 
 
 def _text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _name_of(value: Any) -> str:

@@ -109,6 +109,25 @@ def test_a_plug_in_adversary_is_keyed_with_its_file_and_may_fail_alone():
     assert set(failed.settings["adversary"].inputs) == {"my_losses.py", "prices.csv"}
 
 
+def test_a_plug_in_s_file_needs_no_suffix_and_its_text_is_never_read_as_a_number():
+    Path("my_levels.py").write_text("""
+import numpy as np
+from optmdp.adversaries import VectorAdversary
+
+class Levels(VectorAdversary):
+    path: str
+    tag: str = ""
+
+    def vectors(self, mdp, episodes, rng):
+        return np.tile(np.loadtxt(self.path), (episodes, 1))
+""")
+    specs = [f"my_levels:Levels:path=levels,tag={tag}" for tag in ("1", "1.0", "long." * 99)]
+    for levels in "0 1 0 1", "1 0 1 0":
+        Path("levels").write_text(levels)
+        done, results = count_runs(adversary=specs, out="out")
+        assert done == results.table().adversary.nunique() == 3
+
+
 def test_a_changed_rule_is_run_again_and_never_averaged_with_the_old(monkeypatch):
     count_runs(out="out", seeds=3)
     learners = importlib.import_module("optmdp.learners")
