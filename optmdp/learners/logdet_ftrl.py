@@ -14,7 +14,7 @@ from optmdp.learners.base import Plays, PresetLearner, Task
 from optmdp.learners.epochs import Half, play_epoch
 from optmdp.learners.estimators import from_backups, from_returns
 from optmdp.learners.history import History
-from optmdp.learners.logdet_policy import LogdetPolicies
+from optmdp.learners.logdet_policy import LogdetPolicies, check_step_size
 from optmdp.learners.obme import obme
 from optmdp.learners.quadratic import Quadratic
 from optmdp.learners.regularisers import EntropyPolicies, LogBarrierPolicies
@@ -126,12 +126,11 @@ class LogdetFTRL(PresetLearner):
         c = self.settle(task, paper_rule(task) if self.preset == "paper" else practical_rule(task))
         if self.preset == "paper":
             _note_precondition(task)
-        history = History(task, self.memory)
+        history, ftrl = History(task, self.memory), self._ftrl_step(task)
 
         yield from _explore(task, history, c)  # line 3
         known = exploration.known_states(history.inverse, c.rho)
 
-        ftrl = self._ftrl_step(task)
         matrix, vector = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
         for epoch in range(task.episodes):
             losses = Quadratic(matrix, vector)
@@ -154,6 +153,7 @@ class LogdetFTRL(PresetLearner):
 
     def _ftrl_step(self, task: Task) -> Callable[[PairFunction], Policy]:
         if self.regulariser == "logdet":
+            check_step_size(task.states)
             return LogdetPolicies(task.solvers, self.step)
         return (
             EntropyPolicies() if self.regulariser == "entropy" else LogBarrierPolicies(task.solvers)

@@ -35,6 +35,7 @@ def test_list_names_everything_that_a_spec_can(cli):
         ("run --mdp random:states=3,states=4", "set twice"),
         ("run --mdp random:states=3,big", "key=value"),
         ("run --mdp random:states=1000000000", "past the limit"),
+        ("run --mdp lock:actions=30000", "past the limit"),
         ("run --mdp missing.csv:horizon=3", "missing.csv"),
         ("run --mdp CartPole-v1:horizon=3", "no transition table"),
         ("run --adversary evil", "unknown adversary"),
