@@ -4,6 +4,8 @@ A formulation's parameters are mutable, and they and its variables are indexed l
 from 0, over whole ranges. Its objective is minimised.
 """
 
+import multiprocessing
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
@@ -14,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common import dependencies
 from pyomo.contrib.solver.common.results import SolutionStatus, TerminationCondition
 from pyomo.contrib.solver.solvers.highs import Highs
 from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
@@ -24,6 +27,11 @@ from optmdp.models.contract import Answer, Feature, Form, Language, Model, Outco
 from optmdp.solvers.backend import Attempt, Backend, Request
 
 _GLOBAL_SOLVERS = {"scip", "baron", "couenne"}  # whose "infeasible" holds for a nonconvex model
+
+if (
+    multiprocessing.parent_process()
+):  # Pyomo's lock is a semaphore, which a killed worker would leak
+    dependencies.capture_output_lock = threading.Lock()
 
 
 class PyomoBackend(Backend):
