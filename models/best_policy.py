@@ -87,6 +87,11 @@ class BestPolicy(Model[Plan]):
         from optmdp.models.occupancy_programs import program
 
         outcome = solve(program(self))
+        if outcome.infeasible and self.features is not None:
+            raise InputError(
+                f"no theta gives each state an action that leads by {MARGIN:g}, so the class is "
+                "empty: scale the features up, or merge nearly equal ones with discretise"
+            )
         if not outcome.values:
             return None
         flows = outcome.values["mu"]

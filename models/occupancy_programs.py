@@ -9,7 +9,7 @@ import pyomo.environ as pyo
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.models.contract import Program
 from optmdp.models.factors import Blocks
-from optmdp.models.policy_argmin import MARGIN, PolicyArgmin
+from optmdp.models.policy_argmin import MARGIN, PolicyArgmin, distinct_actions
 
 if TYPE_CHECKING:
     from optmdp.models.best_policy import BestPolicy
@@ -90,11 +90,10 @@ def program(model: "BestPolicy") -> Program:
 
     # [h, s, a, rival]: the most that a can lead by. Of equal features only the first is offered.
     reach = np.stack([abs(phi[:, :, None] - phi[:, None]).sum(axis=-1) for phi in model.features])
-    real = model.available[:, :, None]
-    repeats = np.tril((reach == 0) & real, -1).any(axis=-1)
-    least = np.where(real & (reach > 0), MARGIN, -reach)
+    offered = distinct_actions(model.features, model.available)
+    least = np.where(offered[:, :, None], MARGIN, -reach)
     parameters |= {"feature": model.features, "least": least, "big": reach + least}
-    parameters["available"] = model.available & ~repeats
+    parameters["available"] = offered
     layers = zip(model.features, model.available, model.q_values(), strict=True)
     start = {"chosen": np.eye(factors.shape[2])[[_good_actions(*layer) for layer in layers]]}
     sizes = model.features.shape[-1], *shape

@@ -14,7 +14,7 @@ from optmdp.models.contract import Certificate, Form, Language, Model, Program, 
 from optmdp.models.factors import availability
 
 MARGIN = 1e-4  # the least that makes a table linear: with none, theta = 0 would realise them all
-TIE = 1e-13  # scores this close, relative to the largest, are equal
+TIE = 1e-13  # scores or features this close, relative to the largest, are equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +168,7 @@ class PolicyArgmin(Model[Argmin]):
         """phi(s, a) - phi(s, pi(s)), and the pairs that pi(s) must beat."""
         chosen = np.take_along_axis(self.features, actions[..., None, None], axis=-2)
         differences = self.features - chosen
-        rivals = self.available & differences.any(axis=-1) & (actions >= 0)[..., None]
+        rivals = self.available & differ(self.features, chosen) & (actions >= 0)[..., None]
         return differences * rivals[..., None], rivals
 
     def _is_table(self, actions: Any, least: int) -> bool:
@@ -179,6 +179,21 @@ class PolicyArgmin(Model[Argmin]):
             return False
         real = np.take_along_axis(self.available, table[..., None], axis=-1)[..., 0]
         return bool((real | (table < 0)).all())
+
+
+def differ(phi: Floats, other: Floats) -> Bools:
+    """Whether two features differ by more than rounding, which no theta could give a margin."""
+    size = np.maximum(abs(phi).max(axis=-1), abs(other).max(axis=-1))
+    return np.asarray(abs(phi - other).max(axis=-1) > TIE * size)
+
+
+def distinct_actions(phi: Floats, available: Bools) -> Bools:
+    """`available` (..., A), less each action that has the feature of an earlier one."""
+    distinct = available.copy()
+    for a in range(1, distinct.shape[-1]):
+        new = differ(phi[..., :a, :], phi[..., a, None, :])
+        distinct[..., a] &= new.all(axis=-1, where=distinct[..., :a])
+    return distinct
 
 
 @kernel

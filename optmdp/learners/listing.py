@@ -4,7 +4,7 @@ import numpy as np
 
 from optmdp.arrays import Bools, Floats
 from optmdp.mdp import Features
-from optmdp.models.policy_argmin import MARGIN, PolicyArgmin
+from optmdp.models.policy_argmin import MARGIN, PolicyArgmin, distinct_actions
 from optmdp.solvers import solve
 
 MAX_PAIRS = 1024  # in a layer; past this, nearly equal features leave hardly any table a margin
@@ -38,8 +38,7 @@ def _layer(phi: Floats, available: Bools, budget: int) -> Floats | None:
     # Each partial table with its rivals' leads phi(s, a) - phi(s, pi(s)), and a theta for it.
     partial = [(np.full(size, -1), np.zeros((0, dimension)), np.zeros(dimension))]
     for s in range(size):
-        real = np.flatnonzero(available[s])
-        distinct = np.sort(real[np.unique(phi[s, real] + 0.0, axis=0, return_index=True)[1]])
+        distinct = np.flatnonzero(distinct_actions(phi[s], available[s]))
         grown = []
         for table, leads, theta in partial:
             for a in distinct:

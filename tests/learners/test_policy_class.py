@@ -3,9 +3,10 @@ from itertools import product
 import numpy as np
 import pytest
 
+from optmdp.errors import InputError
 from optmdp.learners.listing import list_policies
 from optmdp.learners.policy_class import actions_of, linear_class
-from optmdp.mdp import Features, make_mdp, uniform_policy
+from optmdp.mdp import Features, from_arrays, make_mdp, uniform_policy
 from optmdp.mdp.programs import best_policy_model
 from optmdp.models import PolicyArgmin
 from optmdp.solvers import solve
@@ -78,3 +79,13 @@ def test_the_class_gap_is_small(spec):
     best = mdp.plan()[1]
     gap = min(map(mdp.value, class_of(mdp, 1024))) - best
     assert gap < 0.1 * (mdp.value(uniform_policy()) - best)
+
+
+def test_features_that_differ_by_rounding_are_equal_and_a_class_without_margin_is_explained():
+    rounded = from_arrays([[[[0.3, 0.4], [0.1 + 0.2, 0.4], [0.4, 0.5]]]], theta=[[1, 1]])
+    assert tables_of(rounded.features, list_policies(rounded.features, 9)) == {(0,), (2,)}
+    assert solve(PolicyArgmin(rounded.features.dense()[0], actions=[0])).x.linear
+    assert solve(best_policy_model(rounded, in_class=True)).x.actions.tolist() == [[0]]
+    close = from_arrays([[[[0.3, 0.4], [0.300001, 0.4]]]], theta=[[1, 1]])
+    with pytest.raises(InputError, match="the class is empty"):
+        solve(best_policy_model(close, in_class=True))
