@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 FEASIBLE = 1e-9  # how far an answer may miss a constraint
 TINY = 1e-60  # stands for a mass of 0 under a logarithm
 
+# Conic solvers get q over a guess at it, plus this much of a uniform mass: tiny scales stall them.
+# The later ones are for when a solver gives no answer.
+_FLOORS = 1.0, 0.1, 0.01
+
 
 class OccupancyProjection(Model[Floats]):
     """The occupancy measure q(h, s, a, s') nearest to `weights` in relative entropy:
@@ -86,12 +90,21 @@ class OccupancyProjection(Model[Floats]):
         )
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
-        horizon, states, actions, _ = shape = self.weights.shape
-        real, limits = self.available[..., None], (self.lower, self.upper)
-        guess = self.occupancy(
-            self.weights.sum(axis=-1), nearest_transitions(self.weights, *limits)
-        )
-        scale = guess + 1e-2 / guess[0].size  # the floor leaves room for a small mass to grow
+        limits = self.lower, self.upper
+        nearest = nearest_transitions(self.weights, *limits)
+        guess = self.occupancy(self.weights.sum(axis=-1), nearest)
+        for floor in _FLOORS:
+            scale = guess + floor / guess[0].size
+            if (u := solve(self._program(scale)).values.get("u")) is not None:
+                # The dual bound forgives a small mass that is too large, but not one too small.
+                q = np.maximum(scale * u.reshape(scale.shape), 1e-3 * accuracy / u.size)
+                preferences = q.sum(axis=-1) * self.available
+                return self.occupancy(preferences, nearest_transitions(q, *limits))
+        return None
+
+    def _program(self, scale: Floats) -> Program:
+        horizon, states, actions, _ = scale.shape
+        real = self.available[..., None]
         per_pair = {
             "scale": scale,
             "shares": scale / scale.sum(axis=-1, keepdims=True),
@@ -100,14 +113,7 @@ class OccupancyProjection(Model[Floats]):
             "upper": self.upper * real,
         }
         parameters = {name: values.reshape(-1, states) for name, values in per_pair.items()}
-        program = Program(formulate, (horizon, states, actions), parameters | {"start": self.start})
-        u = solve(program).values.get("u")
-        if u is None:
-            return None
-        # The dual bound forgives a small mass that is too large, but not one that is too small.
-        q = np.maximum(scale * u.reshape(shape), 1e-3 * accuracy / u.size)
-        transitions = nearest_transitions(q, *limits)
-        return self.occupancy(q.sum(axis=-1) * self.available, transitions)
+        return Program(formulate, (horizon, states, actions), parameters | {"start": self.start})
 
     def occupancy(self, preferences: Floats, transitions: Floats) -> Floats:
         """q when actions are drawn in proportion to `preferences`, (H, S, A). Its flows balance."""

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from optmdp.comparison import record
 from optmdp.errors import InputError
 from optmdp.models import OccupancyProjection
+from optmdp.models.contract import Outcome
 from optmdp.solvers import solve
 
 
@@ -99,3 +100,16 @@ def test_scs_reaches_medium_accuracy_late_in_a_run_when_most_masses_are_tiny():
     model = late.solves[0].model
     assert np.median(model.weights) < 1e-5
     assert solve(model, "scs", "medium").x == pytest.approx(solve(model).x, abs=1e-2)
+
+
+def test_a_solver_that_stalls_gets_the_program_again_in_another_scale():
+    model, scales = random_projection(0), []
+
+    def stalls_once(program):
+        scales.append(program.parameters["scale"])
+        problem = program.build()
+        problem.solve("CLARABEL")
+        return Outcome({"u": problem.var_dict["u"].value} if scales[1:] else {}, "")
+
+    assert model.certify(model.solve_with(model.forms[0], stalls_once, 1e-4)).gap < 1e-4
+    assert not np.allclose(*scales)
