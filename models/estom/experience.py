@@ -85,8 +85,9 @@ class Layer:
         self.spectrum = Spectrum(gram)
         self.ball = float(np.sqrt(factors.dimension))
         # Lambda = G + ridge I. One-hot fits cannot overshoot, and there a ridge of 1 would only add
-        # up to 1 to the excess for each pair seen once. Short features must not be swamped by it.
-        size = float(np.vecdot(self.values, self.values).max()) or 1.0
+        # up to 1 to the excess for each pair seen once. It shrinks with features shorter than 1/2,
+        # which it would swamp.
+        size = min(1.0, 4 * float(np.vecdot(self.values, self.values).max())) or 1.0
         self.ridge = size * (1.0 if gram.shape[1] > 1 else 0.01)
 
         # Transitions sum to 1, so before the last layer a pair with no feature is padding.

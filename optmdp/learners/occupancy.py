@@ -69,7 +69,8 @@ def estimate_occupancy(
 
 def _check_pairs(states: Features, rows: Ints) -> None:
     """No transition is linear in a feature of 0, so the regression would lose that mass."""
-    blank, (layer, state, action, following) = ~states.values.any(axis=-1), rows.T
+    layer, state, action, following = rows.T
+    blank = np.count_nonzero(states.values, axis=-1) == 0
     stuck = blank[layer + 1, following].all(axis=-1) & (layer + 2 < len(blank))
     if (wrong := blank[layer, state, action] | stuck).any():
         fault = "enters a state" if stuck[wrong.argmax()] else "takes an action"

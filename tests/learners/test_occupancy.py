@@ -43,7 +43,7 @@ def test_a_policy_of_the_wrong_shape_is_explained():
 def test_short_features_give_the_same_estimate_and_long_ones_are_refused():
     mdp = make_mdp("random:states=6")
     phi, rest = mdp.features.dense(), (mdp.plan()[0], transitions_of(mdp, 1000))
-    plain, short = (optmdp.estimate_occupancy(scale * phi, *rest).x for scale in [1, 0.01])
+    plain, short = (optmdp.estimate_occupancy(scale * phi, *rest).x for scale in [0.4, 1e-3])
     assert short.occupancy == pytest.approx(plain.occupancy)
     with pytest.raises(InputError, match="divide the features"):
         optmdp.estimate_occupancy(100 * phi, *rest)
