@@ -4,7 +4,7 @@ from math import inf, nan
 from time import perf_counter
 from typing import cast
 
-from optmdp.errors import InputError
+from optmdp.errors import InputError, reraise_interrupt
 from optmdp.models.contract import Answer, Certificate, Model, Status
 from optmdp.solvers.backend import Attempt, Backend, Request, Solution
 
@@ -23,6 +23,7 @@ def judge(backend: Backend, model: Model[Answer], request: Request[Answer]) -> S
     except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in a Rust solver is no Exception
+        reraise_interrupt(error)
         attempt = Attempt(None, " ".join(f"{type(error).__name__}: {error}".split()))
         certificate = NO_ANSWER
     if certificate.gap <= request.accuracy:
