@@ -71,7 +71,8 @@ def _explain(owner: type[Options], error: ValidationError) -> InputError:
     if fault["type"] == "missing":
         return InputError(f"{name} needs the option {key}: add {key}=... to the spec")
     reason = fault["msg"].removeprefix("Value error, ")
-    place = f"{key}={fault['input']}: " if key else ""
+    given = fault["input"]
+    place = f"{key}={given if isinstance(given, str | int | float) else '...'}: " if key else ""
     return InputError(f"{name}: {place}{reason[0].lower()}{reason[1:]}")
 
 

@@ -6,14 +6,13 @@ import sys
 from functools import partial
 from pathlib import Path
 
-import gymnasium
-
 import optmdp
 from optmdp.comparison import record
 from optmdp.learners import LEARNERS
 from optmdp.mdp import make_mdp
 from optmdp.solvers import solve
 from tests.benchmarks.harness import Row, seconds
+from tests.benchmarks.runs import stepping
 
 # rlberry needs an older Gymnasium than ours. Its video and statistics packages are left out.
 ENVIRONMENT = Path.home() / ".cache" / "optmdp" / "rlberry-0.7.3"
@@ -49,15 +48,6 @@ def against_rlberry(spec, episodes):
     return Row(name, "rlberry's LSVI-UCB", ours, float(output.split()[-1]), target=100)
 
 
-def step_gymnasium(horizon, episodes):
-    """As many steps as the learners take, with no learning and no regret."""
-    environment = gymnasium.make("FrozenLake-v1")
-    for episode in range(episodes):
-        environment.reset(seed=None if episode else 0)
-        for step in range(horizon):
-            environment.step((episode + step) % 4)
-
-
 def projection(spec):
     """One step from the middle of a run, on a model that both backends have compiled before."""
     model = record(spec, "stationary", "uob-reps", episodes=10_000, keep=3).solves[1].model
@@ -69,12 +59,12 @@ def rows():
     yield projection("riverswim")
     horizon, episodes = 8, 100_000
     mdp = make_mdp(f"FrozenLake-v1:horizon={horizon}")
-    stepping = seconds(lambda: step_gymnasium(horizon, 2000)) / 2000
+    baseline = stepping("FrozenLake-v1", horizon)
     for learner in LEARNERS:
         run = partial(optmdp.run, mdp, "switching", learner)
         run(episodes=1000)  # loads the kernels
         each = seconds(partial(run, episodes=episodes), repeats=1) / episodes
         job = f"`{learner}` on `{mdp.name}`, an episode of {episodes:,} ({1 / each:,.0f} a second)"
-        yield Row(job, "stepping Gymnasium", each, stepping)
+        yield Row(job, "stepping Gymnasium", each, baseline)
     # rlberry's time grows as (H K)^2 A, so this small MDP is the case that suits it best.
     yield against_rlberry("riverswim:states=2,horizon=2", 2000)

@@ -42,7 +42,8 @@ def test_the_first_version_still_opens():
     objectives = {
         one.model.name: solve(one.model).objective for one in Recording.load(SAMPLE).solves
     }
-    assert objectives == pytest.approx(json.loads(SAMPLE.with_suffix(".json").read_text()))
+    saved = json.loads(SAMPLE.with_suffix(".json").read_text())
+    assert objectives == pytest.approx(saved, abs=1e-9)  # the accuracy that `solve` certifies
 
 
 def test_a_long_run_is_thinned_evenly_and_each_solve_keeps_its_predecessor():
