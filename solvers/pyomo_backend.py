@@ -186,7 +186,7 @@ class _Scip(_Instance):
     @staticmethod
     def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
         if find_spec("pyscipopt") is None:
-            raise InputError("scip is not installed: pip install 'optmdp[scip]'")
+            raise InputError("scip is not installed: pip install pyscipopt")
         if options:
             from pyscipopt import Model as Scip
 
