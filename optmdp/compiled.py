@@ -1,4 +1,7 @@
-"""How kernels are compiled: by Numba, on first use, and cached on disk."""
+"""How kernels are compiled: by Numba, on first use, and cached on disk.
+
+Hot loops index by `np.uint64`, which spares Numba its test for a negative index.
+"""
 
 import sys
 import zlib

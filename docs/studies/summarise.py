@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 
 import optmdp
 
@@ -17,39 +18,50 @@ def runs(study):
     return optmdp.load_results(FOLDER / study).table()
 
 
-def show(title, table, rows, columns, order=None):
-    means = table.pivot_table("ratio", rows, columns)
-    means = means[[name for name in order if name in means]] if order else means
-    print(f"\n### {title}\n\n| | " + " | ".join(map(str, means.columns)) + " |")
-    print("|---" + "|--:" * means.shape[1] + "|")
-    for name, row in means.iterrows():
-        cells = ["" if x != x else f"{x:.3f}" if abs(x) < 0.1 else f"{x:.2f}" for x in row]
-        print(f"| {name} | " + " | ".join(cells) + " |")
+def markdown(title, cells, order=()):
+    cells = cells[[name for name in order if name in cells]] if order else cells
+    print(f"\n### {title}\n\n| | " + " | ".join(map(str, cells.columns)) + " |")
+    print("|---" + "|--:" * cells.shape[1] + "|")
+    for name, row in cells.iterrows():
+        texts = ["" if np.isnan(x) else f"{x:.3f}" if abs(x) < 0.095 else f"{x:.2f}" for x in row]
+        print(f"| {name} | " + " | ".join(texts) + " |")
+
+
+def means(title, table, rows, columns, order=()):
+    markdown(title, table.pivot_table("ratio", rows, columns), order)
+
+
+def fixed_and_changing(title, table):
+    fixed = table.adversary == "stationary"
+    means(f"{title}, stationary", table[fixed], "mdp", "learner", LEARNERS)
+    each = table[~fixed].groupby(["mdp", "learner", "adversary"]).ratio.mean()
+    markdown(f"{title}, changing", each.groupby(["mdp", "learner"]).max().unstack(), LEARNERS)
+
+
+def exponent(table):
+    complete = table.episodes.nunique() == 3
+    return np.polyfit(np.log(table.episodes), np.log(table.regret), 1)[0] if complete else np.nan
 
 
 def tables():
     learners = runs("learners")
-    longest = learners.query("episodes == 1e6")
-    show(
-        "K = 1e6, ours", longest.query("learner == 'logdet-ftrl'"), "mdp", "adversary", ADVERSARIES
-    )
+    ours = learners.query("episodes == 1e6 and learner == 'logdet-ftrl'")
+    means("logdet-ftrl", ours, "mdp", "adversary", ADVERSARIES)
     for episodes, table in learners.groupby("episodes"):
-        fixed = table.adversary == "stationary"
-        show(f"K = {episodes:,}, stationary", table[fixed], "mdp", "learner", LEARNERS)
-        means = table[~fixed].groupby(["mdp", "learner", "adversary"]).ratio.mean()
-        worst = means.groupby(["mdp", "learner"]).max().reset_index()
-        show(f"K = {episodes:,}, the worst changing adversary", worst, "mdp", "learner", LEARNERS)
-    show("trap", runs("trap"), "learner", "mdp")
-    for mdp, table in runs("ablations").groupby("mdp"):
-        show(f"ablations on {mdp}", table, "learner", "adversary", ADVERSARIES)
-    show("growth", runs("growth"), "mdp", "learner")
-    show("paper presets", runs("paper"), "learner", ["mdp", "episodes"])
+        fixed_and_changing(f"K = {episodes:,}", table)
+    fixed_and_changing("held out", runs("held_out"))
+    slopes = learners.query("adversary == 'stationary'").groupby(["mdp", "learner"]).apply(exponent)
+    markdown("exponents", slopes.dropna().unstack(), LEARNERS)
+    means("trap", runs("trap"), "learner", "mdp")
+    means("ablations", runs("ablations"), "learner", ["mdp", "adversary"])
+    means("growth", runs("growth"), "learner", "mdp")
+    means("paper presets", runs("paper"), "learner", ["mdp", "episodes"])
 
 
 def figure():
     curves = optmdp.load_results(FOLDER / "learners").curves()
     curves = curves.query("episodes == 1e6 and mdp == 'riverswim'")
-    shown = {"logdet-ftrl": "C0", "po-lsbe": "C2", "lsvi-ucb": "C3"}
+    shown = {"lsvi-ucb": "C3", "po-lsbe": "C2", "logdet-ftrl": "C0"}
     drawing, panels = plt.subplots(1, 3, figsize=(10, 3.1), layout="constrained")
     for panel, adversary in zip(panels, ["stationary", "phased", "trap"], strict=True):
         against = curves[curves.adversary == adversary]

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from optmdp.adversaries.base import Adversary, LossSequence
-from optmdp.arrays import Floats, Ints
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, Features
 from optmdp.mdp.factored import constant_vector
@@ -19,6 +19,11 @@ from optmdp.mdp.factored import constant_vector
 OWN, DECOY, ONE = np.eye(3)
 
 _BLOCK = 2**14
+
+
+def _either(condition: Bools, chosen: Floats, otherwise: Floats) -> Floats:
+    """`np.where` for a column of conditions and two rows, several times faster."""
+    return np.array([otherwise, chosen]).take(condition[:, 0], axis=0)
 
 
 class Mixing(Adversary):
@@ -61,7 +66,7 @@ class Switching(Mixing):
     at: float = Field(0.3, ge=0, le=1)
 
     def weights(self, k: Ints, episodes: int) -> Floats:
-        return np.where(k < self.at * episodes, DECOY, OWN)
+        return _either(k < self.at * episodes, DECOY, OWN)
 
 
 class Phased(Mixing):
@@ -74,7 +79,7 @@ class Phased(Mixing):
     def weights(self, k: Ints, episodes: int) -> Floats:
         phases = np.arange(2 + np.log(episodes) / np.log(self.growth))
         phase = np.cumsum(np.ceil(self.growth**phases)).searchsorted(k, side="right")
-        return np.where(phase % 2, (OWN + ONE) / 2, OWN / 2)
+        return _either(phase % 2 == 1, (OWN + ONE) / 2, OWN / 2)
 
 
 class Trap(Mixing):
@@ -85,7 +90,7 @@ class Trap(Mixing):
     at: float = Field(0.1, ge=0, le=1)
 
     def weights(self, k: Ints, episodes: int) -> Floats:
-        return np.where(k < self.at * episodes, (DECOY + ONE) / 2, OWN / 2)
+        return _either(k < self.at * episodes, (DECOY + ONE) / 2, OWN / 2)
 
 
 class Drifting(Mixing):

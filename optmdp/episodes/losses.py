@@ -56,7 +56,9 @@ def _observe(
     for h in range(len(states)):
         layer = min(h, vectors.shape[1] - 1)
         for k in range(len(vectors)):
-            s, a, loss = states[h, first + k], actions[h, first + k], 0.0
-            for i in range(values.shape[3]):
-                loss += values[h, s, a, i] * vectors[k, layer, offsets[h, s, a] + i]
-            losses[h, first + k] = loss
+            n = np.uint64(first + k)
+            s, a = np.uint64(states[h, n]), np.uint64(actions[h, n])
+            block, loss = np.uint64(offsets[h, s, a]), 0.0
+            for i in range(np.uint64(values.shape[3])):
+                loss += values[h, s, a, i] * vectors[k, layer, block + i]
+            losses[h, n] = loss

@@ -65,14 +65,16 @@ class Ledger:
 @kernel
 def _charge(means: Floats, choices: Ints, vectors: Floats, total: Floats) -> float:
     """The episodes' expected loss. Adds their loss vectors to `total`."""
-    loss, added = 0.0, np.zeros(total.shape)  # summed apart, so that 1e9 episodes lose no digits
+    sums = np.zeros((len(means), *vectors.shape[1:]))  # of the vectors that each policy met
     for k in range(len(vectors)):
+        for layer in range(vectors.shape[1]):
+            for i in range(vectors.shape[2]):
+                sums[np.uint64(choices[k]), layer, i] += vectors[k, layer, i]
+    loss = 0.0
+    for policy in range(len(means)):
         for h in range(len(total)):
             layer = min(h, vectors.shape[1] - 1)
             for i in range(total.shape[1]):
-                loss += means[choices[k], h, i] * vectors[k, layer, i]
-                added[h, i] += vectors[k, layer, i]
-    for h in range(len(total)):
-        for i in range(total.shape[1]):
-            total[h, i] += added[h, i]
+                loss += means[policy, h, i] * sums[policy, layer, i]
+                total[h, i] += sums[policy, layer, i]
     return loss

@@ -173,9 +173,10 @@ def _gather(values: Floats, offsets: Ints, states: Ints, actions: Ints) -> tuple
     taken_offsets = np.empty((layers, count), np.int64)
     for h in range(layers):
         for n in range(count):
-            s, a = states[h, n], actions[h, n]
+            s, a = np.uint64(states[h, n]), np.uint64(actions[h, n])
             taken_offsets[h, n] = offsets[h, s, a]
-            for i in range(values.shape[3]):
+            taken_values[h, n, 0] = values[h, s, a, 0]
+            for i in range(1, values.shape[3]):
                 taken_values[h, n, i] = values[h, s, a, i]
     return taken_values, taken_offsets
 
@@ -226,6 +227,9 @@ def _gram(weighted: Floats, values: Floats, offsets: Ints, dimension: int) -> Fl
     for h in range(layers):
         for n in range(count):
             block = offsets[h, n]
+            if width == 1:
+                result[h, np.uint64(block), 0] += weighted[h, n, 0] * values[h, n, 0]
+                continue
             for i in range(width):
                 for j in range(width):
                     result[h, block + i, j] += weighted[h, n, i] * values[h, n, j]

@@ -66,10 +66,10 @@ def _simulate(
     levels, present = np.empty(count), first
     for h in range(horizon):
         for n in range(count):
-            s, a, below = present[n], 0, 0.0
+            policy, s, a, below = np.uint64(choices[n]), np.uint64(present[n]), 0, 0.0
             for candidate in range(action_count):
                 # The last action of positive probability to start below the level.
-                probability = tables[choices[n], h, s, candidate]
+                probability = tables[policy, h, s, candidate]
                 a = candidate if (probability > 0) & (below <= uniforms[n, h, 1]) else a
                 below += probability
             states[h, n], actions[h, n] = s, a
@@ -86,13 +86,13 @@ def _move(chain: _Chain, h: int, states: Ints, actions: Ints, levels: Floats) ->
     width, following = phi.shape[3], np.empty(len(states), np.int64)
     t = min(h, len(cumulative) - 1)  # a repeated layer is stored once
     for n in range(len(states)):
-        s, a = states[n], actions[n]
+        s, a = np.uint64(states[n]), np.uint64(actions[n])
         block = offsets[h, s, a]
         low, high = first_entry[t, block], first_entry[t, block + width] - 1
         while low < high:
             middle, below = (low + high) >> 1, 0.0
             for i in range(width):
-                below += phi[h, s, a, i] * cumulative[t, middle, i]
+                below += phi[h, s, a, i] * cumulative[t, np.uint64(middle), i]
             past = below <= levels[n]
             low, high = (middle + 1 if past else low), (high if past else middle)
         following[n] = successors[t, low]

@@ -21,7 +21,7 @@ def amount(value, unit):
 def verdict(row):
     if row.target is None:
         return ""
-    return f"{row.target:.3g}" + ("" if row.ratio >= row.target else " **missed**")
+    return f"{float(f'{row.target:.3g}'):g}" + ("" if row.ratio >= row.target else " **missed**")
 
 
 for topic in sys.argv[1:] or TOPICS:
