@@ -16,7 +16,7 @@ from tests.benchmarks.harness import Row, seconds
 
 LONG = os.environ.get("OPTMDP_LONG") == "1"
 MDPS, ADVERSARIES = ["random", "random:actions=16", "lock", "riverswim"], ["switching", "trap"]
-EPISODES, SEEDS = ([100_000, 1_000_000], 10) if LONG else ([10_000, 100_000], 2)
+EPISODES, SEEDS = ([100_000, 1_000_000], 25) if LONG else ([10_000, 100_000], 2)
 
 
 def command(*arguments):
