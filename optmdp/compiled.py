@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,8 +27,22 @@ def kernel(function: Function) -> Function:
     if sources := _borrowed_sources(function.__globals__):
         stamp = zlib.crc32(b"".join(Path(source).read_bytes() for source in sorted(sources)))
         function.__qualname__ += f"_{stamp:08x}"
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_VECTORISE)
-    return cast("Function", compiler(function))
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=_VECTORISE)
+    compiled._cache = _QuickCache(function)  # as `cache=True` does with the parent class
+    return cast("Function", compiled)
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads a kernel without first importing all that Numba needs only to compile one.
+
+    That, SciPy's linear algebra included, would take a quarter of a small run.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
 
 
 def _borrowed_sources(namespace: dict[str, Any]) -> set[str]:

@@ -108,10 +108,10 @@ def _on_span(points: Floats) -> Floats:
 @kernel
 def _exponents(totals: Floats, eta: float) -> Floats:
     """Their exponentials are left to NumPy, which vectorises them."""
-    least = totals[0]
-    for total in totals:
-        least = min(least, total)
-    exponents: Floats = eta * (least - totals)
+    even = odd = totals[-1]  # two running minima, so that neither waits for the other
+    for i in range(1, len(totals), 2):
+        even, odd = min(even, totals[i - 1]), min(odd, totals[i])
+    exponents: Floats = eta * (min(even, odd) - totals)
     return exponents
 
 
@@ -127,8 +127,8 @@ def _mix(weights: Floats, design: Floats, gamma: float) -> Floats:
 def _estimate(x: Floats, played: Floats, choices: Ints, losses: Floats) -> tuple[Floats, Floats]:
     """Gram-Schmidt on the rows under the weights `played` gives z = M^-1/2 x."""
     rank, count = x.shape
-    z = np.empty((rank, count + 40))  # rows a power of two apart would collide in the cache
-    weighted = np.empty(count)
+    z = np.empty((rank + 1, count + 40))  # rows a power of two apart would collide in the cache
+    weighted = z[rank]
     estimates, leverages = np.zeros(count), np.zeros(count)
     for i in range(rank):
         row = z[i]

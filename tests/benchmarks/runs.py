@@ -60,6 +60,9 @@ def rows():
     yield Row("`optmdp run`, the same with start-up", "stepping FrozenLake", million, lake)
 
     imports = min(process("-c", "import numpy, numba")[0] for _ in range(5))
+    script = min(process("-c", "import optmdp; optmdp.run(episodes=1000)")[0] for _ in range(5))
+    job = "a script with `optmdp.run`, 1,000 episodes of FrozenLake"
+    yield Row(job, "importing NumPy and Numba", script, imports, 1 / 3)
     for job, arguments, target in [
         ("`optmdp run`, 1,000 episodes of `random`", "run --episodes 1000 --mdp random", 1 / 3),
         ("`optmdp run`, 1,000 episodes of FrozenLake", "run --episodes 1000", 1 / 3),
