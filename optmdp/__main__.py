@@ -1,6 +1,7 @@
 """The `optmdp` program."""
 
 import gc
+import os
 import sys
 
 
@@ -8,6 +9,7 @@ def script() -> None:
     # Numba's imports make very many lasting objects. Scanning them for cycles, as they appear
     # and again at exit, would take a third of a small run.
     gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # runs keep to one thread in any case
     from optmdp.cli import main
 
     status = main()

@@ -1,5 +1,6 @@
 """One run as a job: planned from a grid, checked beforehand, and done in any process."""
 
+import os
 import platform
 import sys
 import traceback
@@ -59,7 +60,8 @@ class Job:
         copies: Callable[[Source], Path] | None = None,
     ) -> Record:
         """Run here, on the files themselves or on `copies` of them."""
-        import scipy.linalg  # noqa: F401  # has a BLAS of its own, for the limit below to find
+        if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+            import scipy.linalg  # noqa: F401  # has a BLAS of its own, for the limit below to find
 
         if engine_digest() != self.record.engine:
             raise InputError("a worker's optmdp differs from the client's: make them the same")
