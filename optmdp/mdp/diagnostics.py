@@ -44,35 +44,36 @@ def misspecification(mdp: LinearMDP) -> float:
 def _linear_fit(mdp: LinearMDP) -> tuple[float, float, float]:
     """zeta, max_h |sum_s' |psi_h(s')||, and max_h |theta_h|, in the features that learners see."""
     vectors = [v for v in (mdp.theta, mdp.decoy) if v is not None]
-    totals, zeta = np.zeros((mdp.horizon, mdp.dimension)), 0.0
     if mdp.features is mdp.factors:
-        layers = np.arange(mdp.horizon - 1)[:, None, None]
-        coordinates = mdp.psi.offsets[..., None] + np.arange(mdp.factors.width)
-        np.add.at(totals, (layers, coordinates), np.abs(mdp.psi.mass))
+        zeta, totals = 0.0, mdp.psi.absolute_sum(mdp.dimension)
     else:
-        fitted = np.zeros((len(vectors), *totals.shape))
-        for h in range(mdp.horizon):
-            # A table's layers are all alike, so it is factorised once.
-            if not (alike := h > 0 and _same(mdp.features[h - 1], mdp.features[h])):
-                phi = mdp.features[h].dense().reshape(-1, mdp.dimension)
-                solve = np.asarray(np.linalg.pinv(phi), float)
-            for vector, fit in zip(vectors, fitted, strict=True):
-                losses = mdp.factors[h : h + 1].dot(vector[h : h + 1]).ravel()
-                fit[h] = solve @ losses
-                zeta = max(zeta, np.abs(phi @ fit[h] - losses).max())
-            if h == mdp.horizon - 1:
-                break
-            repeated = alike and all(
-                np.array_equal(*part[h - 1 : h + 1]) for part in mdp.psi.arrays
-            )
-            if repeated and _same(mdp.factors[h - 1], mdp.factors[h]):
-                totals[h] = totals[h - 1]
-            else:
-                error, totals[h] = _fit_transitions(mdp, h, phi, solve)
-                zeta = max(zeta, error)
-        vectors = list(fitted)
+        zeta, totals, vectors = _least_squares(mdp, vectors)
     theta_norm = max((np.linalg.norm(v, axis=1).max() for v in vectors), default=0.0)
     return float(zeta), float(np.linalg.norm(totals, axis=1).max()), float(theta_norm)
+
+
+def _least_squares(mdp: LinearMDP, vectors: list[Floats]) -> tuple[float, Floats, list[Floats]]:
+    """Fit psi and the loss vectors: the largest error, the sum of |psi|, and the fitted vectors."""
+    totals, zeta = np.zeros((mdp.horizon, mdp.dimension)), 0.0
+    fitted = np.zeros((len(vectors), *totals.shape))
+    for h in range(mdp.horizon):
+        # A table's layers are all alike, so it is factorised once.
+        if not (alike := h > 0 and _same(mdp.features[h - 1], mdp.features[h])):
+            phi = mdp.features[h].dense().reshape(-1, mdp.dimension)
+            solve = np.asarray(np.linalg.pinv(phi), float)
+        for vector, fit in zip(vectors, fitted, strict=True):
+            losses = mdp.factors[h : h + 1].dot(vector[h : h + 1]).ravel()
+            fit[h] = solve @ losses
+            zeta = max(zeta, np.abs(phi @ fit[h] - losses).max())
+        if h == mdp.horizon - 1:
+            break
+        repeated = alike and all(np.array_equal(*part[h - 1 : h + 1]) for part in mdp.psi.arrays)
+        if repeated and _same(mdp.factors[h - 1], mdp.factors[h]):
+            totals[h] = totals[h - 1]
+        else:
+            error, totals[h] = _fit_transitions(mdp, h, phi, solve)
+            zeta = max(zeta, error)
+    return zeta, totals, list(fitted)
 
 
 def _same(one: Features, other: Features) -> bool:

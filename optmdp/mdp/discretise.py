@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.arrays import Floats, Ints
+from optmdp.arrays import Ints
 from optmdp.errors import InputError
 from optmdp.mdp.base import MDP
 from optmdp.mdp.diagnostics import misspecification
@@ -78,9 +78,7 @@ def _summed(psi: Transitions, states: Ints, count: int) -> Transitions:
 def _zeta(mdp: LinearMDP, rounded: Features) -> float:
     """The section's bound at the actual rounding errors, for any loss vector in B(sqrt d)."""
     errors = replace(rounded, values=np.abs(rounded.values - mdp.features.values))
-    totals: Floats = np.zeros((mdp.horizon, mdp.dimension))
-    coordinates = mdp.psi.offsets[..., None] + np.arange(errors.width)
-    np.add.at(totals, (np.arange(mdp.horizon - 1)[:, None, None], coordinates), abs(mdp.psi.mass))
+    totals = mdp.psi.absolute_sum(mdp.dimension)
     lengths = [np.linalg.norm(v, axis=1).max() for v in (mdp.theta, mdp.decoy) if v is not None]
     of_losses = np.linalg.norm(errors.values, axis=-1).max() * max([mdp.dimension**0.5, *lengths])
     return float(max(errors.dot(totals).max(), of_losses))

@@ -61,6 +61,14 @@ class Transitions:
             return self.arrays
         return self.mass[:1].copy(), self.offsets[:1].copy(), self.successors[:1].copy(), self.sizes
 
+    def absolute_sum(self, dimension: int) -> Floats:
+        """sum_s' |psi_h(s')|, which Definition 2 bounds, as (H, d); 0 in the last layer."""
+        layers, _, width = self.mass.shape
+        totals = np.zeros((layers + 1, dimension))
+        coordinates = self.offsets[..., None] + np.arange(width)
+        np.add.at(totals, (np.arange(layers)[:, None, None], coordinates), np.abs(self.mass))
+        return totals
+
     def dense(self, layer: int, dimension: int, states: int) -> Floats:
         """One layer written out, (d, S)."""
         used = layer, slice(self.sizes[layer])
