@@ -6,7 +6,7 @@ import optmdp
 from optmdp.learners import make_learner
 from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task
-from tests.learners.transcription import algorithm_3
+from tests.learners.transcription import algorithm_3, practical
 
 
 def episodes_of(batch):
@@ -42,6 +42,31 @@ def test_three_epochs_equal_a_transcription_of_the_paper(mdp):
     expected, known = algorithm_3(phi, initial_data, epochs[:3], **constants)
     assert 0 < known[1:].mean() < 1
     assert np.abs(played[3] - played[0]).max() > 0.1
+    assert_allclose(played, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("mdp", [signed_mdp(seed=2, actions=6), "riverswim:states=3,horizon=3"])
+def test_the_default_preset_equals_a_transcription_of_the_manual(mdp):
+    K, H, tau = 2500, 3, 25
+    arena, task = arena_and_task(mdp, K, "phased", solver="native:accuracy=high")
+    plays, played, batches = make_learner("logdet-ftrl:rho=0.4").learn(task), [], []
+    play = next(plays)
+    while len(played) < 5:
+        if play.episodes == 2 * tau:
+            played.append(play.policy.table(task.states))
+        batch = arena.play(play)
+        batches.append(episodes_of(batch))
+        play = plays.send(batch)
+
+    explored = [episode for batch in batches[:-5] for episode in batch]
+    initial_data = [
+        [(*episode[h][:2], episode[h + 1][0] if h < H - 1 else None) for episode in explored]
+        for h in range(H)
+    ]
+    d = task.dimension
+    rule = {"eta": 100 / H**0.5, "gamma": 0.42 / tau, "beta": 0.5 / (d * K**0.5)}
+    rule |= {"alpha": 0.2 * (K / d) ** 0.5, "tau": tau, "rho": 0.4}
+    expected = practical(task.states.dense(), initial_data, batches[-5:-1], K, **rule)
     assert_allclose(played, expected, atol=1e-6)
 
 

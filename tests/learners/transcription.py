@@ -69,3 +69,45 @@ def algorithm_3(phi, initial_data, epochs, *, eta, gamma, beta, alpha, tau, rho)
                 2 * tau
             )  # (15)
     return policies, np.array(known)
+
+
+def practical(phi, initial_data, epochs, K, *, eta, gamma, beta, alpha, tau, rho):
+    """Each epoch's policy under the manual's departures: backups, a baseline and a ramp."""
+    H, S, A, d = phi.shape
+    data = [list(layer) for layer in initial_data]
+
+    def Lambda(h):
+        return np.eye(d) + sum(np.outer(phi[h, s, a], phi[h, s, a]) for s, a, _ in data[h])
+
+    known = [
+        [max(x @ np.linalg.inv(Lambda(h)) @ x for x in phi[h, s]) <= rho**2 for s in range(S)]
+        for h in range(H)
+    ]
+    unit = [np.linalg.lstsq(phi[h].reshape(-1, d), np.ones(S * A))[0] for h in range(H)]
+    total, policies = np.zeros((H, d + 1, d + 1)), []
+    for episodes in [*epochs, None]:
+        policy = np.array([[line_5(phi[h, s], total[h], eta) for s in range(S)] for h in range(H)])
+        policies.append(policy)
+        if episodes is None:
+            return policies
+        ramp, theta, level = len(data[0]) / K, np.zeros((H, d)), np.zeros(H)
+        for half, other in (episodes[:tau], episodes[tau:]), (episodes[tau:], episodes[:tau]):
+            sigma = []
+            for h in range(H):
+                seen = [phi[h, visit[h][0], visit[h][1]] for visit in other]
+                sigma.append(gamma * np.eye(d) + sum(np.outer(x, x) for x in seen) / tau)
+                b = np.mean([episode[h][2] for episode in half])
+                theta[h], level[h] = theta[h] + b * unit[h] / 2, level[h] + b / 2
+                for episode in half:
+                    s, a, loss = episode[h]
+                    excess = loss - b * phi[h, s, a] @ unit[h]
+                    theta[h] += np.linalg.inv(sigma[h]) @ phi[h, s, a] * excess / (2 * tau)
+                    data[h].append((s, a, episode[h + 1][0] if h < H - 1 else None))
+            total -= np.array(obme(phi, data, sigma, known, policy, beta, ramp * alpha)) / 2
+        V = None
+        for h in reversed(range(H)):
+            q = theta[h].copy()
+            if h < H - 1:
+                q += np.linalg.inv(Lambda(h)) @ sum(phi[h, s, a] * V[t] for s, a, t in data[h])
+            V = [policy[h, s] @ (phi[h, s] @ q - level[h]) for s in range(S)]
+            total[h] += np.block([[np.zeros((d, d)), q[:, None] / 2], [q / 2, 0]])
