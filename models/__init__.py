@@ -7,25 +7,25 @@ from optmdp.errors import unknown
 from optmdp.models.contract import Certificate, Model, Status
 
 if TYPE_CHECKING:
-    from optmdp.models.best_policy import BestPolicy as BestPolicy
-    from optmdp.models.design import OptimalDesign as OptimalDesign
+    from optmdp.models.best_policy.model import BestPolicy as BestPolicy
+    from optmdp.models.design.model import OptimalDesign as OptimalDesign
     from optmdp.models.estom import EstOM as EstOM
-    from optmdp.models.least_squares import BallLeastSquares as BallLeastSquares
-    from optmdp.models.logdet import LogdetStep as LogdetStep
-    from optmdp.models.policy_argmin import PolicyArgmin as PolicyArgmin
-    from optmdp.models.projection import OccupancyProjection as OccupancyProjection
+    from optmdp.models.least_squares.model import BallLeastSquares as BallLeastSquares
+    from optmdp.models.logdet.step import LogdetStep as LogdetStep
+    from optmdp.models.policy_argmin.model import PolicyArgmin as PolicyArgmin
+    from optmdp.models.projection.model import OccupancyProjection as OccupancyProjection
 
 __all__ = ["MODELS", "Certificate", "Model", "Status", "model_class"]
 
 # Each is imported on first use, and exported under its class's name.
 MODELS = {
-    "logdet-step": "optmdp.models.logdet:LogdetStep",
-    "optimal-design": "optmdp.models.design:OptimalDesign",
-    "least-squares": "optmdp.models.least_squares:BallLeastSquares",
+    "logdet-step": "optmdp.models.logdet.step:LogdetStep",
+    "optimal-design": "optmdp.models.design.model:OptimalDesign",
+    "least-squares": "optmdp.models.least_squares.model:BallLeastSquares",
     "estom": "optmdp.models.estom.model:EstOM",
-    "policy-argmin": "optmdp.models.policy_argmin:PolicyArgmin",
-    "best-policy": "optmdp.models.best_policy:BestPolicy",
-    "occupancy-projection": "optmdp.models.projection:OccupancyProjection",
+    "policy-argmin": "optmdp.models.policy_argmin.model:PolicyArgmin",
+    "best-policy": "optmdp.models.best_policy.model:BestPolicy",
+    "occupancy-projection": "optmdp.models.projection.model:OccupancyProjection",
 }
 
 

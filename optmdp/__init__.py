@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from optmdp.episodes.agent import Agent
     from optmdp.episodes.live import run_live
     from optmdp.experiments import load_results, run_experiment, write_report
-    from optmdp.learners.occupancy import estimate_occupancy
+    from optmdp.learners.exp_weights.occupancy import estimate_occupancy
     from optmdp.lemmas import verify
     from optmdp.mdp import make_mdp
 
@@ -37,7 +37,7 @@ __all__ = [
 
 # Loaded on first use, so that importing optmdp, or only its solvers, stays cheap.
 _HOMES = {
-    "estimate_occupancy": "optmdp.learners.occupancy",
+    "estimate_occupancy": "optmdp.learners.exp_weights.occupancy",
     "load_results": "optmdp.experiments",
     "run_experiment": "optmdp.experiments",
     "verify": "optmdp.lemmas",

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from optmdp import models
+from optmdp.algebra.factors import Factors
 from optmdp.errors import InputError
 from optmdp.models import Model, Status
 from optmdp.models.estom import Experience
-from optmdp.models.factors import Factors
 from optmdp.solvers.backend import Backend, Request, Solution, accuracy_of
 from optmdp.solvers.catalogue import choose
 from optmdp.solvers.judge import judge

@@ -9,7 +9,7 @@ from optmdp import InputError, check_adversary, check_learner, check_mdp
 from optmdp.adversaries import ADVERSARIES, Adversary, LossSequence, VectorAdversary
 from optmdp.learners import Learner, Play
 from optmdp.mdp import Features, Policy, greedy_policy, uniform_policy
-from optmdp.mdp.continuous import Circle, Continuous
+from optmdp.mdp.families.continuous import Circle, Continuous
 
 CALLS = itertools.count()
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optmdp.algebra.factors import Blocks, Factors, Packed, distribution, unpack
 from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.errors import InputError
-from optmdp.models.factors import Blocks, Factors, Packed, distribution, unpack
-from optmdp.models.least_squares import Spectrum
+from optmdp.models.least_squares.model import Spectrum
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from optmdp.algebra.factors import Factors, distribution
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.models.contract import Certificate, Feature, Form, Language, Model, SolveProgram, Status
 from optmdp.models.estom.experience import Experience
 from optmdp.models.estom.functions import TestFunctions
 from optmdp.models.estom.step import Step, averaged
-from optmdp.models.factors import Factors, distribution
 
 JOINT = Form("joint", Language.PYOMO, frozenset({Feature.NONCONVEX, Feature.INTEGERS}))
 CONIC = Form("conic", Language.CVXPY, frozenset({Feature.SECOND_ORDER}))

@@ -20,7 +20,7 @@ from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, Features
 from optmdp.mdp.checks import TOLERANCE
-from optmdp.mdp.numpy_files import map_npy
+from optmdp.mdp.importers.numpy_files import map_npy
 
 _BLOCK_NUMBERS = 2**18
 

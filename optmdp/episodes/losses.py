@@ -3,12 +3,12 @@
 import numpy as np
 
 from optmdp.adversaries import LossSequence
+from optmdp.algebra.features import per_table
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.mdp import MDP
 from optmdp.mdp.base import Paths
-from optmdp.mdp.features import per_table
 
 
 class LossDealer:

@@ -129,7 +129,7 @@ def _environment(name: str) -> tuple[str, dict[str, Any]]:
     import gymnasium
     from gymnasium.envs.registration import load_env_creator
 
-    from optmdp.mdp import toy_text
+    from optmdp.mdp.importers import toy_text
 
     identifier = toy_text.resolve_id(name) or name
     if identifier not in toy_text.known_ids():

@@ -7,8 +7,8 @@ from optmdp.specs import build
 __all__ = ["LEARNERS", "Batch", "Learner", "Play", "Plays", "Task", "make_learner"]
 
 LEARNERS = {
-    "logdet-ftrl": "optmdp.learners.logdet_ftrl:LogdetFTRL",
-    "exp-weights": "optmdp.learners.exp_weights:ExpWeights",
+    "logdet-ftrl": "optmdp.learners.logdet_ftrl.learner:LogdetFTRL",
+    "exp-weights": "optmdp.learners.exp_weights.learner:ExpWeights",
     "uniform": "optmdp.learners.uniform:Uniform",
     "lsvi-ucb": "optmdp.learners.rivals.lsvi_ucb:LsviUcb",
     "uob-reps": "optmdp.learners.rivals.uob_reps:UobReps",

@@ -15,16 +15,17 @@ from typing import ClassVar
 
 import numpy as np
 
+from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats, Ints
-from optmdp.learners import Batch, Task, exploration
-from optmdp.learners.history import History
-from optmdp.learners.logdet_ftrl import Constants, paper_rule
-from optmdp.learners.obme import obme
+from optmdp.learners import Batch, Task
+from optmdp.learners.logdet_ftrl.learner import Constants, paper_rule
+from optmdp.learners.logdet_ftrl.obme import obme
+from optmdp.learners.optimism import exploration
+from optmdp.learners.parts.history import History
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
 from optmdp.lemmas.runs import Episode, real_run
 from optmdp.mdp import uniform_policy
-from optmdp.mdp.matrices import ridge_inverse
 from optmdp.solvers import Solvers
 
 MAX_COUNT = 10**14  # counts stay exact in double precision

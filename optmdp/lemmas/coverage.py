@@ -6,15 +6,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field, field_validator
 
+from optmdp.algebra.matrices import ridge_inverse
+from optmdp.algebra.transitions import backup
 from optmdp.arrays import Bools, Floats
 from optmdp.episodes import drive
-from optmdp.learners import Plays, Task, exploration
-from optmdp.learners.history import History
+from optmdp.learners import Plays, Task
+from optmdp.learners.optimism import exploration
+from optmdp.learners.parts.history import History
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
 from optmdp.mdp import LinearMDP
-from optmdp.mdp.matrices import ridge_inverse
-from optmdp.mdp.transitions import backup
 
 MAX_STEPS = 10**7  # of one exploration
 

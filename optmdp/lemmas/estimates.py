@@ -7,15 +7,15 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from optmdp.algebra.matrices import full, ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.episodes import drive
 from optmdp.learners import Plays
-from optmdp.learners.epochs import Half, play_epoch
+from optmdp.learners.parts.epochs import Half, play_epoch
 from optmdp.lemmas.base import Bound, Lemma, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
 from optmdp.lemmas.runs import real_run
 from optmdp.mdp import Policy
-from optmdp.mdp.matrices import full, ridge_inverse
 
 MAX_STEPS = 2**21  # of half an epoch
 

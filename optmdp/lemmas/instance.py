@@ -15,7 +15,7 @@ from optmdp.errors import InputError
 from optmdp.mdp import MDP, LinearMDP, describe
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
-from optmdp.models.policy_argmin import PolicyArgmin
+from optmdp.models.policy_argmin.model import PolicyArgmin
 
 MAX_NUMBERS = 2**22  # H S A max(S, d)
 MAX_DIMENSION = 256

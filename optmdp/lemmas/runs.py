@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optmdp.algebra.matrices import product
 from optmdp.arrays import Bools, Floats
 from optmdp.episodes import drive
-from optmdp.learners.logdet_ftrl import Constants, LogdetFTRL, Refresh
-from optmdp.learners.quadratic import Quadratic
+from optmdp.learners.logdet_ftrl.learner import Constants, LogdetFTRL, Refresh
+from optmdp.learners.logdet_ftrl.quadratic import Quadratic
 from optmdp.lemmas.base import Trial
-from optmdp.mdp.matrices import product
 
 TAU = 8
 EPOCHS = 8

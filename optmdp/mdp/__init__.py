@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
+from optmdp.algebra.features import Features
 from optmdp.mdp.base import MDP
 from optmdp.mdp.catalogue import make_mdp
 from optmdp.mdp.diagnostics import describe, misspecification
 from optmdp.mdp.factored import from_arrays
-from optmdp.mdp.features import Features
+from optmdp.mdp.importers.toolbox import from_table
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.policies import Mixture, Policy, greedy_policy, uniform_policy
 from optmdp.mdp.simulator import Simulator
-from optmdp.mdp.toolbox import from_table
 
 if TYPE_CHECKING:
-    from optmdp.mdp.toy_text import from_gymnasium
+    from optmdp.mdp.importers.toy_text import from_gymnasium
 
 __all__ = [
     "MDP",
@@ -36,6 +36,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name != "from_gymnasium":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from optmdp.mdp.toy_text import from_gymnasium  # Gymnasium is slow to import
+    from optmdp.mdp.importers.toy_text import from_gymnasium  # Gymnasium is slow to import
 
     return from_gymnasium

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
-from optmdp.mdp.features import Features
 from optmdp.mdp.policies import Policy
 
 if TYPE_CHECKING:

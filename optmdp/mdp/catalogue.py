@@ -6,20 +6,20 @@ from typing import Any
 
 from optmdp.errors import InputError, unknown
 from optmdp.mdp.base import MDP
-from optmdp.mdp.families import Family
+from optmdp.mdp.families.finite import Family
 from optmdp.specs import build, load_object, parse_spec
 
 FAMILIES = {
-    "random": "optmdp.mdp.families:Random",
-    "lock": "optmdp.mdp.families:Lock",
-    "riverswim": "optmdp.mdp.families:RiverSwim",
-    "deepsea": "optmdp.mdp.families:DeepSea",
-    "continuous": "optmdp.mdp.continuous:Continuous",
+    "random": "optmdp.mdp.families.finite:Random",
+    "lock": "optmdp.mdp.families.finite:Lock",
+    "riverswim": "optmdp.mdp.families.finite:RiverSwim",
+    "deepsea": "optmdp.mdp.families.finite:DeepSea",
+    "continuous": "optmdp.mdp.families.continuous:Continuous",
 }
 SOURCES = {
-    "GYMNASIUM-ID": "optmdp.mdp.toy_text:ToyText",
-    "FILE.csv": "optmdp.mdp.csv_files:CsvFile",
-    "FILE.npz": "optmdp.mdp.numpy_files:NpzFile",
+    "GYMNASIUM-ID": "optmdp.mdp.importers.toy_text:ToyText",
+    "FILE.csv": "optmdp.mdp.importers.csv_files:CsvFile",
+    "FILE.npz": "optmdp.mdp.importers.numpy_files:NpzFile",
 }
 
 
@@ -34,7 +34,7 @@ def make_mdp(spec: str | Path | MDP | Any) -> MDP:
     if isinstance(made, Family):
         made = made.build()
     elif hasattr(made, "unwrapped"):
-        from optmdp.mdp.toy_text import from_gymnasium
+        from optmdp.mdp.importers.toy_text import from_gymnasium
 
         made = from_gymnasium(made)
     if not isinstance(made, MDP):
@@ -53,7 +53,7 @@ def _from_spec(spec: str) -> object:
         return load_object(source)(**options).read(Path(name), label)
     if name in FAMILIES or ":" in name:
         return build("MDP", spec, FAMILIES)
-    from optmdp.mdp import toy_text
+    from optmdp.mdp.importers import toy_text
 
     if identifier := toy_text.resolve_id(name):
         return replace(toy_text.from_id(identifier, options), name=f"{identifier}:{listing}")

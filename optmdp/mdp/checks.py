@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optmdp.algebra.features import Features
+from optmdp.algebra.transitions import Transitions, backup
 from optmdp.arrays import Bools, Floats, finite_array, first_true
 from optmdp.errors import InputError
-from optmdp.mdp.features import Features
-from optmdp.mdp.transitions import Transitions, backup
 
 TOLERANCE = 1e-6  # admits numbers that were stored in single precision
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
 from optmdp.mdp.base import MDP
-from optmdp.mdp.features import Features
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.policies import uniform_policy
 

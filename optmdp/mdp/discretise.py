@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optmdp.algebra.features import Features
+from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Ints
 from optmdp.errors import InputError
 from optmdp.mdp.base import MDP
 from optmdp.mdp.diagnostics import misspecification
-from optmdp.mdp.features import Features
 from optmdp.mdp.linear import LinearMDP
-from optmdp.mdp.transitions import Transitions
 
 
 class Discretised(NamedTuple):

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optmdp.algebra.features import Features
+from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
 from optmdp.mdp import checks
-from optmdp.mdp.features import Features
 from optmdp.mdp.linear import LinearMDP
-from optmdp.mdp.transitions import Transitions
 
 
 def from_arrays(

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optmdp.algebra.features import Features
+from optmdp.algebra.transitions import Transitions, backup, occupancy
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import checks
 from optmdp.mdp.base import MDP, Paths, RewardScale
-from optmdp.mdp.features import Features
 from optmdp.mdp.policies import Policy, greedy
 from optmdp.mdp.sampling import Sampler
-from optmdp.mdp.transitions import Transitions, backup, occupancy
 
 
 @dataclass(frozen=True, eq=False, repr=False)

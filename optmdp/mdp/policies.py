@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optmdp.algebra.features import Features
 from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.mdp.checks import shaped
-from optmdp.mdp.features import Features
 
 # A number for every pair of a table (L, n, A), given which L layers of the MDP it holds.
 PairFunction: TypeAlias = Callable[[Features, slice], Floats]

@@ -2,11 +2,11 @@
 
 from numpy.typing import ArrayLike
 
+from optmdp.algebra.factors import Factors
+from optmdp.algebra.features import Features
+from optmdp.algebra.transitions import Transitions
 from optmdp.mdp.base import MDP
-from optmdp.mdp.features import Features
-from optmdp.mdp.transitions import Transitions
-from optmdp.models.best_policy import BestPolicy
-from optmdp.models.factors import Factors
+from optmdp.models.best_policy.model import BestPolicy
 
 
 def as_factors(features: Features, psi: Transitions) -> Factors:

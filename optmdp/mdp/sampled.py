@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from optmdp.algebra.features import Features
+from optmdp.algebra.transitions import Transitions, backup
 from optmdp.arrays import Floats, Ints
 from optmdp.mdp.base import MDP, Paths
-from optmdp.mdp.features import Features
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.policies import Policy, uniform_policy
 from optmdp.mdp.simulator import Simulator
-from optmdp.mdp.transitions import Transitions, backup
 
 MANY_STATES = 4096  # for each dimension
 SAMPLES = (512, 128, 128, 128)  # states for each dimension: the fine quadrature, then coarse ones

@@ -4,10 +4,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from optmdp.algebra.features import Features
+from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
-from optmdp.mdp.features import Features
-from optmdp.mdp.transitions import Transitions
 
 _Chain: TypeAlias = tuple[Floats, Ints, Floats, Ints, Ints]
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
 from optmdp.mdp.base import MDP, Paths
-from optmdp.mdp.features import Features
 from optmdp.mdp.policies import Policy
 
 States: TypeAlias = NDArray[Any]  # a row for each episode, in any form

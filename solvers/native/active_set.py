@@ -9,10 +9,8 @@ import math
 
 import numpy as np
 
-from optmdp.arrays import Floats, Ints
-from optmdp.compiled import kernel
-from optmdp.models.simd import padded, subtract_rows
-from optmdp.models.whitening import (
+from optmdp.algebra.simd import padded, subtract_rows
+from optmdp.algebra.whitening import (
     STEADY,
     cholesky,
     factorise,
@@ -20,6 +18,8 @@ from optmdp.models.whitening import (
     substitute,
     whiten,
 )
+from optmdp.arrays import Floats, Ints
+from optmdp.compiled import kernel
 from optmdp.solvers.native.barrier import log_barrier
 
 _ITERATIONS = 200

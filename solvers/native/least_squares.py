@@ -1,7 +1,7 @@
 """Least squares in a ball, from the eigenvalues of the Gram matrix."""
 
 from optmdp.arrays import Floats
-from optmdp.models.least_squares import BallLeastSquares
+from optmdp.models.least_squares.model import BallLeastSquares
 from optmdp.solvers.backend import Attempt, Request
 
 

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from optmdp.algebra.batches import over_batch
+from optmdp.algebra.simd import padded
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
-from optmdp.models.batches import over_batch
-from optmdp.models.logdet_program import LogdetProgram, cost_margin
-from optmdp.models.simd import padded
+from optmdp.models.logdet.program import LogdetProgram, cost_margin
 from optmdp.solvers.backend import Attempt, Request
 from optmdp.solvers.native.active_set import minimise
 from optmdp.solvers.native.barrier import log_barrier, log_barriers

@@ -1,7 +1,7 @@
 """The argmin of a theta, and the best policy by dynamic programming."""
 
-from optmdp.models.best_policy import BestPolicy, Plan
-from optmdp.models.policy_argmin import Argmin, PolicyArgmin
+from optmdp.models.best_policy.model import BestPolicy, Plan
+from optmdp.models.policy_argmin.model import Argmin, PolicyArgmin
 from optmdp.solvers.backend import Attempt, Request
 
 

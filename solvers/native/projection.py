@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dgbsv
 
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
-from optmdp.models.projection import TINY, OccupancyProjection, tilt
+from optmdp.models.projection.model import TINY, OccupancyProjection, tilt
 from optmdp.solvers.backend import Attempt, Request
 
 _STEPS = 200

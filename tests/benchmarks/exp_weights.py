@@ -7,7 +7,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 import optmdp
-from optmdp.learners.linear_bandit import Arms, Weights, draw
+from optmdp.learners.exp_weights.linear_bandit import Arms, Weights, draw
 from optmdp.models import EstOM
 from optmdp.solvers import Solvers, solve
 from tests.benchmarks.harness import Row, seconds

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from optmdp.learners.epochs import play_epoch
-from optmdp.learners.estimators import from_backups, from_returns
-from optmdp.learners.history import History
+from optmdp.learners.parts.epochs import play_epoch
+from optmdp.learners.parts.estimators import from_backups, from_returns
+from optmdp.learners.parts.history import History
 from optmdp.mdp import uniform_policy
 from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task

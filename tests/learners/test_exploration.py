@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from optmdp.episodes import drive
-from optmdp.learners import exploration
-from optmdp.learners.history import History
-from optmdp.learners.optimism import LsviMinimiser
+from optmdp.learners.optimism import exploration
+from optmdp.learners.optimism.lsvi import LsviMinimiser
+from optmdp.learners.parts.history import History
 from tests.learners.driver import arena_and_task
 
 

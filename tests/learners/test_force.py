@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 
 from optmdp.episodes import drive
-from optmdp.learners import exploration
-from optmdp.learners.force import Force, catoni, robust_regression
-from optmdp.learners.history import History
+from optmdp.learners.optimism import exploration
+from optmdp.learners.optimism.force import Force, catoni, robust_regression
+from optmdp.learners.parts.history import History
 from tests.learners.driver import arena_and_task
 from tests.learners.test_exploration import largest_chance_of_an_unknown_state
 

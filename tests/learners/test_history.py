@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from optmdp.learners import Play
-from optmdp.learners.history import History
+from optmdp.learners.parts.history import History
 from optmdp.mdp import uniform_policy
 from tests.instances import signed_mdp
 from tests.learners.driver import arena_and_task

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from optmdp.learners.linear_bandit import ROUGHNESS, Arms, Weights, draw
+from optmdp.learners.exp_weights.linear_bandit import ROUGHNESS, Arms, Weights, draw
 from optmdp.solvers import Solvers
 
 

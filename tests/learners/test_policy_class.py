@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from optmdp.errors import InputError
-from optmdp.learners.listing import list_policies
-from optmdp.learners.policy_class import actions_of, linear_class
+from optmdp.learners.exp_weights.listing import list_policies
+from optmdp.learners.exp_weights.policy_class import actions_of, linear_class
 from optmdp.mdp import Features, from_arrays, make_mdp, uniform_policy
 from optmdp.mdp.programs import best_policy_model
 from optmdp.models import PolicyArgmin

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from optmdp.learners.regularisers import EntropyPolicies, LogBarrierPolicies
+from optmdp.learners.parts.regularisers import EntropyPolicies, LogBarrierPolicies
 from optmdp.mdp import Features
 from optmdp.solvers import Solvers
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from optmdp.learners.visited import VisitedStates
+from optmdp.learners.parts.visited import VisitedStates
 from optmdp.mdp import Features
 
 

@@ -89,7 +89,7 @@ def practical(phi, initial_data, epochs, K, *, eta, gamma, beta, alpha, tau, rho
         policy = np.array([[line_5(phi[h, s], total[h], eta) for s in range(S)] for h in range(H)])
         policies.append(policy)
         if episodes is None:
-            return policies
+            break
         ramp, theta, level = len(data[0]) / K, np.zeros((H, d)), np.zeros(H)
         for half, other in (episodes[:tau], episodes[tau:]), (episodes[tau:], episodes[:tau]):
             sigma = []
@@ -111,3 +111,4 @@ def practical(phi, initial_data, epochs, K, *, eta, gamma, beta, alpha, tau, rho
                 q += np.linalg.inv(Lambda(h)) @ sum(phi[h, s, a] * V[t] for s, a, t in data[h])
             V = [policy[h, s] @ (phi[h, s] @ q - level[h]) for s in range(S)]
             total[h] += np.block([[np.zeros((d, d)), q[:, None] / 2], [q / 2, 0]])
+    return policies

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from optmdp.learners import epochs
-from optmdp.learners.optimism import RegretMinimiser
+from optmdp.learners.optimism.lsvi import RegretMinimiser
+from optmdp.learners.parts import epochs
 from optmdp.lemmas import LEMMAS, assert_holds, bonuses, estimates, make_lemma, verify
 from optmdp.lemmas.barrier import Barrier
 from optmdp.mdp import from_arrays, greedy_policy, make_mdp

@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import minimize
 
 from optmdp.learners import Batch
-from optmdp.learners.history import History
+from optmdp.learners.parts.history import History
 from optmdp.lemmas import Instance, Trial, bonuses, coverage, make_lemma
 from optmdp.lemmas.barrier import Barrier
 from optmdp.lemmas.runs import TAU, real_run

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from optmdp.algebra.matrices import full, product, ridge_inverse
 from optmdp.mdp import Features
-from optmdp.mdp.matrices import full, product, ridge_inverse
 
 
 @given(st.integers(0, 999), st.sampled_from([(1, 1), (1, 9), (2, 4), (5, 1), (17, 1), (100, 1)]))

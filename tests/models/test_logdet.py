@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from optmdp import InputError
-from optmdp.models import LogdetStep, design, logdet
+from optmdp.models import LogdetStep
+from optmdp.models.design import model as design
+from optmdp.models.logdet import step as logdet
 from optmdp.solvers import solve
 from tests.models import rational
 

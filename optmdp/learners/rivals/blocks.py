@@ -9,7 +9,7 @@ import numpy as np
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Play, Task
-from optmdp.learners.epochs import Half, play_epoch
+from optmdp.learners.parts.epochs import Half, play_epoch
 from optmdp.mdp import Features, Mixture, Policy
 
 # Equation (12) with Sigma inverted by resampling or directly; with a baseline; or `from_backups`.

@@ -10,10 +10,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.arrays import Floats, Ints
 from optmdp.learners.base import Batch, Plays, PresetLearner, Task
-from optmdp.learners.epochs import Half
-from optmdp.learners.estimators import from_backups, from_returns
-from optmdp.learners.history import History
-from optmdp.learners.regularisers import EntropyPolicies
+from optmdp.learners.parts.epochs import Half
+from optmdp.learners.parts.estimators import from_backups, from_returns
+from optmdp.learners.parts.history import History
+from optmdp.learners.parts.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.learners.rivals.policy_cover import Cover, policy_cover
 from optmdp.mdp import Features, Policy

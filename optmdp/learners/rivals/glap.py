@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.learners.base import Play, Plays, Task
-from optmdp.learners.class_learner import ClassLearner
-from optmdp.learners.exploration import cover_pooled
-from optmdp.learners.history import History
-from optmdp.learners.linear_bandit import Arms, Weights, draw
-from optmdp.learners.occupancy import estimate_class
+from optmdp.learners.exp_weights.class_learner import ClassLearner
+from optmdp.learners.exp_weights.linear_bandit import Arms, Weights, draw
+from optmdp.learners.exp_weights.occupancy import estimate_class
+from optmdp.learners.optimism.exploration import cover_pooled
+from optmdp.learners.parts.history import History
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from optmdp.learners.base import Task
-from optmdp.learners.regularisers import LogBarrierPolicies
+from optmdp.learners.parts.regularisers import LogBarrierPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.learners.rivals.dilated_bonus import Constants, DilatedBonus
 

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
+from optmdp.algebra.matrices import product
 from optmdp.arrays import Floats
 from optmdp.learners.base import Play, Plays, PresetLearner, Task
-from optmdp.learners.history import History
-from optmdp.learners.optimism import optimistic_policy
-from optmdp.learners.visited import MEMORY
-from optmdp.mdp.matrices import product
+from optmdp.learners.optimism.lsvi import optimistic_policy
+from optmdp.learners.parts.history import History
+from optmdp.learners.parts.visited import MEMORY
 from optmdp.mdp.policies import PairFunction
 
 

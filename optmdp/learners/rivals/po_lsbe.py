@@ -7,16 +7,16 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from optmdp.algebra.matrices import ridge_inverse
+from optmdp.algebra.transitions import Backup, Transitions, backup
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Plays, PresetLearner, Task
-from optmdp.learners.estimators import from_backups, from_returns
-from optmdp.learners.history import History
-from optmdp.learners.regularisers import EntropyPolicies
+from optmdp.learners.parts.estimators import from_backups, from_returns
+from optmdp.learners.parts.history import History
+from optmdp.learners.parts.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.mdp import Features, Policy
-from optmdp.mdp.matrices import ridge_inverse
 from optmdp.mdp.policies import PairFunction
-from optmdp.mdp.transitions import Backup, Transitions, backup
 
 
 @dataclass(frozen=True)

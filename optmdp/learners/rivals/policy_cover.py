@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.learners.base import Play, Task
-from optmdp.learners.exploration import Explores
-from optmdp.learners.history import History
-from optmdp.learners.optimism import optimistic_policy
+from optmdp.learners.optimism.exploration import Explores
+from optmdp.learners.optimism.lsvi import optimistic_policy
+from optmdp.learners.parts.history import History
 from optmdp.mdp import Features, Mixture, Policy
-from optmdp.mdp.matrices import ridge_inverse
 from optmdp.mdp.policies import ALL_LAYERS, PairFunction
 
 

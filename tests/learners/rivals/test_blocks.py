@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import optmdp
+from optmdp.algebra.matrices import ridge_inverse
 from optmdp.learners.rivals.blocks import resampled_inverse, resampling_steps
 from optmdp.mdp import Features
-from optmdp.mdp.matrices import ridge_inverse
 
 
 def test_resampling_by_hand():

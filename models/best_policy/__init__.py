@@ -1,0 +1,1 @@
+"""The best policy in hindsight (Definition 1)."""

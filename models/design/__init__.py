@@ -1,0 +1,1 @@
+"""John's exploration in Algorithm 2: a D-optimal design."""

@@ -1,0 +1,42 @@
+"""John's exploration in Algorithm 2: a D-optimal design."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from optmdp.algebra.span import find_span, resolution_of
+from optmdp.arrays import finite_array
+from optmdp.models.logdet.program import LogdetProgram
+
+
+class OptimalDesign(LogdetProgram):
+    """The weights w on the points x_i that minimise -log det sum_i w_i x_i x_i'.
+
+    The determinant is taken on the points' span, of rank r. By the Kiefer-Wolfowitz theorem the
+    largest leverage is then r, and the gap is its excess over r. A design of lower rank than the
+    points has an infinite gap.
+
+    Args:
+        points: (N, d), not lifted, or (n, N, d) for n designs. An answer is (N,) or (n, N).
+        resolution: As for `LogdetStep`.
+
+    >>> from optmdp.solvers import solve
+    >>> solve(OptimalDesign([[1, -1], [1, 0], [1, 1]])).x.round(3)
+    array([0.5, 0. , 0.5])
+    """
+
+    name: ClassVar[str] = "optimal-design"
+    batched = ("points",)
+
+    def __init__(self, points: ArrayLike, resolution: float | None = None) -> None:
+        self.points = finite_array("points", points, "(N, d)", "(n, N, d)")
+        self.resolution = resolution_of(points, resolution)
+        self.shape = self.points.shape[:-1]
+        batch = self.points.reshape(-1, *self.points.shape[-2:])
+        self.span = find_span(batch, np.ones(batch.shape[:2], bool), False, self.resolution)
+        self.costs = np.zeros(batch.shape[:2])
+        self.points.flags.writeable = False
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {"points": self.points, "resolution": np.array(self.resolution)}

@@ -1,0 +1,1 @@
+"""Least squares in a ball: the minimum in equation (9)."""

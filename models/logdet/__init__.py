@@ -1,0 +1,1 @@
+"""The logdet step: line 5 of Algorithm 3."""

@@ -1,0 +1,1 @@
+"""The linear policies of equation (5)."""

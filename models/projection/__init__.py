@@ -1,0 +1,1 @@
+"""The projection step of UOB-REPS."""

@@ -1,0 +1,1 @@
+"""The linear algebra that models, MDPs and learners share."""

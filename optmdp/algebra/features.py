@@ -1,0 +1,236 @@
+"""Features phi(s, a), and the few sums over them that learners and planners need.
+
+This is the one place that knows about sparsity. A feature is zero outside one block of k
+coordinates: k = d for dense features, k = 1 for one-hot ones. Nothing here costs more than k^2
+for a pair, so a table never pays for its dimension.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from optmdp.algebra.matrices import full, product, pseudo_inverse
+from optmdp.arrays import Bools, Floats, Ints
+from optmdp.compiled import kernel
+from optmdp.errors import InputError
+
+T = TypeVar("T")
+
+_WIDE = 16  # from this block width on, BLAS beats a plain loop
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The features of some pairs, layer by layer.
+
+    The shape is (H, S, A) for a table of states and (H, n) for the pairs that n episodes visited.
+    Vectors are (H, d), and matrices are (H, d, k) as in `optmdp.algebra.matrices`.
+    """
+
+    values: Floats  # shape + (k,)
+    offsets: Ints  # where each pair's block starts
+    available: Bools  # false for the padding of a state with fewer actions
+    dimension: int
+
+    @classmethod
+    def of(cls, values: Floats, available: Bools | None = None) -> "Features":
+        """Dense features, from an array of shape + (d,)."""
+        shape = values.shape[:-1]
+        available = np.ones(shape, bool) if available is None else available.copy()
+        values = np.ascontiguousarray(values * available[..., None], float)
+        return cls(values, np.zeros(shape, np.int64), available, values.shape[-1])
+
+    @classmethod
+    def one_hot(cls, coordinates: Ints, dimension: int) -> "Features":
+        """Unit vectors. A negative coordinate marks an action that the state does not have."""
+        coordinates = np.array(coordinates, np.int64, order="C")
+        available = coordinates >= 0
+        return cls(
+            available[..., None].astype(float), coordinates * available, available, dimension
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.offsets.shape
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[-1])
+
+    def __getitem__(self, index: Any) -> "Features":
+        """Index the pairs as NumPy would. The first axis of the result must still be layers."""
+        values, offsets, available = (
+            np.ascontiguousarray(part[index])
+            for part in (self.values, self.offsets, self.available)
+        )
+        return Features(values, offsets, available, self.dimension)
+
+    def at(self, states: Ints, actions: Ints) -> "Features":
+        """The features of the pairs (states[h, i], actions[h, i]) of a table."""
+        values, offsets = _gather(self.values, self.offsets, states, actions)
+        return Features(values, offsets, np.ones(states.shape, bool), self.dimension)
+
+    def dense(self) -> Floats:
+        """The features written out, shape + (d,)."""
+        if self.width == self.dimension:
+            return self.values
+        return self._placed(self.offsets, self.dimension)
+
+    def local(self) -> Floats:
+        """A table's features, each state keeping only the coordinates that its actions use."""
+        size = self.shape[-1] * self.width
+        if size >= self.dimension:
+            return self.dense()
+        blocks = np.where(self.available, self.offsets, -1)
+        first_in_block = (blocks[..., None] == blocks[..., None, :]).argmax(axis=-1)
+        return self._placed(first_in_block * self.width, size)
+
+    def dot(self, vectors: Floats) -> Floats:
+        """phi' v for every pair."""
+        self._check_fit(vectors)
+        return _dot(*self._rows(), vectors).reshape(self.shape)
+
+    def squared_norm(self, matrices: Floats) -> Floats:
+        """phi' M phi for every pair."""
+        self._check_fit(matrices)
+        values, offsets = self._rows()
+        if matrices.shape[-1] != self.width:  # a policy learnt on a table, given plain arrays
+            matrices = full(matrices)
+        if self.width == self.dimension >= _WIDE:
+            return _squared_norm_by_blas(values, matrices).reshape(self.shape)
+        return _squared_norm(values, offsets, matrices).reshape(self.shape)
+
+    def norm(self, matrices: Floats) -> Floats:
+        """|phi|_M for every pair."""
+        return np.sqrt(np.maximum(self.squared_norm(matrices), 0))
+
+    def sum(self, weights: Floats) -> Floats:
+        """The sum of weight * phi over each layer's pairs."""
+        values, offsets = self._rows()
+        return _sum(values, offsets, weights.reshape(offsets.shape), self.dimension)
+
+    def gram(self, weights: Floats | None = None) -> Floats:
+        """The sum of weight * phi phi' over each layer's pairs."""
+        values, offsets = self._rows()
+        weighted = values if weights is None else values * weights.reshape(*offsets.shape, 1)
+        if self.width == self.dimension >= _WIDE:
+            return weighted.mT @ values
+        return _gram(weighted, values, offsets, self.dimension)
+
+    def fit(self, targets: Floats) -> Floats:
+        """The least vectors v that bring phi' v closest to each pair's target."""
+        inverse = pseudo_inverse(self.gram())
+        vectors = product(inverse, self.sum(targets))
+        # The Gram matrix squares the condition number; a second pass wins the digits back.
+        return vectors + product(inverse, self.sum(targets - self.dot(vectors)))
+
+    def _check_fit(self, given: Floats) -> None:
+        """The kernels do not check bounds, and would answer with whatever lies past them."""
+        if given.shape[:2] != (wanted := (len(self.offsets), self.dimension)):
+            raise InputError(
+                f"features of (layers, d) = {wanted} met parameters of shape {given.shape}: "
+                "give both the same d, and layers below the horizon"
+            )
+
+    def _rows(self) -> tuple[Floats, Ints]:
+        layers = len(self.offsets)
+        return self.values.reshape(layers, -1, self.width), self.offsets.reshape(layers, -1)
+
+    def _placed(self, offsets: Ints, size: int) -> Floats:
+        placed = np.zeros((*self.shape, size))
+        np.put_along_axis(placed, offsets[..., None] + np.arange(self.width), self.values, -1)
+        return placed
+
+
+def per_table(function: Callable[[Features], T]) -> Callable[[Features], T]:
+    """Remember `function` of each table of states for as long as that table lives."""
+    results: WeakKeyDictionary[Features, T] = WeakKeyDictionary()
+
+    def remembered(states: Features) -> T:
+        if states not in results:
+            results[states] = function(states)
+        return results[states]
+
+    return remembered
+
+
+def _squared_norm_by_blas(values: Floats, matrices: Floats) -> Floats:
+    result, step = np.empty(values.shape[:2]), 512  # pairs at a time, which stay in the cache
+    for phi, matrix, norms in zip(values, matrices, result, strict=True):
+        for first in range(0, len(phi), step):
+            some = phi[first : first + step]
+            np.vecdot(some @ matrix, some, out=norms[first : first + step])
+    return result
+
+
+@kernel
+def _gather(values: Floats, offsets: Ints, states: Ints, actions: Ints) -> tuple[Floats, Ints]:
+    layers, count = states.shape
+    taken_values = np.empty((layers, count, values.shape[3]))
+    taken_offsets = np.empty((layers, count), np.int64)
+    for h in range(layers):
+        for n in range(count):
+            s, a = np.uint64(states[h, n]), np.uint64(actions[h, n])
+            taken_offsets[h, n] = offsets[h, s, a]
+            taken_values[h, n, 0] = values[h, s, a, 0]
+            for i in range(1, values.shape[3]):
+                taken_values[h, n, i] = values[h, s, a, i]
+    return taken_values, taken_offsets
+
+
+@kernel
+def _dot(values: Floats, offsets: Ints, vectors: Floats) -> Floats:
+    layers, count, width = values.shape
+    result = np.empty((layers, count))
+    for h in range(layers):
+        for n in range(count):
+            block, total = np.uint64(offsets[h, n]), 0.0
+            for i in range(np.uint64(width)):
+                total += values[h, n, i] * vectors[h, block + i]
+            result[h, n] = total
+    return result
+
+
+@kernel
+def _squared_norm(values: Floats, offsets: Ints, matrices: Floats) -> Floats:
+    layers, count, width = values.shape
+    result = np.empty((layers, count))
+    for h in range(layers):
+        for n in range(count):
+            block, total = offsets[h, n], 0.0
+            for i in range(width):
+                for j in range(width):
+                    total += values[h, n, i] * matrices[h, block + i, j] * values[h, n, j]
+            result[h, n] = total
+    return result
+
+
+@kernel
+def _sum(values: Floats, offsets: Ints, weights: Floats, dimension: int) -> Floats:
+    layers, count, width = values.shape
+    result = np.zeros((layers, dimension))
+    for h in range(layers):
+        for n in range(count):
+            block, weight = np.uint64(offsets[h, n]), weights[h, n]
+            for i in range(np.uint64(width)):
+                result[h, block + i] += weight * values[h, n, i]
+    return result
+
+
+@kernel
+def _gram(weighted: Floats, values: Floats, offsets: Ints, dimension: int) -> Floats:
+    layers, count, width = values.shape
+    result = np.zeros((layers, dimension, width))
+    for h in range(layers):
+        for n in range(count):
+            block = offsets[h, n]
+            if width == 1:
+                result[h, np.uint64(block), 0] += weighted[h, n, 0] * values[h, n, 0]
+                continue
+            for i in range(width):
+                for j in range(width):
+                    result[h, block + i, j] += weighted[h, n, i] * values[h, n, j]
+    return result

@@ -1,0 +1,77 @@
+"""What the learners that compete with a finite class share: the class and its models."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveInt, field_serializer, field_validator
+
+from optmdp.arrays import finite_array
+from optmdp.errors import InputError
+from optmdp.learners.base import PresetLearner, Task
+from optmdp.learners.exp_weights.policy_class import (
+    GivenClass,
+    LinearClass,
+    PolicyClass,
+    linear_class,
+)
+from optmdp.mdp import Policy
+from optmdp.mdp.importers.numpy_files import map_npy
+from optmdp.specs import whole_number
+
+MAX_POLICIES = 10**6
+MAX_NUMBERS = 2**26  # in the policies' mean features, N x H x d
+
+
+class ClassLearner(PresetLearner):
+    """`policies` is a budget for the class (5), or the user's own class.
+
+    That is a list of `Policy` objects, or thetas (N, H, d) or (N, d) as an array or a .npy file.
+    """
+
+    models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
+
+    policies: Any = 1024
+    memory: PositiveInt = 1024  # the most states a layer on which the occupancies live
+
+    @field_validator("policies")
+    @classmethod
+    def _read(cls, given: Any) -> Any:
+        if isinstance(given, Path) or (isinstance(given, str) and given.lower().endswith(".npy")):
+            return str(given)
+        if isinstance(given, str | int | float | np.number):
+            return whole_number("the budget", given, 1, MAX_POLICIES)  # type: ignore[arg-type]
+        if isinstance(given, list | tuple) and given and all(isinstance(p, Policy) for p in given):
+            return tuple(given)
+        return LinearClass(finite_array("thetas", given, "(N, H, d)", "(N, d)"))
+
+    @field_serializer("policies")
+    def _describe(self, policies: Any) -> Any:
+        return policies if isinstance(policies, int | str) else f"{len(policies)}-given"
+
+    def policy_class(self, task: Task) -> PolicyClass:
+        """Build the class, and announce it so that the run reports its gap."""
+        given, horizon, dimension = self.policies, task.horizon, task.dimension
+        if isinstance(given, str):
+            given = LinearClass(finite_array(given, map_npy(Path(given)), "(N, H, d)", "(N, d)"))
+        count = given if isinstance(given, int) else len(given)
+        if count > (most := min(MAX_POLICIES, MAX_NUMBERS // (horizon * dimension))):
+            raise InputError(
+                f"{count:,} policies are past the limit for H = {horizon} and d = {dimension}: "
+                f"use at most {most:,}"
+            )
+        policies: PolicyClass
+        if isinstance(given, int):
+            policies = linear_class(task.states, horizon, dimension, given, task.rng)
+        elif isinstance(given, tuple):
+            policies = GivenClass(given)
+        elif given.thetas.shape[1:] in [(horizon, dimension), (dimension,)]:
+            thetas = given.thetas.reshape(count, -1, dimension)
+            policies = LinearClass(
+                np.broadcast_to(thetas, (count, horizon, dimension)), task.states
+            )
+        else:
+            wanted = f"(N, {horizon}, {dimension}) or (N, {dimension})"
+            raise InputError(f"the policies' thetas have shape {given.thetas.shape}: give {wanted}")
+        task.policy_class, task.parameters["policies"] = policies, len(policies)
+        return policies

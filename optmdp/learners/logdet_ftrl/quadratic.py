@@ -1,0 +1,30 @@
+"""Functions of a pair that are linear in its lifted covariance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from optmdp.algebra.matrices import full
+from optmdp.arrays import Floats
+from optmdp.mdp import Features
+from optmdp.mdp.policies import ALL_LAYERS
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """phi' M_h phi + phi' v_h: the paper's lifted matrix [[M, v/2], [v'/2, 0]], kept in parts."""
+
+    matrix: Floats  # (H, d, k)
+    vector: Floats  # (H, d)
+
+    def __call__(self, states: Features, layers: slice = ALL_LAYERS) -> Floats:
+        return states.squared_norm(self.matrix[layers]) + states.dot(self.vector[layers])
+
+    def times(self, factor: float) -> "Quadratic":
+        return Quadratic(factor * self.matrix, factor * self.vector)
+
+    def lifted(self) -> Floats:
+        """The (H, d + 1, d + 1) matrices of equations (13) and (16)."""
+        lifted = np.pad(full(self.matrix), [(0, 0), (0, 1), (0, 1)])
+        lifted[:, -1, :-1] = lifted[:, :-1, -1] = self.vector / 2
+        return lifted

@@ -1,0 +1,138 @@
+"""Algorithm 5, initial pure exploration: CoverTraj over EGS, and a pooled variant.
+
+Both fill a `History`. The known states Z_h are then those where every action has
+|phi|_{Lambda_h^-1} <= rho.
+"""
+
+import math
+from collections.abc import Callable, Generator
+from typing import TypeVar
+
+import numpy as np
+
+from optmdp.algebra.features import per_table
+from optmdp.algebra.matrices import ridge_inverse
+from optmdp.arrays import Bools, Floats
+from optmdp.errors import InputError, unknown
+from optmdp.learners.base import Batch, Play, Task
+from optmdp.learners.optimism.lsvi import RegretMinimiser, optimistic_policy
+from optmdp.learners.parts.history import History
+from optmdp.mdp import Features
+from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+from optmdp.specs import load_object
+
+T = TypeVar("T")
+Explores = Generator[Play, Batch, T]
+
+MINIMISERS = {
+    "force": "optmdp.learners.optimism.force:Force",
+    "lsvi-ucb": "optmdp.learners.optimism.lsvi:LsviMinimiser",
+}
+
+
+def find_minimiser(name: str) -> type[RegretMinimiser]:
+    """A key of MINIMISERS, or a plug-in, `package.module:Class`."""
+    if name not in MINIMISERS and ":" not in name:
+        raise unknown("regret minimiser", name, MINIMISERS)
+    found = load_object(MINIMISERS.get(name, name))
+    if not (isinstance(found, type) and issubclass(found, RegretMinimiser)):
+        raise InputError(f"{name} is not a regret minimiser: subclass RegretMinimiser")
+    return found
+
+
+def known_states(inverse: Floats, rho: float) -> Callable[[Features], Bools]:
+    """Z as a function from a table of states to (H, S), given Lambda^-1."""
+    return per_table(lambda states: np.asarray((states.norm(inverse) <= rho).all(axis=-1)))
+
+
+def cover_schedule(task: Task, rho: float, eps_cov: float, budget: float | None) -> list[int]:
+    """The episodes N_1..N_m of CoverTraj's epochs, for one layer, with m = log2(1 / eps_cov).
+
+    Without a budget this is the leading term of Theorem 13's count, which outlasts any K that can
+    be run. With one it is 2^i d / rho^2, scaled down until all H layers fit.
+    """
+    epochs = range(1, max(1, math.ceil(math.log2(1 / eps_cov))) + 1)
+    lengths = [2**i * task.dimension / rho**2 for i in epochs]
+    if budget is None:
+        return [math.ceil(24 * length * math.log(max(48 * length, math.e))) for length in lengths]
+    scale = min(1, budget / (task.horizon * sum(lengths)))
+    return [math.floor(scale * length) for length in lengths]
+
+
+def cover_layers(
+    task: Task, history: History, rho: float, schedule: list[int], minimiser: type[RegretMinimiser]
+) -> Explores[None]:
+    """Algorithm 5 as printed: CoverTraj on each layer, keeping that layer's transitions alone."""
+    for layer in reversed(range(task.horizon)):
+        yield from cover_traj(task, history, layer, rho, schedule, minimiser)
+
+
+def cover_traj(
+    task: Task,
+    history: History,
+    layer: int,
+    rho: float,
+    schedule: list[int],
+    minimiser: type[RegretMinimiser],
+) -> Explores[list[Floats]]:
+    """CoverTraj, after Wagenmaker et al. (2022): each epoch explores what is still uncovered.
+
+    Returns each epoch's inverse covariance. Epoch i covers the set X_i of features that have
+    norm at most rho under its matrix and under no earlier one.
+    """
+    covers: list[Floats] = []
+    for episodes in schedule:
+        # Explore Goal Set: a fresh minimiser chases the goal's least explored features.
+        player, gram, played = minimiser(task, episodes), np.zeros_like(history.gram), 0
+        while played < episodes:
+            rewards = _goal_rewards(task, layer, rho, tuple(covers), ridge_inverse(gram, 1.0))
+            length = min(episodes - played, 1 + played // 20, task.largest_batch)
+            batch = yield Play(player.policy(rewards), length)
+            player.update(batch)
+            history.add(batch, layer)
+            gram, played = gram + batch.gram, played + length
+        covers.append(ridge_inverse(gram, 1.0))
+    return covers
+
+
+def _goal_rewards(
+    task: Task, layer: int, rho: float, covers: tuple[Floats, ...], inverse: Floats
+) -> PairFunction:
+    """min(1, |phi|^2_{G^-1} / rho^2) on the layer's features that no earlier epoch covered."""
+    at_layer = (np.arange(task.horizon) == layer)[:, None, None]
+
+    def rewards(states: Features, layers: slice) -> Floats:
+        goal = at_layer[layers]
+        for cover in covers:
+            goal = goal & (states.norm(cover[layers]) > rho)
+        return np.asarray(goal * np.minimum(1, states.squared_norm(inverse[layers]) / rho**2))
+
+    return rewards
+
+
+def cover_pooled(
+    task: Task, history: History, rho: float, eps_cov: float, budget: float
+) -> Explores[None]:
+    """Chase uncovered features on all layers at once, keeping every transition.
+
+    Stops when, by its own estimate, no policy meets one with probability above eps_cov.
+    """
+    while history.episodes < budget and rho < 1:
+        losses = _uncovered_losses(history.inverse, rho)
+        uncovered = losses(history.states, ALL_LAYERS) < 0
+        chance = -history.backup(-uncovered.astype(float), floor=-1.0, ceiling=0.0).values[0]
+        if history.episodes and chance @ history.starts <= eps_cov * history.episodes:
+            return
+        # A pair is covered after 1 / rho^2 visits, and each start state leads to pairs of its own.
+        useful = int(0.5 / rho**2 * min(int(np.count_nonzero(history.starts)), task.dimension))
+        length = max(2, min(history.episodes // 20, useful, task.largest_batch))
+        policy = optimistic_policy(history, losses, 0.0, -task.horizon, 0.0)
+        history.add((yield Play(policy, length)))
+
+
+def _uncovered_losses(inverse: Floats, rho: float) -> PairFunction:
+    def losses(states: Features, layers: slice) -> Floats:
+        uncertainty = states.norm(inverse[layers])
+        return -uncertainty * (uncertainty > rho)
+
+    return losses

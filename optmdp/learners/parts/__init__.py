@@ -1,0 +1,1 @@
+"""The parts that the learners share. A plug-in may use them too."""

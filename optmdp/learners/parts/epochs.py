@@ -1,0 +1,50 @@
+"""Epochs in two halves, each estimated with the other's covariance: equations (10)-(12)."""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from optmdp.algebra.matrices import product, ridge_inverse
+from optmdp.arrays import Floats
+from optmdp.learners.base import Batch, Play
+from optmdp.mdp import Mixture, Policy
+
+
+class Half(NamedTuple):
+    episodes: Batch
+    other: Batch  # C_{k,h} of equation (10)
+    sigma_inverse: Floats  # of equation (11)
+
+
+def play_epoch(
+    policy: Policy | Mixture, tau: int, gamma: float
+) -> Generator[Play, Batch, tuple[Half, Half]]:
+    """Play 2 tau episodes. Sigma = gamma I + the mean of phi phi' over the other half."""
+    epoch = yield Play(policy, 2 * tau)
+    first, second = epoch[:tau], epoch[tau:]
+    return (
+        Half(first, second, ridge_inverse(second.gram / tau, gamma)),
+        Half(second, first, ridge_inverse(first.gram / tau, gamma)),
+    )
+
+
+def estimate_q(half: Half) -> Floats:
+    """The half's mean of q_{k,h} = Sigma^-1 phi(s_h, a_h) sum_{t >= h} loss_t, equation (12)."""
+    batch = half.episodes
+    return product(half.sigma_inverse, batch.features.sum(batch.losses_to_go)) / len(batch)
+
+
+def estimate_centred_q(half: Half) -> Floats:
+    """Equation (12) with a baseline: the features get a constant coordinate, free of the ridge.
+
+    Eliminating that coordinate centres the features on m and the losses-to-go on b, their means
+    in the other half. The covariance becomes Sigma - m m', a rank-one change to its inverse.
+    """
+    batch, other, inverse = half
+    mean = other.features.sum(np.full(other.losses.shape, 1 / len(other)))
+    excess = (batch.losses_to_go - other.losses_to_go.mean(axis=1, keepdims=True)) / len(batch)
+    q = product(inverse, batch.features.sum(excess) - mean * excess.sum(axis=1, keepdims=True))
+    direction = product(inverse, mean)
+    q += direction * (np.vecdot(mean, q) / (1 - np.vecdot(mean, direction)))[:, None]
+    return q

@@ -1,0 +1,125 @@
+"""The transitions seen so far, D_h, as sufficient statistics."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from optmdp.algebra.matrices import ridge_inverse
+from optmdp.algebra.transitions import Backup, Transitions, backup
+from optmdp.arrays import Floats, Ints
+from optmdp.compiled import kernel
+from optmdp.learners.base import Batch, Task
+from optmdp.learners.parts.visited import MEMORY, VisitedStates
+from optmdp.mdp import Features
+
+
+class History:
+    """Lambda_h, and for each state s' the sum of phi(s, a) over the transitions into it.
+
+    `states` is the table on which a learner computes. It is every state of a finite MDP, unless
+    the features are dense and a layer has more than `memory` states. Then, and on an infinite MDP,
+    it is a `VisitedStates`, and a new object whenever it has grown.
+    """
+
+    def __init__(self, task: Task, memory: int = MEMORY) -> None:
+        table, width = task.states, task.dimension if task.states is None else task.states.width
+        self._visited: VisitedStates | None = None
+        if table is None or (table.shape[1] > memory and width == task.dimension):
+            self._visited = VisitedStates(task, memory)
+            table = self._visited.table
+        self.states: Features = table
+        self.episodes = 0
+        self.gram = np.zeros((task.horizon, task.dimension, width))  # Lambda_h - I
+        self.inverse = ridge_inverse(self.gram, 1.0)  # Lambda_h^-1
+        self.starts = np.zeros(table.shape[1])  # how often each state came first
+        self._sums = _TransitionSums(task.horizon - 1, width, capacity=16)
+
+    @property
+    def transitions(self) -> Transitions:
+        return self._sums.transitions
+
+    def add(self, batch: Batch, layer: int | None = None, repeats: Ints | None = None) -> None:
+        """Add the batch's transitions: all of them, or only those out of `layer`.
+
+        With `repeats` (n,), each episode stands for that many.
+        """
+        phi, gram, states = batch.features, batch.gram, batch.states
+        if repeats is not None:
+            gram = phi.gram(np.ones(phi.shape) * repeats)
+            phi = replace(phi, values=phi.values * repeats[:, None])
+        if layer is not None:
+            kept = (np.arange(len(states)) == layer)[:, None, None]
+            phi, gram = replace(phi, values=phi.values * kept), gram * kept
+        if self._visited is not None:
+            states = self._visited.locate(batch.action_features)
+            self.states = self._visited.table
+            self.starts = np.pad(self.starts, (0, self.states.shape[1] - len(self.starts)))
+        self.episodes += len(batch) if repeats is None else int(repeats.sum())
+        self.gram = self.gram + gram
+        self.inverse = ridge_inverse(self.gram, 1.0)
+        self.starts = self.starts + np.bincount(states[0], repeats, len(self.starts))
+        self._sums.add(phi.values, phi.offsets, states[1:])
+
+    def backup(self, immediate: Floats, **options: Any) -> Backup:
+        """Least-squares backups on `states`: w_h = Lambda_h^-1 sum over D_h of phi V_{h+1}(s').
+
+        See `optmdp.algebra.transitions.backup` for the options.
+        """
+        return backup(self.states, self.transitions, immediate, inverse=self.inverse, **options)
+
+
+class _TransitionSums:
+    """A `Transitions` that grows, with a hash table from (offset, successor) to its entry."""
+
+    def __init__(self, layers: int, width: int, capacity: int) -> None:
+        offsets, successors = np.zeros((2, layers, capacity), np.int64)
+        mass, sizes = np.zeros((layers, capacity, width)), np.zeros(layers, np.int64)
+        self.transitions = Transitions(mass, offsets, successors, sizes)
+        self._slots = np.full((layers, 2 * capacity), -1)
+
+    def add(self, values: Floats, offsets: Ints, successors: Ints) -> None:
+        done = np.zeros(len(successors), np.int64)
+        while not _accumulate(
+            self.transitions.arrays, self._slots, done, values, offsets, successors
+        ):
+            old = self.transitions
+            layers, capacity, width = old.mass.shape
+            grown = _TransitionSums(layers, width, 2 * capacity)
+            grown.add(old.mass, old.offsets, old.successors)
+            self.transitions, self._slots = grown.transitions, grown._slots
+
+
+@kernel
+def _accumulate(
+    transitions: tuple[Floats, Ints, Ints, Ints],
+    slots: Ints,
+    done: Ints,
+    values: Floats,
+    offsets: Ints,
+    successors: Ints,
+) -> bool:
+    """Add each layer's transitions from number done[h] on. False if it ran out of entries."""
+    mass, entry_offsets, entry_successors, sizes = transitions
+    (layers, capacity, width), mask = mass.shape, slots.shape[1] - 1
+    for h in range(layers):
+        for n in range(done[h], successors.shape[1]):
+            offset, successor = offsets[h, n], successors[h, n]
+            slot = ((offset * 2654435761 + successor * 805459861) >> 11) & mask
+            entry = slots[h, slot]
+            while entry >= 0 and (
+                entry_offsets[h, entry] != offset or entry_successors[h, entry] != successor
+            ):
+                slot = (slot + 1) & mask
+                entry = slots[h, slot]
+            if entry < 0:
+                if sizes[h] == capacity:
+                    done[h] = n
+                    return False
+                entry = slots[h, slot] = sizes[h]
+                entry_offsets[h, entry], entry_successors[h, entry] = offset, successor
+                sizes[h] += 1
+            for i in range(width):
+                mass[h, entry, i] += values[h, n, i]
+        done[h] = successors.shape[1]
+    return True

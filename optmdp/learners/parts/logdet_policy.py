@@ -1,0 +1,53 @@
+"""Lines 5 and 6 of Algorithm 3: the logdet step at every state that is asked about."""
+
+from dataclasses import dataclass
+
+from optmdp.algebra.features import per_table
+from optmdp.arrays import Floats
+from optmdp.errors import InputError
+from optmdp.mdp import Features, Policy
+from optmdp.mdp.policies import PairFunction
+from optmdp.models import LogdetStep
+from optmdp.solvers import Solvers
+
+MAX_STEP_NUMBERS = 2**28
+
+
+def check_step_size(states: Features | None) -> None:
+    """The step writes each state's features out, which for one-hot ones takes up to A x A."""
+    if states is not None:
+        written = min(states.shape[-1] * states.width, states.dimension)
+        if (numbers := states.offsets.size * written) > MAX_STEP_NUMBERS:
+            raise InputError(
+                f"the logdet step on these states needs {numbers:,} numbers, past the limit of "
+                f"{MAX_STEP_NUMBERS:,}: use fewer actions, states or layers"
+            )
+
+
+@dataclass
+class _LastSolve:
+    step: LogdetStep | None = None
+    answer: Floats | None = None
+
+
+class LogdetPolicies:
+    """Makes each epoch's policy. A table of states keeps its span and warm start between epochs."""
+
+    def __init__(self, solvers: Solvers, model: type[LogdetStep] = LogdetStep) -> None:
+        self._solvers, self._model = solvers, model
+        self._last = per_table(lambda _: _LastSolve())
+
+    def __call__(self, costs: PairFunction) -> Policy:
+        """pi(. | s) = argmin_p <p, costs(s, .)> - logdet Cov(s, p)."""
+        return Policy(lambda states, layers: self._solve(states, costs(states, layers)))
+
+    def _solve(self, states: Features, costs: Floats) -> Floats:
+        last, costs = self._last(states), costs.reshape(-1, states.shape[-1])
+        if last.step is None:
+            features = states.local().reshape(*costs.shape, -1)
+            available = states.available.reshape(costs.shape)
+            last.step = self._model.from_costs(features, costs, available)
+        else:
+            last.step = last.step.with_costs(costs)
+        last.answer = answer = self._solvers.solve(last.step, warm_start=last.answer).x
+        return answer.reshape(states.shape)

@@ -1,0 +1,1 @@
+"""MDPs from tables, files and Gymnasium."""
