@@ -33,6 +33,10 @@ class Task:
     rng: np.random.Generator
     solvers: Solvers
     observer: Callable[[Any], None] | None = None  # is shown the learner's inner state
+    shared_transitions: bool = False  # every layer has the same features and psi
+    shared_losses: bool = False  # within an episode, every layer has the same loss vector
+    sample: Features | None = None  # some states' features (H, n, A), if they cannot all be listed
+    loss_range: Callable[[], tuple[float, float]] | None = None  # finds the least and the greatest
 
     parameters: dict[str, Any] = field(default_factory=dict)  # the constants that it settled on
     notes: list[str] = field(default_factory=list)  # anything that the user should be told
