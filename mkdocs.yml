@@ -17,7 +17,8 @@ nav:
       - The earlier algorithms: rivals.md
   - Reference:
       - Commands and Python: reference.md
-      - MDPs and adversaries: mdps.md
+      - MDPs: mdps.md
+      - Adversaries: adversaries.md
       - From paper to code: paper.md
       - Architecture: architecture.md
   - Measured:

@@ -82,14 +82,6 @@ def _cautions(result: Result, mdp: MDP) -> Iterator[str]:
             f"the class gap is large: its best policy has {share:.2f} of the uniform policy's "
             "regret, so try more policies"
         )
-    finite = mdp.finest
-    if finite.theta is not None and finite.features is finite.factors:
-        norm, bound = np.linalg.norm(finite.theta, axis=1).max(), finite.dimension**0.5
-        if norm > 2 * bound:
-            yield (
-                f"theta has norm {norm:.3g}, and learners count on at most sqrt(d) = {bound:.3g}: "
-                "scale the features up to norm 1, or whiten them"
-            )
     if isinstance(mdp, Sampled):
         yield "regret is measured on a sample of the states: exact=true uses them all"
 

@@ -9,6 +9,8 @@ from optmdp.arrays import Bools, Floats, finite_array, first_true
 from optmdp.errors import InputError
 
 TOLERANCE = 1e-6  # admits numbers that were stored in single precision
+MAX_MAGNITUDE = 1e100  # of a feature's entry or a loss, so that squares do not overflow
+WITHIN_LIMIT = f"give finite numbers of size at most {MAX_MAGNITUDE:g}"
 
 MAX_HORIZON = 10_000
 MAX_DENSE_DIMENSION = 2048
@@ -61,11 +63,10 @@ def check_features(features: Features) -> None:
     stuck = np.count_nonzero(features.available, axis=-1) == 0
     if stuck.any():
         raise InputError(f"{_place(stuck)} has no available action: give it at least one")
-    norms = np.sqrt(np.vecdot(features.values, features.values))
-    if (long := ~(norms <= 1 + TOLERANCE)).any():
+    if not -MAX_MAGNITUDE <= features.values.min() <= features.values.max() <= MAX_MAGNITUDE:
+        wild = ~(abs(features.values) <= MAX_MAGNITUDE)
         raise InputError(
-            f"the feature at {_place(long)} has norm {norms[long][0]:.6g}, above 1: "
-            f"divide the features by {norms.max():.6g}, and multiply psi and theta by it"
+            f"the feature at {_place(wild)} holds {features.values[wild][0]:.6g}: {WITHIN_LIMIT}"
         )
 
 
@@ -108,12 +109,11 @@ def check_transitions(factors: Features, psi: Transitions) -> None:
 
 
 def check_losses(name: str, features: Features, vectors: Floats) -> None:
-    """Every phi(s, a)' theta_h lies in [0, 1]."""
+    """Every phi(s, a)' theta_h is a number that sums and squares will not overflow."""
     losses = features.dot(shaped(name, vectors, (features.shape[0], features.dimension)))
-    if (outside := ~((losses >= -TOLERANCE) & (losses <= 1 + TOLERANCE))).any():
+    if (wild := ~(abs(losses) <= MAX_MAGNITUDE)).any():
         raise InputError(
-            f"{name} gives the loss {losses[outside][0]:.6g} at {_place(outside)}: "
-            "rescale the losses to [0, 1]"
+            f"{name} gives the loss {losses[wild][0]:.6g} at {_place(wild)}: {WITHIN_LIMIT}"
         )
 
 

@@ -8,7 +8,7 @@ import optmdp
 from optmdp.adversaries import make_adversary
 from optmdp.episodes import Arena
 from optmdp.learners import Learner, Play
-from optmdp.mdp import Mixture, Policy, from_arrays, make_mdp, uniform_policy
+from optmdp.mdp import Mixture, Policy, make_mdp, uniform_policy
 from tests.instances import random_policy_table, signed_mdp
 
 
@@ -106,5 +106,3 @@ def test_a_run_says_when_its_numbers_could_mislead():
     assert not optmdp.run("random", episodes=10).notes
     out_of_reach = optmdp.run("FrozenLake-v1:horizon=2", episodes=10)
     assert "uniform policy is optimal" in out_of_reach.notes[0]
-    tiny_features = from_arrays([[np.eye(2) / 100]], theta=[[30, 40]])
-    assert "theta has norm 50" in optmdp.run(tiny_features, episodes=10).notes[0]
