@@ -1,10 +1,6 @@
 """LSVI-UCB against rlberry's, and every learner against merely stepping Gymnasium."""
 
-import json
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import optmdp
 from optmdp.comparison import record
@@ -12,40 +8,28 @@ from optmdp.learners import LEARNERS
 from optmdp.mdp import make_mdp
 from optmdp.solvers import solve
 from tests.benchmarks.harness import Row, seconds
+from tests.benchmarks.peers import Peer
 from tests.benchmarks.runs import stepping
 
 # rlberry needs an older Gymnasium than ours. Its video and statistics packages are left out.
-ENVIRONMENT = Path.home() / ".cache" / "optmdp" / "rlberry-0.7.3"
-RLBERRY = ["rlberry==0.7.3", "rlberry-scool==0.7.3"]
-NEEDS = ["gymnasium<0.30", "multimethod==1.10", "adastop", "dill", "docopt", "matplotlib"]
-NEEDS += ["numba", "pandas", "pyyaml", "scipy", "tqdm"]
-
-
-def rlberry_python():
-    python, ready = ENVIRONMENT / "bin" / "python", ENVIRONMENT / "ready"
-    if not ready.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", ENVIRONMENT], check=True)
-        for packages in (NEEDS, ["--no-deps", *RLBERRY]):
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
-        ready.touch()
-    return python
+NEEDS = "gymnasium<0.30 multimethod==1.10 adastop dill docopt matplotlib numba pandas pyyaml scipy"
+RLBERRY = Peer("rlberry", (*NEEDS.split(), "tqdm"), ("rlberry==0.7.3", "rlberry-scool==0.7.3"))
 
 
 def against_rlberry(spec, episodes):
     """Both refit after every episode. Ours also measures its exact regret."""
     mdp = make_mdp(spec)
-    job = {
-        "features": mdp.features.dense()[0].tolist(),
-        "transitions": mdp.transition_matrix(0).tolist(),
-        "rewards": (1 - mdp.losses[0]).tolist(),
-        "horizon": mdp.horizon,
-        "episodes": episodes,
-    }
-    command = [rlberry_python(), "-P", Path(__file__).with_name("rlberry_lsvi.py")]
-    output = subprocess.check_output(command, input=json.dumps(job), text=True)
+    theirs = RLBERRY.call(
+        "rlberry_lsvi.py",
+        features=mdp.features.dense()[0],
+        transitions=mdp.transition_matrix(0),
+        rewards=1 - mdp.losses[0],
+        horizon=mdp.horizon,
+        episodes=episodes,
+    )
     ours = seconds(lambda: optmdp.run(mdp, "stationary", "lsvi-ucb:growth=0", episodes=episodes))
     name = f"`lsvi-ucb`, refitting every episode, on `{spec}`, K = {episodes:,}"
-    return Row(name, "rlberry's LSVI-UCB", ours, float(output.split()[-1]), target=100)
+    return Row(name, "rlberry's LSVI-UCB", ours, theirs, target=100)
 
 
 def projection(spec):
