@@ -4,7 +4,6 @@ The episode loop trusts its plug-ins, for speed. These run one briefly and trust
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,9 @@ from optmdp.adversaries import Adversary, AdversaryLike, make_adversary
 from optmdp.adversaries.vectors import RangeCheck
 from optmdp.arrays import Floats
 from optmdp.episodes.arena import Arena, policies_of
+from optmdp.episodes.driver import drive, start
 from optmdp.errors import InputError
-from optmdp.learners import Learner, make_learner
+from optmdp.learners import Batch, Learner, Play, make_learner
 from optmdp.mdp import MDP, Features, LinearMDP, Policy, checks, make_mdp, uniform_policy
 from optmdp.mdp.base import Paths
 from optmdp.solvers import Solvers
@@ -116,30 +116,20 @@ def _rollout(mdp: MDP, policy: Policy, episodes: int) -> Paths:
 def _play(learner: Learner, mdp: MDP, episodes: int) -> Floats:
     """The losses of a short run, in which every play is checked."""
     arena, table = Arena(mdp, make_adversary("switching"), episodes, 0), mdp.finest.features
-    plays, features = (
-        learner.learn(arena.task(Solvers("auto", learner.models))),
-        table.values.copy(),
-    )
-    if not hasattr(plays, "send"):
-        raise InputError(f"{learner}: learn must be a generator: yield Play(policy, episodes)")
-    batch, losses = None, []
+    features, losses = table.values.copy(), []
     earlier: dict[Policy, Floats] = {}
-    with closing(plays):
-        while arena.played < episodes:
-            try:
-                play = next(plays) if batch is None else plays.send(batch)
-            except StopIteration:
-                found = f"{learner} stopped after {arena.played} episodes on {mdp.name}"
-                raise InputError(f"{found}: keep yielding plays") from None
-            for policy in policies_of(play, episodes)[0][:4]:
-                answer = _answer(policy, table, f"{learner} on {mdp.name}")
-                # The loop computes a policy's table once. A solver's tolerance is let through.
-                if abs(earlier.setdefault(policy, answer) - answer).max() > 0.02:
-                    raise InputError(
-                        f"{learner} changed a policy after playing it: yield a new one"
-                    )
-            batch = arena.play(play)
-            losses.append(batch.losses.copy())
+
+    def checked(play: Play) -> Batch:
+        for policy in policies_of(play, episodes)[0][:4]:
+            answer = _answer(policy, table, f"{learner} on {mdp.name}")
+            # The loop computes a policy's table once. A solver's tolerance is let through.
+            if abs(earlier.setdefault(policy, answer) - answer).max() > 0.02:
+                raise InputError(f"{learner} changed a policy after playing it: yield a new one")
+        batch = arena.play(play)
+        losses.append(batch.losses.copy())
+        return batch
+
+    drive(start(learner, arena.task(Solvers("auto", learner.models))), arena, play=checked)
     if not np.array_equal(features, table.values):
         raise InputError(f"{learner} wrote into the MDP's features: work on a copy")
     return np.hstack(losses)

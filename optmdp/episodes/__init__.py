@@ -1,7 +1,8 @@
 """Episodes: a learner meets an MDP and an adversary, and its regret is measured."""
 
 from optmdp.episodes.arena import Arena
-from optmdp.episodes.loop import drive, run
+from optmdp.episodes.driver import drive, start
+from optmdp.episodes.loop import run
 from optmdp.episodes.result import Curve, Result
 
-__all__ = ["Arena", "Curve", "Result", "drive", "run"]
+__all__ = ["Arena", "Curve", "Result", "drive", "run", "start"]

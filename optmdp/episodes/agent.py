@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from optmdp import defaults
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.episodes.arena import policies_of
+from optmdp.episodes.driver import ask, start
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
 from optmdp.learners import Batch, Learner, Task, make_learner
@@ -58,7 +59,7 @@ class Agent:
         self.layer = 0  # of the next step
         self.total_loss = 0.0
         self._acted = False
-        self._plays = self.learner.learn(self.task)
+        self._plays = start(self.learner, self.task)
         self._record = self._next_play(None)
 
     @property
@@ -103,11 +104,8 @@ class Agent:
                 self._record = self._next_play(record.batch())
 
     def _next_play(self, batch: Batch | None) -> "_Record":
-        try:
-            play = next(self._plays) if batch is None else self._plays.send(batch)
-        except StopIteration:
-            found = f"{self.learner} stopped after {self.played} episodes"
-            raise InputError(f"{found}: keep yielding plays") from None
+        play = ask(self._plays, batch)
+        assert play is not None
         return _Record(self.task, *policies_of(play, self.task.episodes - self.played))
 
 

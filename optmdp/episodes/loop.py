@@ -1,7 +1,6 @@
 """The episode loop."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from pathlib import Path
 from time import perf_counter
 
@@ -10,9 +9,9 @@ import numpy as np
 from optmdp import defaults
 from optmdp.adversaries import AdversaryLike, make_adversary
 from optmdp.episodes.arena import Arena
+from optmdp.episodes.driver import drive, start
 from optmdp.episodes.result import Curve, Result
-from optmdp.errors import InputError
-from optmdp.learners import Batch, Learner, Plays, make_learner
+from optmdp.learners import Learner, make_learner
 from optmdp.mdp import MDP, make_mdp
 from optmdp.mdp.sampled import Sampled, as_played
 from optmdp.solvers import Backend, Solvers
@@ -44,9 +43,7 @@ def run(
     started = perf_counter()
     arena = Arena(mdp, adversary, episodes, seed)
     task = arena.task(solvers)
-    drive(learner.learn(task), arena, progress)
-    if arena.played < episodes:
-        raise InputError(f"{learner} stopped after {arena.played} episodes: keep yielding plays")
+    drive(start(learner, task), arena, progress)
 
     ledger, *coarser = arena.ledgers
     regret = ledger.regret[-1]
@@ -84,19 +81,3 @@ def _cautions(result: Result, mdp: MDP) -> Iterator[str]:
         )
     if isinstance(mdp, Sampled):
         yield "regret is measured on a sample of the states: exact=true uses them all"
-
-
-def drive(plays: Plays, arena: Arena, progress: Callable[[int], object] | None = None) -> None:
-    """Hand each play to the arena and its batch back, until the episodes or the plays end."""
-    batch: Batch | None = None
-    with closing(plays):
-        while arena.played < arena.episodes:
-            started = perf_counter()
-            try:
-                play = next(plays) if batch is None else plays.send(batch)
-            except StopIteration:
-                return
-            arena.seconds["learner"] += perf_counter() - started
-            batch = arena.play(play)
-            if progress:
-                progress(arena.played)

@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from optmdp.adversaries import make_adversary
-from optmdp.episodes import Arena, run
+from optmdp.episodes import Arena, run, start
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 from optmdp.experiments.grid import AXES, Entry, Experiment
 from optmdp.experiments.series import grouped
@@ -144,7 +144,9 @@ def _rehearse(mdp: MDP, arguments: Arguments) -> None:
         arena = Arena(
             as_played(mdp), make_adversary(arguments.adversary), arguments.episodes, arguments.seed
         )
-        with closing(learner.learn(arena.task(Solvers(arguments.solver, learner.models)))) as plays:
+        with closing(
+            start(learner, arena.task(Solvers(arguments.solver, learner.models)))
+        ) as plays:
             next(plays)
 
 

@@ -1,14 +1,14 @@
 """The transitions D_h that Lemmas 5, 6 and 9 are tested on: a learner's, or the user's."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
+from optmdp.episodes import drive, start
 from optmdp.errors import InputError
-from optmdp.learners import Learner, make_learner
+from optmdp.learners import Batch, Learner, Play, make_learner
 from optmdp.learners.uniform import Uniform
 from optmdp.lemmas.base import Trial
 from optmdp.lemmas.instance import Instance
@@ -73,11 +73,13 @@ def draw(trial: Trial, episodes: int) -> Data:
 def _count_run(instance: Instance, learner: Learner, episodes: int, seed: int) -> Ints:
     counts = np.zeros(instance.transitions.shape, np.int64)
     arena, layers = instance.arena(episodes, seed), np.arange(len(counts))[:, None]
-    with closing(learner.learn(arena.task(Solvers("auto", learner.models)))) as plays:
-        batch = None
-        while arena.played < episodes:
-            batch = arena.play(next(plays) if batch is None else plays.send(batch))
-            np.add.at(counts, (layers, batch.states[:-1], batch.actions[:-1], batch.states[1:]), 1)
+
+    def counted(play: Play) -> Batch:
+        batch = arena.play(play)
+        np.add.at(counts, (layers, batch.states[:-1], batch.actions[:-1], batch.states[1:]), 1)
+        return batch
+
+    drive(start(learner, arena.task(Solvers("auto", learner.models))), arena, play=counted)
     return counts
 
 

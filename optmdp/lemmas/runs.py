@@ -6,7 +6,7 @@ import numpy as np
 
 from optmdp.algebra.matrices import product
 from optmdp.arrays import Bools, Floats
-from optmdp.episodes import drive
+from optmdp.episodes import drive, start
 from optmdp.learners.logdet_ftrl.learner import Constants, LogdetFTRL, Refresh
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
 from optmdp.lemmas.base import Trial
@@ -63,7 +63,7 @@ def _run(trial: Trial) -> Run:
     arena = trial.instance.arena(run.total, trial.seed)
     task = arena.task(trial.solvers)
     task.observer = keep
-    drive(learner.learn(task), arena)
+    drive(start(learner, task), arena)
     return run
 
 

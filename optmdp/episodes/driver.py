@@ -1,0 +1,55 @@
+"""The one driver of learners, for runs, agents, checkers and lemmas alike."""
+
+from collections.abc import Callable
+from contextlib import closing
+from time import perf_counter
+
+from optmdp.episodes.arena import Arena
+from optmdp.errors import InputError
+from optmdp.learners import Batch, Learner, Play, Plays, Task
+
+
+def start(learner: Learner, task: Task) -> Plays:
+    """The learner's plays on this task. They never end: a learner that stops is an error."""
+    plays = learner.learn(task)
+    if not hasattr(plays, "send"):
+        raise InputError(f"{learner}: learn must be a generator: yield Play(policy, episodes)")
+    batch, played = None, 0
+    with closing(plays):
+        while (play := ask(plays, batch)) is not None:
+            batch = yield play
+            played += len(batch)
+    raise InputError(f"{learner} stopped after {played} episodes: keep yielding plays")
+
+
+def ask(plays: Plays, batch: Batch | None) -> Play | None:
+    """Send the last play's batch, or None at first. Returns the next play, or None at the end."""
+    try:
+        play = next(plays) if batch is None else plays.send(batch)
+    except StopIteration:
+        return None
+    if not isinstance(play, Play):
+        raise InputError("a learner must yield Play(policy, episodes), with a whole number")
+    return play
+
+
+def drive(
+    plays: Plays,
+    arena: Arena,
+    progress: Callable[[int], object] | None = None,
+    play: Callable[[Play], Batch] | None = None,
+) -> None:
+    """Hand each play to the arena and its batch back, until the episodes or the plays end.
+
+    `play` stands in for `arena.play`, for a caller that wants to see each play or its batch.
+    """
+    batch = None
+    with closing(plays):
+        while arena.played < arena.episodes:
+            started = perf_counter()
+            if (asked := ask(plays, batch)) is None:
+                return
+            arena.seconds["learner"] += perf_counter() - started
+            batch = (play or arena.play)(asked)
+            if progress:
+                progress(arena.played)
