@@ -1,5 +1,6 @@
 """Policies: maps from a layer and a batch of action features to probabilities."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -49,6 +50,10 @@ class Policy:
             self._tables[states] = table
         return table
 
+    def remember(self, states: Features, table: Floats) -> None:
+        """Take `table` as the answer on these states, for a caller that has it already."""
+        self._tables[states] = table
+
     @classmethod
     def of(cls, function: Callable[[int, Floats], ArrayLike]) -> "Policy":
         """From a plain `function(layer, features (n, A, d)) -> (n, A)`, whose answers are checked.
@@ -70,6 +75,36 @@ class Policy:
         return cls(probabilities)
 
 
+class Rule(ABC):
+    """How a state's costs become probabilities. Calling a rule on costs makes a policy."""
+
+    name: str | None = None  # by which a saved policy asks for it; None if it cannot be saved
+
+    def __call__(self, costs: PairFunction) -> "CostPolicy":
+        return CostPolicy(self, costs)
+
+    @abstractmethod
+    def apply(self, states: Features, costs: Floats) -> Floats:
+        """The probabilities (L, n, A) for a table's costs."""
+
+
+class Greedy(Rule):
+    """Uniform over the actions of least cost."""
+
+    name = "greedy"
+
+    def apply(self, states: Features, costs: Floats) -> Floats:
+        return greedy(costs, states.available)
+
+
+class CostPolicy(Policy):
+    """A rule applied to costs. If these are `Costs`, the policy is data."""
+
+    def __init__(self, rule: Rule, costs: PairFunction) -> None:
+        super().__init__(lambda states, layers: rule.apply(states, costs(states, layers)))
+        self.rule, self.costs = rule, costs
+
+
 @dataclass(frozen=True)
 class Mixture:
     """A policy for each episode of a batch: episode i follows members[choices[i]]."""
@@ -85,12 +120,12 @@ class Mixture:
 
 def uniform_policy() -> Policy:
     """Uniform over each state's real actions."""
-    return Policy(lambda states, _: greedy(np.zeros(states.shape), states.available))
+    return greedy_policy(lambda states, _: np.zeros(states.shape))
 
 
 def greedy_policy(scores: PairFunction) -> Policy:
     """The action of least score."""
-    return Policy(lambda states, layers: greedy(scores(states, layers), states.available))
+    return Greedy()(scores)
 
 
 @kernel

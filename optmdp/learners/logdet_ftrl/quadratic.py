@@ -1,24 +1,19 @@
 """Functions of a pair that are linear in its lifted covariance."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from optmdp.algebra.matrices import full
 from optmdp.arrays import Floats
-from optmdp.mdp import Features
-from optmdp.mdp.policies import ALL_LAYERS
+from optmdp.mdp.costs import Costs
 
 
-@dataclass(frozen=True)
-class Quadratic:
+class Quadratic(Costs):
     """phi' M_h phi + phi' v_h: the paper's lifted matrix [[M, v/2], [v'/2, 0]], kept in parts."""
 
-    matrix: Floats  # (H, d, k)
-    vector: Floats  # (H, d)
+    matrix: Floats
 
-    def __call__(self, states: Features, layers: slice = ALL_LAYERS) -> Floats:
-        return states.squared_norm(self.matrix[layers]) + states.dot(self.vector[layers])
+    def __init__(self, matrix: Floats, vector: Floats) -> None:
+        super().__init__(matrix=matrix, vector=vector)
 
     def times(self, factor: float) -> "Quadratic":
         return Quadratic(factor * self.matrix, factor * self.vector)

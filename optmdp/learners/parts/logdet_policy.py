@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from optmdp.algebra.features import per_table
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
-from optmdp.mdp import Features, Policy
-from optmdp.mdp.policies import PairFunction
+from optmdp.mdp import Features
+from optmdp.mdp.policies import Rule
 from optmdp.models import LogdetStep
 from optmdp.solvers import Solvers
 
@@ -30,18 +30,18 @@ class _LastSolve:
     answer: Floats | None = None
 
 
-class LogdetPolicies:
-    """Makes each epoch's policy. A table of states keeps its span and warm start between epochs."""
+class LogdetPolicies(Rule):
+    """pi(. | s) = argmin_p <p, costs(s, .)> - logdet Cov(s, p).
+
+    A table of states keeps its span and warm start from one policy to the next.
+    """
 
     def __init__(self, solvers: Solvers, model: type[LogdetStep] = LogdetStep) -> None:
         self._solvers, self._model = solvers, model
+        self.name = "logdet" if model is LogdetStep else None
         self._last = per_table(lambda _: _LastSolve())
 
-    def __call__(self, costs: PairFunction) -> Policy:
-        """pi(. | s) = argmin_p <p, costs(s, .)> - logdet Cov(s, p)."""
-        return Policy(lambda states, layers: self._solve(states, costs(states, layers)))
-
-    def _solve(self, states: Features, costs: Floats) -> Floats:
+    def apply(self, states: Features, costs: Floats) -> Floats:
         last, costs = self._last(states), costs.reshape(-1, states.shape[-1])
         if last.step is None:
             features = states.local().reshape(*costs.shape, -1)

@@ -3,41 +3,37 @@
 import numpy as np
 
 from optmdp.algebra.features import per_table
-from optmdp.arrays import Bools, Floats
+from optmdp.arrays import Floats
 from optmdp.learners.parts.logdet_policy import LogdetPolicies
-from optmdp.mdp import Features, Policy
-from optmdp.mdp.policies import PairFunction
+from optmdp.mdp import Features
+from optmdp.mdp.policies import Rule
 from optmdp.solvers import Solvers
 
 
-class EntropyPolicies:
-    """Exponential weights at every state. The step has a closed form, so it needs no solver."""
+class EntropyPolicies(Rule):
+    """pi(. | s) = argmin_p <p, costs(s, .)> + sum_a p(a) log p(a): exponential weights."""
 
-    def __call__(self, costs: PairFunction) -> Policy:
-        """pi(. | s) = argmin_p <p, costs(s, .)> + sum_a p(a) log p(a)."""
-        return Policy(lambda states, layers: _softmin(costs(states, layers), states.available))
+    name = "entropy"
+
+    def apply(self, states: Features, costs: Floats) -> Floats:
+        costs = np.where(states.available, costs, np.inf)
+        weights = np.exp(costs.min(axis=-1, keepdims=True) - costs)
+        return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-class LogBarrierPolicies:
-    """The logdet step on identity features, which forgets how a state's actions are related."""
+class LogBarrierPolicies(Rule):
+    """pi(. | s) = argmin_p <p, costs(s, .)> - sum_a log p(a).
+
+    It is the logdet step on identity features, which forgets how a state's actions are related.
+    """
+
+    name = "log-barrier"
 
     def __init__(self, solvers: Solvers) -> None:
         self._logdet, self._identity = LogdetPolicies(solvers), per_table(_identity)
 
-    def __call__(self, costs: PairFunction) -> Policy:
-        """pi(. | s) = argmin_p <p, costs(s, .)> - sum_a log p(a)."""
-
-        def probabilities(states: Features, layers: slice) -> Floats:
-            policy = self._logdet(lambda *_: costs(states, layers))
-            return policy.probabilities(self._identity(states), layers)
-
-        return Policy(probabilities)
-
-
-def _softmin(costs: Floats, available: Bools) -> Floats:
-    costs = np.where(available, costs, np.inf)
-    weights = np.exp(costs.min(axis=-1, keepdims=True) - costs)
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+    def apply(self, states: Features, costs: Floats) -> Floats:
+        return self._logdet.apply(self._identity(states), costs)
 
 
 def _identity(states: Features) -> Features:
