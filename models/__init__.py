@@ -1,10 +1,19 @@
-"""What is solved: one optimisation problem a file, with its data, formulation and certificate."""
+"""What is solved: one optimisation problem a folder, with its data, formulation and certificate."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from optmdp.errors import unknown
-from optmdp.models.contract import Certificate, Model, Status
+from optmdp.errors import InputError, unknown
+from optmdp.models.contract import (
+    DEFINED,
+    Capability,
+    Certificate,
+    Form,
+    Language,
+    Model,
+    Program,
+    Status,
+)
+from optmdp.specs import load_object
 
 if TYPE_CHECKING:
     from optmdp.models.best_policy.model import BestPolicy as BestPolicy
@@ -15,9 +24,20 @@ if TYPE_CHECKING:
     from optmdp.models.policy_argmin.model import PolicyArgmin as PolicyArgmin
     from optmdp.models.projection.model import OccupancyProjection as OccupancyProjection
 
-__all__ = ["MODELS", "Certificate", "Model", "Status", "model_class"]
+__all__ = [
+    "MODELS",
+    "Capability",
+    "Certificate",
+    "Form",
+    "Language",
+    "Model",
+    "Program",
+    "Status",
+    "model_class",
+    "model_names",
+]
 
-# Each is imported on first use, and exported under its class's name.
+# The one list of built-in models. Each is imported on first use, and exported under its class name.
 MODELS = {
     "logdet-step": "optmdp.models.logdet.step:LogdetStep",
     "optimal-design": "optmdp.models.design.model:OptimalDesign",
@@ -29,18 +49,30 @@ MODELS = {
 }
 
 
-def model_class(name: str) -> type[Model[Any]]:
-    """The built-in model of this name."""
-    if name not in MODELS:
-        raise unknown("model", name, MODELS)
-    module, _, attribute = MODELS[name].partition(":")
-    found: type[Model[Any]] = getattr(import_module(module), attribute)
+def model_names() -> list[str]:
+    """The built-in models, and those that have been defined elsewhere under a name of their own."""
+    return list(MODELS | _named())
+
+
+def model_class(model: str | type[Model[Any]]) -> type[Model[Any]]:
+    """The model of this name, or at `package.module:Class`. A class is returned as it is."""
+    found: Any = model
+    if isinstance(model, str):
+        path = MODELS.get(model, model)
+        found = load_object(path) if ":" in path else _named().get(model)
+        if found is None:
+            raise unknown("model", model, model_names())
+    if not (isinstance(found, type) and issubclass(found, Model) and hasattr(found, "name")):
+        raise InputError(f"{model} is not a model: subclass optmdp.models.Model, with a name")
     return found
 
 
 def is_built_in(model: type[Model[Any]]) -> bool:
-    """False for a user's subclass, whose problem may be another than its name says."""
-    return MODELS.get(model.name) == f"{model.__module__}:{model.__qualname__}"
+    return MODELS.get(model.name) == model.path
+
+
+def _named() -> dict[str, type[Model[Any]]]:
+    return {model.name: model for model in DEFINED.values() if "name" in vars(model)}
 
 
 def __getattr__(attribute: str) -> Any:

@@ -1,7 +1,7 @@
 """What every model is: frozen data, a declarative formulation, and a certificate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError, unknown
+from optmdp.models.scene import Scene
 
 Answer = TypeVar("Answer")
+
+DEFINED: dict[str, type["Model[Any]"]] = {}  # every model class by its path, the newest last
 
 
 class Status(StrEnum):
@@ -31,10 +34,11 @@ class Language(StrEnum):
     PYOMO = "pyomo"
 
 
-class Feature(StrEnum):
+class Capability(StrEnum):
     """What a formulation asks of a solver, beyond linear constraints."""
 
     INTEGERS = "integer variables"
+    QUADRATIC = "a convex quadratic objective"
     SECOND_ORDER = "second-order cones"
     EXPONENTIAL = "exponential cones"
     SEMIDEFINITE = "semidefinite cones"
@@ -47,7 +51,7 @@ class Form:
 
     name: str
     language: Language
-    needs: frozenset[Feature] = frozenset()
+    needs: frozenset[Capability] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -112,12 +116,22 @@ class Certificate:
 
 
 class Model(ABC, Generic[Answer]):
-    """An optimisation problem, or a batch of them."""
+    """An optimisation problem, or a batch of them. Defining a subclass registers it."""
 
     name: ClassVar[str]
     forms: ClassVar[tuple[Form, ...]]  # a backend takes the first that it can solve
     batched: ClassVar[tuple[str, ...]] = ()  # the `arrays` with one entry for each problem
-    has_kernel = True  # false for a variant of the problem that the native kernel does not cover
+    # What `native` calls: a function (model, request) -> Attempt, or its `package.module:name`.
+    kernel: ClassVar[Any] = None
+    has_kernel = True  # false for an instance that the kernel does not cover
+    path: ClassVar[str]  # `package.module:Class`
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.kernel = vars(cls).get("kernel")  # a parent's kernel cannot see what a subclass changes
+        cls.path = f"{cls.__module__}:{cls.__qualname__}"
+        DEFINED.pop(cls.path, None)
+        DEFINED[cls.path] = cls
 
     @abstractmethod
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Answer | None:
@@ -134,6 +148,21 @@ class Model(ABC, Generic[Answer]):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         return cls(**arrays)
+
+    @classmethod
+    def examples(cls, t: float) -> Iterable[tuple[Self, float | None]]:
+        """Small problems for `check_backend`, each with its optimal value where that is known.
+
+        Their numbers depend on t, in (0, 1], and their shapes do not.
+        """
+        return []
+
+    @classmethod
+    def pose(cls, scene: Scene) -> Self:
+        """A typical problem on an MDP, for `compare` and `export`. By default, an example."""
+        for model, _ in cls.examples(1.0):
+            return model
+        raise InputError(f"{cls.name} has no instance to offer: give it `pose` or `examples`")
 
     @property
     def problems(self) -> int:
@@ -168,6 +197,17 @@ class Model(ABC, Generic[Answer]):
         except _Stated as stated:
             return stated.args[0].build()
         raise InputError(f"this {self.name} leaves nothing to solve: give it a larger instance")
+
+
+def candidate(answer: object, shape: tuple[int, ...]) -> Floats | None:
+    """An answer as an array that a certificate can read, or None if it is no such array."""
+    try:
+        array = np.asarray(answer)
+    except ValueError:  # ragged
+        return None
+    if array.shape != shape or array.dtype.kind not in "fiu":
+        return None
+    return array.astype(float, order="C", copy=not array.flags.writeable)
 
 
 class _Stated(Exception):

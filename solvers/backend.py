@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from optmdp.arrays import Floats
-from optmdp.errors import InputError
+from optmdp.errors import InputError, reraise_interrupt
 from optmdp.models.contract import Answer, Certificate, Model, Status
 
 ACCURACY = {"low": 1e-2, "medium": 1e-4, "high": 1e-9}
@@ -20,6 +20,14 @@ def accuracy_of(given: str | float) -> float:
     if not 0 < accuracy < float("inf"):
         raise InputError(f"accuracy is {given!r}: give {', '.join(ACCURACY)} or a positive number")
     return accuracy
+
+
+def crash_report(error: BaseException) -> str:
+    """A solver's exception as a one-line status. Ctrl-C, an exit and bad input are raised again."""
+    reraise_interrupt(error)
+    if isinstance(error, InputError | SystemExit):
+        raise error
+    return " ".join(f"{type(error).__name__}: {error}".split())
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,7 @@ class Backend(ABC):
 
     name: str
     default_accuracy: str = "medium"
+    may_crash: bool = True  # whether an exception from `attempt` is a status, and not our own bug
 
     @abstractmethod
     def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
@@ -67,6 +76,7 @@ class Solution(Generic[Answer]):
     solver_status: str
     build_seconds: float
     solve_seconds: float
+    failures: tuple["Solution[Answer]", ...] = ()  # the other backends that `auto` tried
 
     @property
     def gap(self) -> float:

@@ -1,22 +1,32 @@
 """From a solver's name to its backend."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from optmdp.errors import InputError, unknown
-from optmdp.models import Model
+from optmdp.models import MODELS, Model, model_class
 from optmdp.solvers.backend import Backend, accuracy_of
 from optmdp.solvers.native import NativeBackend
-from optmdp.specs import load_object, parse_spec
+from optmdp.solvers.specs import EVERY_MODEL, SolverSpec, option_value, parse_solvers
+from optmdp.specs import load_object
 
 _CVXPY = "optmdp.solvers.cvxpy_backend:CvxpyBackend"
 _PYOMO = "optmdp.solvers.pyomo_backend:PyomoBackend"
 
 # After `native`, in the order that `auto` tries them.
 BACKENDS = {"highs": _PYOMO, "clarabel": _CVXPY, "scs": _CVXPY, "scip": _PYOMO}
+
+INSTALL = {
+    "scip": "pip install pyscipopt",
+    "cvxopt": "pip install cvxopt",
+    "ecos": "pip install ecos",
+    "glpk": "put glpsol on the PATH (apt install glpk-utils, or conda install glpk)",
+    "cbc": "put cbc on the PATH (apt install coinor-cbc, or conda install coin-or-cbc)",
+    "gurobi": "pip install gurobipy, with a licence",
+    "mosek": "pip install mosek, with a licence",
+}
 
 
 @dataclass(frozen=True)
@@ -27,16 +37,19 @@ class Choice:
     accuracy: float | None = None
 
 
-def choose(spec: str | Backend) -> Choice:
-    """Read `name:key=value,...`. The key `accuracy` is ours, and the others go to the solver."""
+def choose(spec: str | Backend | SolverSpec) -> Choice:
+    """One solver, from `name:key=value,...`. `accuracy` is ours, and other keys are its own."""
     if isinstance(spec, Backend):
         return Choice(spec)
-    if not isinstance(spec, str):
+    if isinstance(spec, str):
+        if EVERY_MODEL not in (solvers := parse_solvers(spec)):
+            raise InputError(f"{spec} sets solvers by model: name one backend here")
+        spec = solvers[EVERY_MODEL]
+    if not isinstance(spec, SolverSpec):
         raise InputError(f"{spec!r} is not a solver: give a name or an instance of Backend")
-    name, texts = parse_spec(spec)
-    accuracy = accuracy_of(texts.pop("accuracy")) if "accuracy" in texts else None
-    options = {key: _typed(text) for key, text in texts.items()}
-    name = name if ":" in name else name.lower()
+    name, texts = spec
+    accuracy = accuracy_of(texts["accuracy"]) if "accuracy" in texts else None
+    options = {key: option_value(text) for key, text in texts.items() if key != "accuracy"}
     if name in ("auto", "native") and options:
         raise unknown(f"{name} option", next(iter(options)), ["accuracy"])
     return Choice(None if name == "auto" else make_backend(name, options), accuracy)
@@ -49,9 +62,37 @@ def make_backend(name: str, options: dict[str, Any]) -> Backend:
     if name in BACKENDS:
         backend: Backend = load_object(BACKENDS[name])(name, options)
         return backend
-    from optmdp.solvers.discovery import discover
+    from optmdp.solvers.discovery import look_up
 
-    return discover(name, options)
+    if found := look_up(name, options):
+        return found
+    if name in INSTALL:
+        raise InputError(f"{name} is not installed: {INSTALL[name]}")
+    raise unknown("solver", name, ["auto", *(known for known, backend in survey() if backend)])
+
+
+def survey() -> Iterator[tuple[str, Backend | None]]:
+    """The standard backends, the plug-ins and the well-known solvers, with None if missing."""
+    from optmdp.solvers.discovery import look_up, outside_names
+
+    standard = ["native", *BACKENDS]
+    for name in dict.fromkeys([*standard, *INSTALL, *outside_names()]):
+        backend = None
+        with suppress(InputError):
+            backend = make_backend(name, {}) if name in standard else look_up(name, {})
+        if backend or name in INSTALL:
+            yield name, backend
+
+
+def backend_table() -> list[dict[str, Any]]:
+    """Which backend solves which built-in models, or else how to install it."""
+    return [
+        {"name": name, "models": [one for one in MODELS if backend.solves(model_class(one))]}
+        | {"install": ""}
+        if backend
+        else {"name": name, "models": [], "install": INSTALL[name]}
+        for name, backend in survey()
+    ]
 
 
 def able_backends(model: type[Model[Any]] | Model[Any]) -> Iterator[Backend]:
@@ -63,11 +104,3 @@ def able_backends(model: type[Model[Any]] | Model[Any]) -> Iterator[Backend]:
             continue
         if backend.solves(model):
             yield backend
-
-
-def _typed(text: str) -> Any:
-    with suppress(ValueError):
-        return json.loads(text.lower())
-    with suppress(ValueError):
-        return float(text)
-    return text

@@ -12,14 +12,14 @@ from cvxpy.constraints import PSD, SOC, ExpCone, SvecPSD
 from cvxpy.reductions.solvers.defines import INSTALLED_CONIC_SOLVERS, SOLVER_MAP_CONIC
 
 from optmdp.errors import InputError
-from optmdp.models.contract import Answer, Feature, Form, Language, Model, Outcome, Program
-from optmdp.solvers.backend import Attempt, Backend, Request
+from optmdp.models.contract import Answer, Capability, Form, Language, Model, Outcome, Program
+from optmdp.solvers.backend import Attempt, Backend, Request, crash_report
 
 _CONES = {
-    SOC: Feature.SECOND_ORDER,
-    ExpCone: Feature.EXPONENTIAL,
-    PSD: Feature.SEMIDEFINITE,
-    SvecPSD: Feature.SEMIDEFINITE,
+    SOC: Capability.SECOND_ORDER,
+    ExpCone: Capability.EXPONENTIAL,
+    PSD: Capability.SEMIDEFINITE,
+    SvecPSD: Capability.SEMIDEFINITE,
 }
 
 
@@ -30,9 +30,10 @@ class _Dialect:
     tolerances: Callable[[float], dict[str, Any]] = lambda accuracy: {}
     time_limit: str | None = None
     status: Callable[[Any], object] | None = None
+    interrupted: Callable[[Any], bool] = lambda raw: False  # whether it caught a Ctrl-C itself
     resumes: bool = False  # whether it is SCS, which goes on from an earlier iterate
     always: Mapping[str, Any] = field(default_factory=dict)  # options that it needs here
-    when_balanced: Mapping[str, Any] = field(default_factory=dict)  # options that then pay
+    when_balanced: Mapping[str, Any] = field(default_factory=dict)  # that speed up a balanced one
 
 
 def _scs_tolerances(accuracy: float) -> dict[str, Any]:
@@ -49,6 +50,7 @@ _DIALECTS = {
         _scs_tolerances,
         "time_limit_secs",
         lambda raw: raw["info"]["status"],
+        interrupted=lambda raw: raw["info"]["status_val"] == -5,
         resumes=True,
         when_balanced={"scale": 1.0, "alpha": 1.8, "max_iters": 50_000},
     ),
@@ -58,7 +60,10 @@ _DIALECTS = {
         lambda raw: raw.status,
         when_balanced={"equilibrate_enable": False, "iterative_refinement_enable": False},
     ),
-    "ecos": _Dialect(_interior_tolerances(1e-10, "abstol", "reltol")),
+    "ecos": _Dialect(
+        _interior_tolerances(1e-10, "abstol", "reltol"),
+        interrupted=lambda raw: raw["info"]["exitFlag"] == -4,
+    ),
     "cvxopt": _Dialect(
         _interior_tolerances(1e-9, "abstol", "reltol"),
         always={"kktsolver": "robust"},  # EstOM's KKT system is singular while data is scarce
@@ -92,17 +97,26 @@ class _Call:
         return np.inf if self.deadline is None else self.deadline - perf_counter()
 
 
+def conic_solvers() -> list[str]:
+    return list(INSTALLED_CONIC_SOLVERS)
+
+
 class CvxpyBackend(Backend):
     """The CVXPY solver `name`. `options` go to it as they are, and override ours."""
+
+    may_crash = False  # the solver's own crashes are caught where it is called
 
     def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
         self.name, self.options = name.lower(), dict(options or {})
         if name.upper() not in INSTALLED_CONIC_SOLVERS:
             raise InputError(f"CVXPY does not find {name}: `optmdp list` shows how to install it")
         solver = SOLVER_MAP_CONIC[name.upper()]
-        self.features = {_CONES[cone] for cone in solver.SUPPORTED_CONSTRAINTS if cone in _CONES}
+        self.capabilities = {
+            _CONES[cone] for cone in solver.SUPPORTED_CONSTRAINTS if cone in _CONES
+        }
+        self.capabilities.add(Capability.QUADRATIC)  # CVXPY makes it a cone where it must
         if solver.MIP_CAPABLE:
-            self.features.add(Feature.INTEGERS)
+            self.capabilities.add(Capability.INTEGERS)
         self._dialect = _DIALECTS.get(self.name, _Dialect())
         self._problem = lru_cache(maxsize=64)(_build)
         self._last: tuple[object, dict[Hashable, Any]] = (None, {})  # an answer and its iterates
@@ -147,13 +161,13 @@ class CvxpyBackend(Backend):
         data, chain, _ = problem.get_problem_data(self.name.upper())
         try:
             chain.solver.solve_via_data(data, False, False, dict(self.options), {})
-        except (TypeError, ValueError, OverflowError) as error:
+        except Exception as error:  # Clarabel raises the base class
             reason = " ".join(str(error).split()).rstrip(".")
             raise InputError(f"{self.name} refuses an option ({reason}): see its manual") from None
 
     def _form(self, model: type[Model[Any]] | Model[Any]) -> Form | None:
         mine = (form for form in model.forms if form.language is Language.CVXPY)
-        return next((form for form in mine if form.needs <= self.features), None)
+        return next((form for form in mine if form.needs <= self.capabilities), None)
 
     def _solve(self, program: Program, accuracy: float, call: _Call) -> Outcome:
         if call.seconds_left <= 0:
@@ -171,10 +185,17 @@ class CvxpyBackend(Backend):
 
         if call.deadline is not None and dialect.time_limit:
             options.setdefault(dialect.time_limit, max(call.seconds_left, 1e-6))
-        if dialect.resumes:
-            raw = _resume(partial(chain.solver.solve_via_data, data), program, options, call)
-        else:
-            raw = chain.solver.solve_via_data(data, False, False, options, {})
+        run = partial(chain.solver.solve_via_data, data)
+        try:
+            if dialect.resumes:
+                raw = _resume(run, program, options, call)
+            else:
+                raw = run(False, False, options, {})
+        except BaseException as error:  # a panic in a Rust solver is no Exception
+            call.statuses[status := crash_report(error)] = None
+            return Outcome({}, status)
+        if dialect.interrupted(raw):
+            raise KeyboardInterrupt
 
         # The answer is read from this solve's own result, never from the problem's variables,
         # which keep their old values after a failure.

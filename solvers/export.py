@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from optmdp.errors import InputError
-from optmdp.models.contract import Feature, Language, Model
+from optmdp.models.contract import Capability, Language, Model
 
 SUFFIXES = {
     ".mps": Language.PYOMO,
@@ -19,7 +19,7 @@ SUFFIXES = {
 
 def formats(model: type[Model[Any]] | Model[Any]) -> dict[str, str]:
     """The file suffixes that can hold this model, each with the name of the form it takes."""
-    convex = [form for form in reversed(model.forms) if Feature.NONCONVEX not in form.needs]
+    convex = [form for form in reversed(model.forms) if Capability.NONCONVEX not in form.needs]
     return {
         suffix: form.name
         for suffix, language in SUFFIXES.items()
@@ -35,6 +35,8 @@ def export(model: Model[Any], path: str | Path) -> None:
     """
     path, able = Path(path), formats(model)
     suffix = path.suffix.lower()
+    if not able:
+        raise InputError(f"{model.name} has no convex form to write: give it one in `forms`")
     if suffix not in able:
         raise InputError(f"{model.name} cannot be written as {path}: use {' or '.join(able)}")
     built = model.formulation(able[suffix])
@@ -44,6 +46,8 @@ def export(model: Model[Any], path: str | Path) -> None:
             from pyomo.opt import guess_format
 
             names = {"symbolic_solver_labels": True}
+            if suffix == ".mps":  # GLPK rejects an OBJSENSE section, and the default is to minimise
+                names["skip_objective_sense"] = True
             built.write(str(path), guess_format(path.name.lower()), io_options=names)
         elif suffix == ".json":
             data = {key: np.asarray(value).tolist() for key, value in conic_data(built).items()}

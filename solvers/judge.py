@@ -6,26 +6,29 @@ from typing import cast
 
 from optmdp.errors import InputError, reraise_interrupt
 from optmdp.models.contract import Answer, Certificate, Model, Status
-from optmdp.solvers.backend import Attempt, Backend, Request, Solution
+from optmdp.solvers.backend import Attempt, Backend, Request, Solution, crash_report
 
 NO_ANSWER = Certificate(inf, nan, Status.FAILED)
 
 
 def judge(backend: Backend, model: Model[Answer], request: Request[Answer]) -> Solution[Answer]:
-    """Let `backend` try, and certify what it returns. A crash is a status like any other."""
+    """Let `backend` try, and certify what it returns.
+
+    An outside backend's crash is a status. A crash in our own code, or in a certificate, is raised.
+    """
     started = perf_counter()
     try:
         attempt = backend.attempt(model, request)
-        if not isinstance(attempt, Attempt):
-            given = type(attempt).__name__
-            raise InputError(f"{backend.name} returned a {given}: return an Attempt(x)")
-        certificate = NO_ANSWER if attempt.x is None else model.certify(attempt.x)
-    except (InputError, KeyboardInterrupt, SystemExit):
-        raise
     except BaseException as error:  # a panic in a Rust solver is no Exception
-        reraise_interrupt(error)
-        attempt = Attempt(None, " ".join(f"{type(error).__name__}: {error}".split()))
-        certificate = NO_ANSWER
+        if not backend.may_crash:
+            reraise_interrupt(error)
+            raise
+        attempt = Attempt(None, crash_report(error))
+    if not isinstance(attempt, Attempt):
+        raise InputError(
+            f"{backend.name} returned a {type(attempt).__name__}: return an Attempt(x)"
+        )
+    certificate = NO_ANSWER if attempt.x is None else model.certify(attempt.x)
     if certificate.gap <= request.accuracy:
         status = Status.OPTIMAL
     elif attempt.out_of_time and certificate.shortfall != Status.INFEASIBLE:

@@ -1,6 +1,5 @@
 """Which backend solves which model during a run, and the account of what each did."""
 
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -8,12 +7,13 @@ from dataclasses import asdict, dataclass, replace
 from time import perf_counter
 from typing import Any
 
-from optmdp.errors import InputError, SolveError, unknown
-from optmdp.models import MODELS, is_built_in, model_class
+from optmdp.errors import InputError, SolveError
+from optmdp.models import is_built_in, model_class
 from optmdp.models.contract import Answer, Model, Status
 from optmdp.solvers.backend import ACCURACY, Backend, Request, Solution, accuracy_of
 from optmdp.solvers.catalogue import Choice, able_backends, choose
 from optmdp.solvers.judge import judge
+from optmdp.solvers.specs import EVERY_MODEL, SolverSpec, parse_solvers
 
 AnyModel = type[Model[Any]] | Model[Any]
 Listener = Callable[[Model[Any], Request[Any], Solution[Any]], object]
@@ -23,6 +23,7 @@ LISTENERS: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=()
 
 _AUTO = Choice()
 _WORTH_ANOTHER_TRY = (Status.INACCURATE, Status.FAILED)
+_SETTLED = (Status.OPTIMAL, Status.INFEASIBLE)
 
 
 @dataclass
@@ -33,6 +34,7 @@ class _Usage:
     max_gap: float = 0.0
     build_seconds: float = 0.0
     solve_seconds: float = 0.0
+    failures: int = 0  # solves that `auto` had to hand to another backend
 
 
 class Solvers:
@@ -54,18 +56,22 @@ class Solvers:
         self._accuracy = None if accuracy is None else accuracy_of(accuracy)
         self._usage: dict[tuple[str, str], _Usage] = {}
         self._automatic: dict[str, Backend] = {}
-        self._first: dict[Any, Backend] = {}
-        classes = [model_class(model) if isinstance(model, str) else model for model in models]
-        if isinstance(solver, str) and re.match(r"[^:]*=", solver):
-            self._choices, self._rest = _choices_by_model(solver, classes), _AUTO
-        else:
-            choice = choose(solver)
+        self._routes: dict[tuple[type, bool], tuple[Choice, Backend]] = {}
+        self._failures: dict[tuple[str, str], str] = {}  # the first of each model and backend
+        used = [model_class(model) for model in models]
+        specs: Any = {EVERY_MODEL: solver}
+        if isinstance(solver, str):
+            specs = parse_solvers(solver, [model.name for model in used])
+        if EVERY_MODEL in specs:
+            choice = choose(specs[EVERY_MODEL])
             backend = choice.backend
-            able = [model for model in classes if backend is None or backend.solves(model)]
-            if backend and classes and not able:
-                raise _refusal(backend, *classes)
+            able = [model for model in used if backend is None or backend.solves(model)]
+            if backend and used and not able:
+                raise _refusal(backend, *used)
             self._choices = {model.name: choice for model in able}
-            self._rest = replace(choice, backend=None) if classes else choice
+            self._rest = replace(choice, backend=None) if used else choice
+        else:
+            self._choices, self._rest = _choices_by_model(str(solver), specs, used), _AUTO
         self._spec = solver if isinstance(solver, str) else solver.name
 
     def __str__(self) -> str:
@@ -80,12 +86,7 @@ class Solvers:
         throw: bool = True,
     ) -> Solution[Answer]:
         """Solve `model` on its backend. The arguments are those of `optmdp.solvers.solve`."""
-        choice = self._choices.get(model.name, self._rest)
-        if choice is self._rest and choice.backend and not choice.backend.solves(model):
-            choice = replace(choice, backend=None)
-        backend = choice.backend or self._fastest(model)
-        if not backend.solves(model):
-            raise _refusal(backend, model)
+        choice, backend = self._route(model)
         if time_limit is not None and not time_limit > 0:
             raise InputError(f"time_limit is {time_limit}: give a positive number of seconds")
         if accuracy is None:
@@ -107,38 +108,63 @@ class Solvers:
         """Who solved what so far: one row of plain data per model and backend."""
         return [asdict(usage) for usage in self._usage.values()]
 
+    def notes(self) -> list[str]:
+        """A line for each backend that failed under `auto`."""
+        return [
+            f"{model} on {solver} was {cause}: another backend took over, "
+            f"{self._usage[model, solver].failures:,} times in all"
+            for (model, solver), cause in self._failures.items()
+        ]
+
+    def _route(self, model: Model[Any]) -> tuple[Choice, Backend]:
+        """What the spec says of this model, and the backend that is tried first."""
+        route = self._routes.get(key := (type(model), model.has_kernel))
+        if route is not None and route[1].solves(model):
+            return route
+        named = (self._choices[name] for name in _names(type(model)) if name in self._choices)
+        choice = next(named, self._rest)
+        if choice is self._rest and choice.backend and not choice.backend.solves(model):
+            choice = replace(choice, backend=None)
+        backend = choice.backend or next(self._candidates(model), None)
+        if backend is None:
+            raise InputError(f"no standard solver handles this {model.name}: name one that can")
+        if not backend.solves(model):
+            raise _refusal(backend, model)
+        if choice.backend or not self._rest.backend:  # or the named one may suit the next instance
+            self._routes[key] = choice, backend
+        return choice, backend
+
     def _candidates(self, model: Model[Any]) -> Iterator[Backend]:
         for backend in able_backends(model):
             yield self._automatic.setdefault(backend.name, backend)
 
-    def _fastest(self, model: Model[Any]) -> Backend:
-        backend = self._first.get((type(model), model.has_kernel))
-        if backend is None or not backend.solves(model):
-            backend = next(self._candidates(model), None)
-            if backend is None:
-                raise InputError(f"no standard solver handles this {model.name}: name one that can")
-            self._first[type(model), model.has_kernel] = backend
-        return backend
-
     def _move_on(
-        self, model: Model[Answer], request: Request[Answer], best: Solution[Answer], started: float
+        self, model: Model[Answer], request: Request[Answer], first: Solution[Answer], began: float
     ) -> Solution[Answer]:
         """Try the other backends within the same time limit, and keep the best answer."""
-        tried, limit = best.solver, request.time_limit
+        tried, limit = [first], request.time_limit
         for backend in self._candidates(model):
-            left = None if limit is None else limit - (perf_counter() - started)
-            if left is not None and left <= 0:
+            left = None if limit is None else limit - (perf_counter() - began)
+            if tried[-1].status in _SETTLED or (left is not None and left <= 0):
                 break
-            if backend.name != tried:
-                solution = judge(backend, model, replace(request, time_limit=left))
-                if solution.status in (Status.OPTIMAL, Status.INFEASIBLE):
-                    return solution
-                best = solution if solution.gap < best.gap else best
-        return best
+            if backend.name != first.solver:
+                tried.append(judge(backend, model, replace(request, time_limit=left)))
+        best = min(tried, key=lambda one: (one.status not in _SETTLED, one.gap))
+        failures = tuple(one for one in tried if one is not best)
+        for one in failures:
+            usage = self._usage_of(model, one)
+            usage.failures += 1
+            usage.build_seconds += one.build_seconds
+            usage.solve_seconds += one.solve_seconds
+            self._failures.setdefault((model.name, one.solver), _verdict(request, one))
+        return replace(best, failures=failures)
+
+    def _usage_of(self, model: Model[Any], solution: Solution[Any]) -> _Usage:
+        key = model.name, solution.solver
+        return self._usage.get(key) or self._usage.setdefault(key, _Usage(*key))
 
     def _count(self, model: Model[Any], solution: Solution[Any]) -> None:
-        key = model.name, solution.solver
-        usage = self._usage.get(key) or self._usage.setdefault(key, _Usage(*key))
+        usage = self._usage_of(model, solution)
         usage.problems += model.problems
         usage.build_seconds += solution.build_seconds
         usage.solve_seconds += solution.solve_seconds
@@ -179,28 +205,24 @@ def solve(
     return pool.solve(model, warm_start, accuracy, time_limit, throw)
 
 
-def _choices_by_model(spec: str, used: list[type[Model[Any]]]) -> dict[str, Choice]:
-    """Read `model=solver,model=solver`, where each solver may have options of its own."""
-    classes = {model.name: model for model in used}
-    specs: dict[str, str] = {}
-    name = ""
-    for item in spec.split(","):
-        key, _, value = (part.strip() for part in item.partition("="))
-        if key in specs:
-            raise InputError(f"{spec}: {key} is set twice: keep one")
-        if key in MODELS or key in classes:
-            name, specs[key] = key, value
-        elif ":" in specs.get(name, ""):
-            specs[name] += f",{item}"
-        else:
-            raise unknown("model", key, MODELS)
-    if classes and not classes.keys() & specs.keys():
-        raise InputError(f"{spec} names no model that is used here: set {', '.join(classes)}")
-    choices = {name: choose(value) for name, value in specs.items()}
+def _names(model: type[Model[Any]]) -> list[str]:
+    """A model's name, and those of the models that it is a variant of."""
+    return [vars(kind)["name"] for kind in model.__mro__ if "name" in vars(kind)]
+
+
+def _choices_by_model(
+    spec: str, specs: dict[str, SolverSpec], used: list[type[Model[Any]]]
+) -> dict[str, Choice]:
+    classes = {name: model for model in used for name in _names(model)}
+    classes |= {model.name: model for model in used}
+    named = {name: classes.get(name) or model_class(name) for name in specs}
+    if used and not any(issubclass(model, tuple(used)) for model in named.values()):
+        names = ", ".join(dict.fromkeys(model.name for model in used))
+        raise InputError(f"{spec} names no model that is used here: set {names}")
+    choices = {name: choose(one) for name, one in specs.items()}
     for name, choice in choices.items():
-        model = classes.get(name) or model_class(name)
-        if choice.backend and not choice.backend.solves(model):
-            raise _refusal(choice.backend, model)
+        if choice.backend and not choice.backend.solves(named[name]):
+            raise _refusal(choice.backend, named[name])
     return choices
 
 
@@ -211,9 +233,15 @@ def _refusal(backend: Backend, *models: AnyModel) -> InputError:
     return InputError(f"{backend.name} cannot solve {names}: use {', '.join(able) or 'another'}")
 
 
-def _failure(model: Model[Any], request: Request[Any], solution: Solution[Any]) -> SolveError:
+def _verdict(request: Request[Any], solution: Solution[Any]) -> str:
     found = f"gap {solution.gap:.2g} where {request.accuracy:.2g} was asked"
-    return SolveError(
-        f"{model.name} on {solution.solver} is {solution.status} ({found}; the solver said "
-        f"{solution.solver_status!r}): try another solver, a lower accuracy or more time"
-    )
+    return f"{solution.status} ({found}; the solver said {solution.solver_status!r})"
+
+
+def _failure(model: Model[Any], request: Request[Any], solution: Solution[Any]) -> SolveError:
+    """A certificate may name the cause itself, as `details["cause"]`."""
+    cause = solution.certificate.details.get("cause")
+    verdict = f"{solution.status}, since {cause}" if cause else _verdict(request, solution)
+    remedy = "" if cause else ": try another solver, a lower accuracy or more time"
+    others = "".join(f"; on {one.solver} it is {one.status}" for one in solution.failures)
+    return SolveError(f"{model.name} on {solution.solver} is {verdict}{others}{remedy}")

@@ -23,8 +23,8 @@ from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
 
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
-from optmdp.models.contract import Answer, Feature, Form, Language, Model, Outcome, Program
-from optmdp.solvers.backend import Attempt, Backend, Request
+from optmdp.models.contract import Answer, Capability, Form, Language, Model, Outcome, Program
+from optmdp.solvers.backend import Attempt, Backend, Request, crash_report
 
 _GLOBAL_SOLVERS = {"scip", "baron", "couenne"}  # whose "infeasible" holds for a nonconvex model
 
@@ -37,12 +37,14 @@ if (
 class PyomoBackend(Backend):
     """The Pyomo solver `name`. `options` go to it as they are, and override ours."""
 
+    may_crash = False  # the solver's own crashes are caught where it is called
+
     def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
         self.name, self.options = name.lower(), dict(options or {})
         self._kind = {"highs": _Highs, "scip": _Scip}.get(self.name, _Other)
-        self.features = self._kind.examine(self.name, self.options)
+        self.capabilities = self._kind.examine(self.name, self.options)
         if self.name in _GLOBAL_SOLVERS:
-            self.features.add(Feature.NONCONVEX)
+            self.capabilities.add(Capability.NONCONVEX)
         self._instance = lru_cache(maxsize=64)(self._build)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,7 +77,7 @@ class PyomoBackend(Backend):
 
     def _form(self, model: type[Model[Any]] | Model[Any]) -> Form | None:
         mine = (form for form in model.forms if form.language is Language.PYOMO)
-        return next((form for form in mine if form.needs <= self.features), None)
+        return next((form for form in mine if form.needs <= self.capabilities), None)
 
     def _build(self, formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> "_Instance":
         return self._kind(formulate(*shape), self.name, self.options)
@@ -94,7 +96,7 @@ class _Instance(ABC):
 
     @staticmethod
     @abstractmethod
-    def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
+    def examine(name: str, options: Mapping[str, Any]) -> set[Capability]:
         """What the solver can do. Refuses one that is missing, and options known to be wrong."""
 
     def prepare(self) -> None:  # noqa: B027
@@ -120,10 +122,15 @@ class _Instance(ABC):
         """Solve through `pyomo.contrib.solver`, reading the point from this solve's own result."""
         solver.config.solver_options.set_value(options)
         solver.config.warmstart_discrete_vars = self._has_start
-        results = solver.solve(
-            self.model, load_solutions=False, raise_exception_on_nonoptimal_result=False
-        )
+        try:
+            results = solver.solve(
+                self.model, load_solutions=False, raise_exception_on_nonoptimal_result=False
+            )
+        except Exception as error:
+            return Outcome({}, crash_report(error))
         ending, values = results.termination_condition, {}
+        if ending is TerminationCondition.interrupted:  # SCIP catches Ctrl-C itself
+            raise KeyboardInterrupt
         status = ending.name
         if results.solution_status in (SolutionStatus.optimal, SolutionStatus.feasible):
             values = self._arrays(results.solution_loader.get_vars().get)
@@ -141,7 +148,7 @@ class _Highs(_Instance):
     _solver: Any = None
 
     @staticmethod
-    def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
+    def examine(name: str, options: Mapping[str, Any]) -> set[Capability]:
         import highspy
 
         trial = highspy.Highs()  # type: ignore[no-untyped-call]
@@ -149,7 +156,7 @@ class _Highs(_Instance):
         for key, value in options.items():  # Pyomo would drop a wrong one in silence
             if trial.setOptionValue(key, value) != highspy.HighsStatus.kOk:
                 raise InputError(f"HiGHS refuses {key}={value}: see its list of options")
-        return {Feature.INTEGERS}
+        return {Capability.INTEGERS, Capability.QUADRATIC}
 
     def prepare(self) -> None:
         if self._solver is None:
@@ -175,6 +182,9 @@ class _Highs(_Instance):
         if not self._integers:  # an LP's clock runs on from the earlier solves
             options["time_limit"] += highs.getRunTime()
         outcome = self._run(self._solver, options)
+        if highs.getModelStatus().name == "kInterrupt":  # highspy catches Ctrl-C itself
+            self._solver = None  # it would stop the next solve too
+            raise KeyboardInterrupt
         if outcome.solver_status in ("unknown", "error"):  # only the log says why
             outcome = self._run(self._solver, options | {"output_flag": True})
         return outcome
@@ -184,7 +194,7 @@ class _Scip(_Instance):
     """Through PySCIPOpt. Pyomo's persistent SCIP would turn each parameter into a variable."""
 
     @staticmethod
-    def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
+    def examine(name: str, options: Mapping[str, Any]) -> set[Capability]:
         if find_spec("pyscipopt") is None:
             raise InputError("scip is not installed: pip install pyscipopt")
         if options:
@@ -198,7 +208,7 @@ class _Scip(_Instance):
                     trial.setParam(key, value)
                 except (TypeError, ValueError):
                     raise InputError(f"SCIP refuses {key}={value}: give another value") from None
-        return {Feature.INTEGERS}
+        return {Capability.INTEGERS, Capability.QUADRATIC}
 
     def solve(self, accuracy: float, seconds: float) -> Outcome:
         options = {"limits/time": min(seconds, 1e20), "limits/absgap": accuracy / 10}
@@ -209,19 +219,22 @@ class _Other(_Instance):
     """Through `pyomo.environ.SolverFactory`: GLPK, CBC, Gurobi, CPLEX and the like."""
 
     @staticmethod
-    def examine(name: str, options: Mapping[str, Any]) -> set[Feature]:
+    def examine(name: str, options: Mapping[str, Any]) -> set[Capability]:
         solver = pyo.SolverFactory(name) if name in pyo.SolverFactory else None
         if solver is None or not solver.available(exception_flag=False):
             raise InputError(f"Pyomo does not find {name}: `optmdp list` shows how to install it")
         integers = not hasattr(solver, "has_capability") or solver.has_capability("integer")
-        return {Feature.INTEGERS} if integers else set()
+        return {Capability.INTEGERS} if integers else set()
 
     def solve(self, accuracy: float, seconds: float) -> Outcome:
         limit = {"timelimit": int(seconds) + 1} if isfinite(seconds) else {}
         started = perf_counter()
-        results = pyo.SolverFactory(self.name).solve(
-            self.model, load_solutions=False, options=dict(self.options), **limit
-        )
+        try:
+            results = pyo.SolverFactory(self.name).solve(
+                self.model, load_solutions=False, options=dict(self.options), **limit
+            )
+        except Exception as error:
+            return Outcome({}, crash_report(error))
         ending, values, bound = results.solver.termination_condition, {}, None
         infeasible = ending == pyo.TerminationCondition.infeasible
         if len(results.solution) and not infeasible:

@@ -1,6 +1,6 @@
 """The best policy in hindsight: among all policies (Definition 1), or in the linear class (5)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import inf, nan
 from typing import Any, ClassVar, Self
@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from optmdp.algebra.factors import Factors, availability, distribution
 from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.errors import InputError
-from optmdp.models.contract import Certificate, Feature, Form, Language, Model, SolveProgram
+from optmdp.models.contract import Capability, Certificate, Form, Language, Model, SolveProgram
 from optmdp.models.policy_argmin.model import MARGIN, PolicyArgmin
+from optmdp.models.scene import Scene
 
 OCCUPANCY = Form("occupancy", Language.PYOMO)
-IN_CLASS = Form("class", Language.PYOMO, frozenset({Feature.INTEGERS}))
+IN_CLASS = Form("class", Language.PYOMO, frozenset({Capability.INTEGERS}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class BestPolicy(Model[Plan]):
     """
 
     name: ClassVar[str] = "best-policy"
+    kernel = "optmdp.solvers.native.policies:best"
     forms: tuple[Form, ...] = (OCCUPANCY,)  # type: ignore[misc]
 
     def __init__(
@@ -114,6 +116,19 @@ class BestPolicy(Model[Plan]):
         claimed = float(np.vdot(answer.occupancy, self.losses))
         gap = max(imbalance, abs(value - bound) / self.unit, abs(value - claimed) / self.unit)
         return Certificate(gap, value, details={"bound": bound, "imbalance": imbalance})
+
+    @classmethod
+    def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
+        """Action a leads to state a. State 1 costs 0.7 to reach, and state 0 costs t once there."""
+        pairs = np.broadcast_to(np.eye(4).reshape(2, 2, 4), (2, 2, 2, 4))  # H = S = A = 2
+        factors = Factors.of(pairs, [np.tile(np.eye(2), (2, 1))])
+        yield cls(factors, [1, 0], [[[0, 0.7], [0, 0.7]], [[t, t], [0, 1]]]), min(t, 0.7)
+
+    @classmethod
+    def pose(cls, scene: Scene) -> Self:
+        """The occupancy program for the MDP's own losses."""
+        mdp = scene.mdp
+        return cls(scene.factors(), mdp.start, mdp.losses, mdp.factors.available)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         names = "start", "losses", "available", "features"

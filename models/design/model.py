@@ -1,6 +1,8 @@
 """John's exploration in Algorithm 2: a D-optimal design."""
 
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from math import log
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from optmdp.algebra.span import find_span, resolution_of
 from optmdp.arrays import finite_array
 from optmdp.models.logdet.program import LogdetProgram
+from optmdp.models.scene import Scene
 
 
 class OptimalDesign(LogdetProgram):
@@ -27,6 +30,7 @@ class OptimalDesign(LogdetProgram):
     """
 
     name: ClassVar[str] = "optimal-design"
+    kernel = "optmdp.solvers.native.logdet:attempt"
     batched = ("points",)
 
     def __init__(self, points: ArrayLike, resolution: float | None = None) -> None:
@@ -37,6 +41,15 @@ class OptimalDesign(LogdetProgram):
         self.span = find_span(batch, np.ones(batch.shape[:2], bool), False, self.resolution)
         self.costs = np.zeros(batch.shape[:2])
         self.points.flags.writeable = False
+
+    @classmethod
+    def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
+        yield cls(np.vander(t * np.linspace(-1, 1, 5), 3)), log(27 / 4) - 6 * log(t)
+
+    @classmethod
+    def pose(cls, scene: Scene) -> Self:
+        """The design on the last layer's features."""
+        return cls(scene.dense_features()[-1][scene.mdp.features.available[-1]])
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"points": self.points, "resolution": np.array(self.resolution)}

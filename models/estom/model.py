@@ -1,6 +1,6 @@
 """The model of Algorithm 1, its answer, and the one checker that judges every backend."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf, log, nan
@@ -12,13 +12,22 @@ from numpy.typing import ArrayLike, NDArray
 from optmdp.algebra.factors import Factors, distribution
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
-from optmdp.models.contract import Certificate, Feature, Form, Language, Model, SolveProgram, Status
+from optmdp.models.contract import (
+    Capability,
+    Certificate,
+    Form,
+    Language,
+    Model,
+    SolveProgram,
+    Status,
+)
 from optmdp.models.estom.experience import Experience
 from optmdp.models.estom.functions import TestFunctions
 from optmdp.models.estom.step import Step, averaged
+from optmdp.models.scene import Scene
 
-JOINT = Form("joint", Language.PYOMO, frozenset({Feature.NONCONVEX, Feature.INTEGERS}))
-CONIC = Form("conic", Language.CVXPY, frozenset({Feature.SECOND_ORDER}))
+JOINT = Form("joint", Language.PYOMO, frozenset({Capability.NONCONVEX, Capability.INTEGERS}))
+CONIC = Form("conic", Language.CVXPY, frozenset({Capability.SECOND_ORDER}))
 LINEAR = Form("linear", Language.PYOMO)
 
 MAX_JOINT_TERMS = 64  # clipped terms in (8), over all layers and test functions
@@ -87,6 +96,7 @@ class EstOM(Model[Estimate]):
     """
 
     name: ClassVar[str] = "estom"
+    kernel = "optmdp.solvers.native.estom:attempt"
     batched = ("policies",)
     forms: tuple[Form, ...] = (JOINT, CONIC, LINEAR)  # type: ignore[misc]
 
@@ -233,6 +243,22 @@ class EstOM(Model[Estimate]):
     def unique_part(self, answer: Estimate) -> Floats:
         """The occupancy, although a feasibility problem leaves it some room."""
         return answer.occupancy
+
+    @classmethod
+    def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
+        pairs = np.broadcast_to(np.eye(4).reshape(2, 2, 4), (2, 2, 2, 4))  # H = S = A = 2
+        moves = [[0, 0, 0, 0], [0, 0, 1, 1], [0, 0, 1, 0]]
+        policy = np.broadcast_to([1 - t / 2, t / 2], (2, 2, 2))
+        yield cls(Experience.of(pairs, moves, [40, 30, 10]), policy, radius=10), None
+
+    @classmethod
+    def pose(cls, scene: Scene) -> Self:
+        """The optimal policy's occupancy, from uniform play."""
+        mdp, (states, actions) = scene.mdp, scene.uniform_play()
+        layers = np.indices(states[1:].shape)[0]
+        rows = np.stack([layers, states[:-1], actions[:-1], states[1:]], axis=-1).reshape(-1, 4)
+        policy = np.eye(mdp.actions)[scene.optimal_q().argmin(axis=-1)]
+        return cls(Experience.of(mdp.features, rows, start=mdp.start), policy)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         experience = self.experience

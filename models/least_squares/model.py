@@ -1,7 +1,8 @@
 """Least squares in a ball: the minimum in equation (9)."""
 
+from collections.abc import Iterator
 from math import inf, nan
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,14 +11,16 @@ from optmdp.arrays import Floats, finite_array
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.models.contract import (
+    Capability,
     Certificate,
-    Feature,
     Form,
     Language,
     Model,
     Program,
     SolveProgram,
+    candidate,
 )
+from optmdp.models.scene import Scene
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -37,8 +40,9 @@ class BallLeastSquares(Model[Floats]):
     """
 
     name: ClassVar[str] = "least-squares"
+    kernel = "optmdp.solvers.native.least_squares:attempt"
     batched = ("moments",)
-    forms = (Form("conic", Language.CVXPY, frozenset({Feature.SECOND_ORDER})),)
+    forms = (Form("conic", Language.CVXPY, frozenset({Capability.SECOND_ORDER})),)
 
     def __init__(self, gram: ArrayLike, moments: ArrayLike, radius: float | None = None) -> None:
         self.gram = finite_array("gram", gram, "(d, d)")
@@ -58,9 +62,7 @@ class BallLeastSquares(Model[Floats]):
         self._ranges = np.where(spread > 0, spread * self.radius, 1.0)
 
     @classmethod
-    def of(
-        cls, features: ArrayLike, targets: ArrayLike, radius: float | None = None
-    ) -> "BallLeastSquares":
+    def of(cls, features: ArrayLike, targets: ArrayLike, radius: float | None = None) -> Self:
         """From m samples: features (m, d), and targets (m,) or (n, m)."""
         phi = finite_array("features", features, "(m, d)")
         y = finite_array("targets", targets, "(m,)", "(n, m)")
@@ -93,8 +95,8 @@ class BallLeastSquares(Model[Floats]):
         return self.spectrum.restore(np.transpose(found)).T.reshape(self.moments.shape)
 
     def certify(self, answer: Floats) -> Certificate:
-        xi = np.asarray(answer, float)
-        if xi.shape != self.moments.shape or not np.isfinite(xi).all():
+        xi = candidate(answer, self.moments.shape)
+        if xi is None or not np.isfinite(xi).all():
             return Certificate(inf, nan)
         gradient = 2 * (xi @ self.gram - self.moments)
         residual = np.vecdot(gradient, xi) + self.radius * np.linalg.norm(gradient, axis=-1)
@@ -102,6 +104,17 @@ class BallLeastSquares(Model[Floats]):
         gap = max(0.0, outside, (residual / self._ranges).max())
         objective = np.vecdot(xi @ self.gram - 2 * self.moments, xi)
         return Certificate(float(gap), objective, details={"residual": residual})
+
+    @classmethod
+    def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
+        yield cls(np.eye(2), [3, 4], t), t * t - 10 * t
+
+    @classmethod
+    def pose(cls, scene: Scene) -> Self:
+        """The regression of the next state's optimal value, over H, on the first layer."""
+        states, actions = scene.uniform_play()
+        targets = scene.optimal_q().min(axis=-1)[1, states[1]] / scene.mdp.horizon
+        return cls.of(scene.dense_features()[0, states[0], actions[0]], targets)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"gram": self.gram, "moments": self.moments, "radius": np.array(self.radius)}

@@ -19,13 +19,14 @@ from optmdp.algebra.whitening import frank_wolfe_gaps
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.models.contract import (
+    Capability,
     Certificate,
-    Feature,
     Form,
     Language,
     Model,
     Program,
     SolveProgram,
+    candidate,
 )
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class LogdetProgram(Model[Floats]):
     """A batch of n such programs. A subclass may override `regulariser` and `constraints`."""
 
     forms: ClassVar[tuple[Form, ...]] = (
-        Form("conic", Language.CVXPY, frozenset({Feature.SEMIDEFINITE, Feature.EXPONENTIAL})),
+        Form("conic", Language.CVXPY, frozenset({Capability.SEMIDEFINITE, Capability.EXPONENTIAL})),
     )
 
     span: Span
@@ -138,10 +139,9 @@ class LogdetProgram(Model[Floats]):
         return Program(self.formulate, (len(scale), rank), parameters, (problem, turn), True)
 
     def certify(self, answer: Floats) -> Certificate:
-        p = np.asarray(answer)
-        if p.shape != self.shape or p.dtype.kind not in "fiu":
+        if (p := candidate(answer, self.shape)) is None:
             return Certificate(inf, nan)
-        gaps, values = self._measure(np.require(p, float, ["C", "W"]).reshape(self.costs.shape))
+        gaps, values = self._measure(p.reshape(self.costs.shape))
         details = {"gaps": gaps, "rank": self.span.ranks, "thinnest": self.span.thinnest}
         objective = self._objective(values)
         if len(self.shape) == 1:

@@ -1,6 +1,7 @@
 """The logdet step: line 5 of Algorithm 3."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from math import log, sqrt
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from optmdp.arrays import Bools, Floats, finite_array, first_true
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.models.logdet.program import LogdetProgram
+from optmdp.models.scene import Scene
 
 MAX_COST = 1e100
 
@@ -37,6 +39,7 @@ class LogdetStep(LogdetProgram):
     """
 
     name: ClassVar[str] = "logdet-step"
+    kernel = "optmdp.solvers.native.logdet:attempt"
     batched = ("features", "available", "costs", "offsets")
 
     def __init__(
@@ -83,6 +86,22 @@ class LogdetStep(LogdetProgram):
         step.__dict__.update(self.__dict__)
         step._set_costs(costs)
         return step
+
+    @classmethod
+    def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
+        p = (2 + t - sqrt(4 + t * t)) / (2 * t)  # solves t = 1 / p - 1 / (1 - p)
+        yield cls.from_costs([[0], [1]], [0, t]), t * p - log(p * (1 - p))
+        # Dependent and equal features, a missing action and widely spread costs.
+        features = [[[2, 0], [0, 2], [1, 1], [2, 0]], [[9, 0], [0, 9], [2, 2], [3, 3]]]
+        costs = t * np.array([[1, 2, 0, 1], [0, 1e4, 3, -1]])
+        yield cls.from_costs(features, costs, [[1, 1, 1, 1], [1, 1, 1, 0]]), None
+
+    @classmethod
+    def pose(cls, scene: Scene) -> Self:
+        """The step at the likeliest first state, with costs of 10 times the uniform policy's Q."""
+        state = 0, scene.mdp.start.argmax()
+        features = scene.mdp.features[state]
+        return cls.from_costs(features.dense(), 10 * scene.uniform_q()[state], features.available)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {

@@ -1,8 +1,9 @@
 """The linear policies of equation (5): from a theta to its actions, and back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf, nan
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +13,7 @@ from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.models.contract import Certificate, Form, Language, Model, Program, SolveProgram
+from optmdp.models.scene import Scene
 
 MARGIN = 1e-4  # the least that makes a table linear: with none, theta = 0 would realise them all
 TIE = 1e-13  # scores or features this close, relative to the largest, are equal
@@ -45,6 +47,7 @@ class PolicyArgmin(Model[Argmin]):
     """
 
     name: ClassVar[str] = "policy-argmin"
+    kernel = "optmdp.solvers.native.policies:argmin"
     forms = (Form("linear", Language.PYOMO),)
 
     def __init__(
@@ -116,6 +119,16 @@ class PolicyArgmin(Model[Argmin]):
         gap = self._margin_gap(answer) if self.theta is None else self._score_gap(answer)
         honest = np.isclose(answer.margin, margin, rtol=1e-9, atol=1e-12)
         return Certificate(gap if honest else inf, margin)
+
+    @classmethod
+    def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
+        yield cls([np.eye(3)], [0.9, t, 2]), abs(t - 0.9)
+
+    @classmethod
+    def pose(cls, scene: Scene) -> Self:
+        """The actions of a random theta."""
+        theta = scene.rng.uniform(-1, 1, (scene.mdp.horizon, scene.mdp.dimension))
+        return cls(scene.dense_features(), theta, available=scene.mdp.features.available)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         names = "features", "theta", "actions", "available"

@@ -1,6 +1,8 @@
 """The projection step of UOB-REPS: the nearest occupancy measure that a confidence set allows."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterator
+from math import log
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,18 +11,21 @@ from optmdp.arrays import Floats, finite_array
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.models.contract import (
+    Capability,
     Certificate,
-    Feature,
     Form,
     Language,
     Model,
     Program,
     SolveProgram,
+    candidate,
 )
+from optmdp.models.scene import Scene
 
 if TYPE_CHECKING:
     import cvxpy
 
+MAX_TRANSITIONS = 10**6  # H S A S
 FEASIBLE = 1e-9  # how far an answer may miss a constraint
 TINY = 1e-60  # stands for a mass of 0 under a logarithm
 
@@ -44,8 +49,9 @@ class OccupancyProjection(Model[Floats]):
     """
 
     name: ClassVar[str] = "occupancy-projection"
+    kernel = "optmdp.solvers.native.projection:attempt"
     forms: ClassVar[tuple[Form, ...]] = (
-        Form("conic", Language.CVXPY, frozenset({Feature.EXPONENTIAL})),
+        Form("conic", Language.CVXPY, frozenset({Capability.EXPONENTIAL})),
     )
 
     def __init__(
@@ -74,6 +80,30 @@ class OccupancyProjection(Model[Floats]):
         ones = np.ones(len(start))
         if max((lower @ ones).max() - 1, 1 - (upper @ ones).min()) > FEASIBLE / 2:
             raise InputError("no distribution lies between some pair's lower and upper: widen them")
+
+    @classmethod
+    def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
+        weights, limit = np.full((1, 2, 2, 2), t / 8), np.ones((1, 2, 2, 2))
+        yield cls(weights, 0 * limit, limit, [0.5, 0.5]), t - 1 - log(t)
+
+    @classmethod
+    def pose(cls, scene: Scene) -> Self:
+        """The first step of UOB-REPS on the MDP's own losses, with transitions known to 0.1."""
+        mdp = scene.mdp
+        if (size := mdp.horizon * mdp.states * mdp.actions * mdp.states) > MAX_TRANSITIONS:
+            limit = f"this model takes at most {MAX_TRANSITIONS:,}: use a smaller MDP"
+            raise InputError(f"{mdp.name} has H x S x A x S = {size:,} transitions, and {limit}")
+        real = mdp.features.available
+        visits = real * np.exp(-mdp.losses) / real.sum(axis=(1, 2), keepdims=True)
+        weights = np.repeat(visits[..., None] / mdp.states, mdp.states, axis=-1)
+        lower, upper = np.zeros(weights.shape), np.ones(weights.shape)
+        for h in range(mdp.horizon - 1):
+            chances = mdp.transition_matrix(h)[real[h]]
+            lower[h, real[h]], upper[h, real[h]] = (
+                (chances - 0.1).clip(0),
+                (chances + 0.1).clip(max=1),
+            )
+        return cls(weights, lower, upper, mdp.start)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in ("weights", "lower", "upper", "start")}
@@ -120,8 +150,8 @@ class OccupancyProjection(Model[Floats]):
         return _flow(preferences, transitions, self.start)
 
     def certify(self, answer: Floats) -> Certificate:
-        q = np.ascontiguousarray(answer, float)
-        if q.shape != self.weights.shape or not (np.isfinite(q).all() and q.min() >= 0):
+        q = candidate(answer, self.weights.shape)
+        if q is None or not (np.isfinite(q).all() and q.min() >= 0):
             return Certificate(np.inf, np.nan)
         objective, bound, violation = _audit(q, self.weights, self.lower, self.upper, self.start)
         gap = abs(objective - bound) if violation <= FEASIBLE else np.inf

@@ -27,6 +27,9 @@ def command(
     ] = None,
     mdp: Annotated[list[str], _option("Record on this MDP.", "SPEC", "two of random")] = [],
     learner: Annotated[list[str], _option("Record this learner.", "SPEC", "every model")] = [],
+    model: Annotated[
+        list[str], _option("Pose this model, or load it for a recording.", "NAME")
+    ] = [],
     adversary: Annotated[str, _option("Record against this.", "SPEC")] = defaults.ADVERSARY,
     episodes: Annotated[float, _option("The length of each recorded run.", "K")] = 1e4,
     seed: Annotated[int, _option("Its seed.", "N")] = 0,
@@ -42,16 +45,18 @@ def command(
     from optmdp.comparison import Recording, compare, standard_recording
     from optmdp.comparison.replay import entrants
     from optmdp.experiments.store import check_writable
+    from optmdp.models import model_class
 
     if recording and (mdp or learner):
         raise InputError("a recording brings its own problems: drop it, or --mdp and --learner")
+    kinds = list(map(model_class, model))
     entrants(solver, accuracy)  # a bad name is refused before anything is run
     if out:
         check_writable(out)
     if recording:
         problems = Recording.load(recording)
     else:
-        problems = standard_recording(mdp, learner, adversary, episodes, seed, keep)
+        problems = standard_recording(mdp, learner, adversary, episodes, seed, keep, kinds)
     with ExitStack() as stack:
         bar = cache(lambda total: stack.enter_context(progress_bar("replaying", total)))
         comparison = compare(

@@ -9,7 +9,7 @@ from optmdp.errors import InputError
 
 
 def command(
-    model: Annotated[str, typer.Argument(help="A model that `optmdp list` shows.")] = "best-policy",
+    model: Annotated[str, typer.Argument(help="A name, or package.module:Class.")] = "best-policy",
     mdp: Annotated[str, typer.Option(help="The MDP to pose it on.", metavar="SPEC")] = "random",
     out: Annotated[
         Path | None,
@@ -27,7 +27,7 @@ def command(
     from optmdp.specs import parse_spec
 
     problem = instance(model, mdp, seed)
-    out = out or Path(model + next(iter(formats(problem))))
+    out = out or Path(problem.name + next(iter(formats(problem)), ""))
     if out.resolve() == Path(parse_spec(mdp)[0]).resolve():
         raise InputError(f"{out} is the MDP's own file: choose another --out")
     export(problem, out)

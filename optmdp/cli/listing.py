@@ -10,7 +10,7 @@ def command(as_json: JsonFlag = False) -> None:
     from optmdp.adversaries import ADVERSARIES
     from optmdp.learners import LEARNERS
     from optmdp.mdp.catalogue import FAMILIES, SOURCES
-    from optmdp.solvers.discovery import backend_table
+    from optmdp.solvers.catalogue import backend_table
 
     sections = {
         "mdps": _entries(FAMILIES | SOURCES),

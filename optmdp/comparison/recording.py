@@ -1,7 +1,8 @@
 """The problems of a run, kept for replay.
 
 The file is a NumPy `.npz` without pickles. Its member `index` is JSON: the format's version, the
-sources, and for each problem its model's name and the members that hold its arrays.
+sources, and for each problem its model's name and the members that hold its arrays. Since version
+2, a model that is not built in also has its `class`. Reading never imports that class.
 """
 
 import hashlib
@@ -19,16 +20,17 @@ from numpy.typing import NDArray
 from optmdp import defaults
 from optmdp.adversaries import Adversary
 from optmdp.episodes import run
-from optmdp.errors import InputError
+from optmdp.errors import InputError, unknown
 from optmdp.experiments.store import write_whole
 from optmdp.learners import Learner
 from optmdp.mdp import MDP
-from optmdp.models import Model, is_built_in, model_class
+from optmdp.models import MODELS, Model, is_built_in, model_class
+from optmdp.models.contract import DEFINED
 from optmdp.solvers import Backend, Request, Solution
 from optmdp.solvers.pool import LISTENERS
 from optmdp.specs import whole_number
 
-FORMAT, VERSION = "optmdp-recording", 1
+FORMAT, VERSION = "optmdp-recording", 2
 MAX_BYTES = 2**32  # once unpacked
 KEEP = 100  # solves of each model
 
@@ -68,13 +70,11 @@ class Recording:
         def store(model: Model[Any] | None) -> dict[str, Any] | None:
             if model is None:
                 return None
-            if not is_built_in(type(model)):
-                reason = "a file holds data, not code: compare it without saving"
-                raise InputError(f"cannot save the variant {type(model).__name__}, since {reason}")
             arrays = {name: np.asarray(array) for name, array in model.arrays().items()}
             keys = {name: _digest(array) for name, array in arrays.items()}
             members.update((keys[name], array) for name, array in arrays.items())
-            return {"name": model.name, "arrays": keys}
+            outside = {} if is_built_in(type(model)) else {"class": model.path}
+            return {"name": model.name, "arrays": keys, **outside}
 
         solves = [{"model": store(one.model), "before": store(one.before)} for one in self.solves]
         index = {"format": FORMAT, "version": VERSION, "sources": self.sources, "solves": solves}
@@ -110,7 +110,7 @@ class Recording:
 
         def build(entry: dict[str, Any]) -> Model[Any]:
             arrays = {name: members[key] for name, key in entry["arrays"].items()}
-            return model_class(entry["name"]).from_arrays(arrays)
+            return _class_of(entry).from_arrays(arrays)
 
         solves = [
             Recorded(build(solve["model"]), solve["before"] and build(solve["before"]))
@@ -173,6 +173,26 @@ def record(
 def spread(size: int, most: int) -> NDArray[np.int64]:
     """At most `most` indices below `size`, evenly spaced, with the last among them."""
     return np.unique(np.linspace(size - 1, 0, min(size, most)).round().astype(np.int64))
+
+
+def _class_of(entry: dict[str, Any]) -> type[Model[Any]]:
+    """A built-in model, or one that is already defined. A script's may have become a module's."""
+    name, path = entry["name"], entry.get("class")
+    if path is None:
+        if name not in MODELS:
+            raise unknown("model", name, MODELS)
+        return model_class(name)
+    alike = (
+        kind
+        for kind in reversed(DEFINED.values())
+        if (getattr(kind, "name", None), kind.__qualname__) == (name, path.partition(":")[2])
+    )
+    if found := DEFINED.get(path) or next(alike, None):
+        return found
+    raise InputError(
+        f"it holds problems of {path}, and a recording loads no code: "
+        f"import that class first, or add --model {path}"
+    )
 
 
 def _digest(array: NDArray[Any]) -> str:

@@ -16,8 +16,7 @@ from optmdp.errors import InputError
 from optmdp.models import Model
 from optmdp.solvers import Backend
 from optmdp.solvers.backend import accuracy_of
-from optmdp.solvers.catalogue import able_backends, choose
-from optmdp.solvers.discovery import survey
+from optmdp.solvers.catalogue import able_backends, choose, survey
 from optmdp.specs import whole_number
 
 SKIPPED = Report("skipped", "not tried, after it hung or crashed on this model")

@@ -63,7 +63,7 @@ def run(
         parameters=task.parameters,
         solved=solvers.usage(),
         phases=dict(arena.seconds),
-        notes=task.notes,
+        notes=task.notes + solvers.notes(),
         curve=Curve(arena.checkpoints, np.array(ledger.regret), np.array(ledger.uniform_regret)),
     )
     result.notes.extend(_cautions(result, mdp))

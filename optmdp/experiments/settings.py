@@ -21,7 +21,7 @@ from optmdp.experiments.sources import Source, plug_in_sources
 from optmdp.experiments.store import Setting
 from optmdp.learners import make_learner
 from optmdp.mdp.catalogue import FAMILIES, SOURCES
-from optmdp.models import MODELS
+from optmdp.solvers.specs import parse_solvers
 from optmdp.specs import Options, build, load_object, parse_spec
 
 _FILE_SUFFIXES = (".csv", ".npy", ".npz")
@@ -141,12 +141,10 @@ def _environment(name: str) -> tuple[str, dict[str, Any]]:
 
 
 def _solver(spec: str) -> str:
-    if re.match(r"[^:]*=", spec):
-        items = re.split(rf",(?=\s*(?:{'|'.join(MODELS)})\s*=)", spec)
-        pairs = sorted(item.strip().partition("=") for item in items)
-        return ",".join(f"{model.strip()}={_solver(choice)}" for model, _, choice in pairs)
-    name, options = parse_spec(spec)
-    return _spell(name if ":" in name else name.lower(), {k: _typed(options[k]) for k in options})
+    return ",".join(
+        (f"{model}=" if model else "") + _spell(name, {k: _typed(options[k]) for k in options})
+        for model, (name, options) in sorted(parse_solvers(spec).items())
+    )
 
 
 def _defaults(owner: type[BaseModel]) -> dict[str, Any]:

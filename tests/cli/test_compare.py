@@ -1,7 +1,7 @@
 import pytest
 
 from optmdp.comparison import Recording
-from optmdp.comparison.instances import POSES
+from optmdp.models import MODELS
 
 KEYS = {"model", "solver", "problems", "solved", "max_gap", "build_seconds", "solve_seconds"}
 
@@ -12,7 +12,7 @@ def test_all_models_on_two_backends_each_and_then_their_recording(cli, tmp_path)
     rows = cli("compare", *small, *solvers, "--batch", 2, "--out", tmp_path, "--json").json()
     assert all(row.keys() >= KEYS and row["solved"] == row["problems"] > 0 for row in rows)
     assert len({(row["model"], row["solver"]) for row in rows}) == len(rows)
-    assert all(sum(row["model"] == model for row in rows) >= 2 for model in POSES)
+    assert all(sum(row["model"] == model for row in rows) >= 2 for model in MODELS)
 
     again = cli("compare", tmp_path / "recording.npz", "--solver", "native", "--batch", 2)
     for row in rows:

@@ -8,8 +8,7 @@ import pytest
 
 from optmdp import InputError
 from optmdp.comparison import Recorder, Recording, instance, record
-from optmdp.comparison.instances import POSES
-from optmdp.models import LogdetStep
+from optmdp.models import MODELS, LogdetStep
 from optmdp.solvers import solve
 
 SAMPLE = Path(__file__).with_name("recording-v1.npz")
@@ -32,7 +31,7 @@ def test_a_run_comes_back_from_its_file_with_its_warm_starts(tmp_path):
 
 @pytest.mark.parametrize("mdp", ["random:states=3", "riverswim:horizon=3", "lock", "continuous"])
 def test_every_model_survives_the_file(tmp_path, mdp):
-    made = Recording.of(instance(name, mdp) for name in POSES if (name, mdp) != TOO_LARGE)
+    made = Recording.of(instance(name, mdp) for name in MODELS if (name, mdp) != TOO_LARGE)
     made.save(tmp_path / "all.npz")
     for ours, theirs in zip(made.solves, Recording.load(tmp_path / "all.npz").solves, strict=True):
         assert solve(theirs.model).objective == pytest.approx(solve(ours.model).objective)
@@ -61,8 +60,8 @@ def test_a_long_run_is_thinned_evenly_and_each_solve_keeps_its_predecessor():
 
 def test_a_variant_is_not_saved_as_the_plain_model(tmp_path):
     step = type("Mine", (LogdetStep,), {}).from_costs(np.eye(2), [0, 1])
-    with pytest.raises(InputError, match="cannot save the variant Mine"):
-        Recording.of([step]).save(tmp_path / "mine.npz")
+    Recording.of([step]).save(tmp_path / "mine.npz")
+    assert type(Recording.load(tmp_path / "mine.npz").solves[0].model) is type(step)
 
 
 def with_index(path, **changes):

@@ -6,8 +6,8 @@ from optmdp import InputError
 from optmdp.comparison import instance, record
 from optmdp.models import OptimalDesign
 from optmdp.solvers import Solvers, solve
+from optmdp.solvers.catalogue import backend_table
 from optmdp.solvers.conformance import check_backend
-from optmdp.solvers.discovery import backend_table
 
 DESIGN = OptimalDesign([[1, 0], [0, 1], [2, 1]])
 

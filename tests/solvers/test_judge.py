@@ -6,8 +6,8 @@ import pyomo.environ as pyo
 import pytest
 
 from optmdp import InputError
-from optmdp.comparison.instances import POSES, instance
-from optmdp.models import Certificate, Model, Status
+from optmdp.comparison import instance
+from optmdp.models import MODELS, Certificate, Model, Status
 from optmdp.models.contract import Form, Language, Program
 from optmdp.solvers import Attempt, solve
 from tests.solvers.faulty import Borrowed
@@ -64,7 +64,7 @@ def test_a_barely_infeasible_program_is_never_optimal(solver):
     assert solve(Split(-0.1), solver).status == "optimal"
 
 
-@pytest.mark.parametrize("name", POSES)
+@pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("junk", ["optimal", [[1], [1, 2]], {}, np.ones((2, 0)), np.nan], ids=str)
 def test_junk_is_a_status_on_every_model(name, junk):
     backend = Borrowed()

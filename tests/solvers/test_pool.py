@@ -9,6 +9,7 @@ import optmdp
 from optmdp import InputError, SolveError
 from optmdp.models import LogdetStep, OptimalDesign
 from optmdp.solvers import Attempt, Solvers, solve
+from optmdp.solvers.catalogue import choose
 from optmdp.solvers.native import NativeBackend
 from optmdp.solvers.pool import LISTENERS
 from tests.solvers.faulty import Liar, Raiser
@@ -57,6 +58,9 @@ def test_a_spec_says_who_solves_what(spec, models, expected):
         ("scs:accuracy=-1", "accuracy is '-1'"),
         ("scs:max_iter=5", "scs refuses an option.*max_iter"),
         ("clarabel:max_iter=many", "clarabel refuses an option.*max_iter"),
+        ("clarabel:direct_solve_method=foo", "clarabel refuses an option"),
+        ("scs,clarabel", "cannot read 'clarabel'"),
+        ("scs:alpha=1,alpha=2", "alpha is set twice"),
         ("native:threads=2", "unknown native option 'threads'"),
         (Liar, "not a solver"),
     ],
@@ -104,7 +108,35 @@ def test_only_auto_moves_on(monkeypatch):
     monkeypatch.setattr(NativeBackend, "attempt", lambda *_: Attempt(None))
     assert solve(STEP, "native", throw=False).status == "failed"
     solvers = Solvers("auto", BOTH)
-    assert solvers.solve(STEP).solver == solvers.usage()[0]["solver"] == "clarabel"
+    answer = solvers.solve(STEP)
+    assert [answer.solver, *(one.solver for one in answer.failures)] == ["clarabel", "native"]
+    counts = [(row["solver"], row["problems"], row["failures"]) for row in solvers.usage()]
+    assert counts == [("native", 0, 1), ("clarabel", 2, 0)]
+    result = optmdp.run("random:states=2,horizon=2", learner="logdet-ftrl", episodes=30)
+    assert any(note.startswith("logdet-step on native was failed") for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "solver"),
+    [
+        (NativeBackend, "attempt", "auto"),
+        (LogdetStep, "certify", "auto"),
+        (LogdetStep, "certify", Liar()),
+        (LogdetStep, "solve_with", "clarabel"),
+    ],
+)
+def test_a_bug_in_our_own_code_is_raised(monkeypatch, owner, method, solver):
+    monkeypatch.setattr(owner, method, lambda self, *_: self.planted)
+    with pytest.raises(AttributeError, match="planted"):
+        solve(STEP, solver, throw=False)
+
+
+def test_options_as_solvers_spell_them():
+    assert choose("scip:limits/time=5,limits/gap=1e-3").backend.options == {
+        "limits/time": 5,
+        "limits/gap": 1e-3,
+    }
+    assert Solvers("best-policy=scip:limits/time=5,logdet-step=scs:max_iters=1e4").solve(STEP)
 
 
 def test_the_native_path_imports_no_modelling_language():

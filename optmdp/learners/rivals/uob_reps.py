@@ -13,8 +13,8 @@ from optmdp.learners.base import Play, Plays, PresetLearner, Task
 from optmdp.learners.rivals.confidence import ConfidenceSet
 from optmdp.mdp import Features, Policy
 from optmdp.models import OccupancyProjection
+from optmdp.models.projection.model import MAX_TRANSITIONS
 
-MAX_TRANSITIONS = 10**6  # H S A S
 LEAST_WEIGHT = 1e-20  # keeps what mirror descent would drive to 0 within floating point
 
 
