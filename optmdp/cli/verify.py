@@ -56,7 +56,7 @@ def command(
         for spec, backend, factor in product(mdp, solver, scale)
     }
     if plot:
-        from optmdp.lemmas.slack import plot_slack
+        from optmdp.lemmas.paper.slack import plot_slack
 
         plot_slack(plot, seed)
     settings: dict[str, list[Report]] = {}

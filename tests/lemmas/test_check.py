@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from optmdp import InputError, SolveError
-from optmdp.lemmas import LEMMAS, Bound, Lemma, assert_holds, slack, verify
+from optmdp.lemmas import LEMMAS, Bound, Lemma, assert_holds, verify
+from optmdp.lemmas.paper import slack
 from optmdp.mdp import make_mdp, uniform_policy
 
 

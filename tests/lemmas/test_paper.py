@@ -7,8 +7,9 @@ import pytest
 
 from optmdp.learners.optimism.lsvi import RegretMinimiser
 from optmdp.learners.parts import epochs
-from optmdp.lemmas import LEMMAS, assert_holds, bonuses, estimates, make_lemma, verify
-from optmdp.lemmas.barrier import Barrier
+from optmdp.lemmas import LEMMAS, assert_holds, make_lemma, verify
+from optmdp.lemmas.paper import bonuses, estimates
+from optmdp.lemmas.paper.barrier import Barrier
 from optmdp.mdp import from_arrays, greedy_policy, make_mdp
 from optmdp.models.estom.step import Step
 from tests.instances import signed_mdp

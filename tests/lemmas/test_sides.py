@@ -9,9 +9,10 @@ from scipy.optimize import minimize
 
 from optmdp.learners import Batch
 from optmdp.learners.parts.history import History
-from optmdp.lemmas import Instance, Trial, bonuses, coverage, make_lemma
-from optmdp.lemmas.barrier import Barrier
-from optmdp.lemmas.runs import TAU, real_run
+from optmdp.lemmas import Instance, Trial, make_lemma
+from optmdp.lemmas.paper import bonuses, coverage
+from optmdp.lemmas.paper.barrier import Barrier
+from optmdp.lemmas.paper.runs import TAU, real_run
 from optmdp.mdp import make_mdp, uniform_policy
 from optmdp.solvers import Solvers
 from tests.instances import random_policy_table

@@ -14,7 +14,7 @@ from optmdp.learners import Plays
 from optmdp.learners.parts.epochs import Half, play_epoch
 from optmdp.lemmas.base import Bound, Lemma, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
-from optmdp.lemmas.runs import real_run
+from optmdp.lemmas.paper.runs import real_run
 from optmdp.mdp import Policy
 
 MAX_STEPS = 2**21  # of half an epoch

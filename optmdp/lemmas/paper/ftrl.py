@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from optmdp.arrays import Floats
-from optmdp.lemmas.barrier import Barrier
 from optmdp.lemmas.base import Bound, Lemma, Trial
-from optmdp.lemmas.runs import TAU, real_run, some_states
+from optmdp.lemmas.paper.barrier import Barrier
+from optmdp.lemmas.paper.runs import TAU, real_run, some_states
 
 STATES = 2  # in one trial
 

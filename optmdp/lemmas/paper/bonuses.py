@@ -24,7 +24,7 @@ from optmdp.learners.optimism import exploration
 from optmdp.learners.parts.history import History
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
-from optmdp.lemmas.runs import Episode, real_run
+from optmdp.lemmas.paper.runs import Episode, real_run
 from optmdp.mdp import uniform_policy
 from optmdp.solvers import Solvers
 

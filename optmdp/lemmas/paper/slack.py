@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from optmdp.errors import InputError
 from optmdp.lemmas.check import verify
-from optmdp.lemmas.feasibility import SOLVER, TRUTH, Feasibility
+from optmdp.lemmas.paper.feasibility import SOLVER, TRUTH, Feasibility
 from optmdp.models.estom import paper_radius
 
 SAMPLES = [10**power for power in range(1, 9)]

@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import Field
 
 from optmdp.arrays import Floats
-from optmdp.lemmas.barrier import Barrier
 from optmdp.lemmas.base import Bound, Lemma, Trial
-from optmdp.lemmas.runs import real_run, some_states
+from optmdp.lemmas.paper.barrier import Barrier
+from optmdp.lemmas.paper.runs import real_run, some_states
 
 STATES = 4  # of the MDP, in one trial
 

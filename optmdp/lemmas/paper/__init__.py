@@ -1,0 +1,1 @@
+"""The statements of Liu, Wei and Zimmert, each as a `Lemma`. `catalogue` has their numbers."""
