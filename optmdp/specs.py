@@ -5,28 +5,54 @@ import re
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from numbers import Integral
+from os.path import isfile  # Path.is_file raises on text too long to be a name
+from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from optmdp.errors import InputError, unknown
 
+# Marks an option whose text may be a path, as in `policies: Annotated[int | str, NAMES_A_FILE]`.
+# An experiment then finds the file and keys its contents. An option of type Path needs no mark.
+NAMES_A_FILE = "names a file"
 
-def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
-    """Split a spec into its name and options. Both may hold colons, as paths and plug-ins do."""
+_ITEM = re.compile(r"""((?:"[^"]*"|\([^()]*\)|\[[^\[\]]*\]|[^,])*+),""")
+
+
+def parse_spec(spec: str, folder: Path = Path()) -> tuple[str, dict[str, str]]:
+    """Split a spec into its name and options. Both may hold colons, as paths and plug-ins do.
+
+    A value keeps the commas within its brackets or double quotes. A name that looks like options,
+    such as sweep:lr=0.1/table.csv, is told by the file being there, in `folder`.
+    """
     found = re.fullmatch(r"(.*?):([^:/\\=]*=.*)", spec, re.DOTALL)
     if not found:
         return spec.strip(), {}
     name, listing = found.groups()
+    for end in range(len(spec), len(name), -1):
+        if spec[end : end + 1] in ("", ":") and isfile(folder / spec[:end].strip()):  # noqa: PTH113
+            name, listing = spec[:end], spec[end + 1 :]
+            break
     options: dict[str, str] = {}
-    for item in listing.split(","):
+    for item in _ITEM.findall(f"{listing},") if listing else []:
         key, _, value = (part.strip() for part in item.partition("="))
         if not key or not value:
             raise InputError(f"{spec}: cannot read {item!r}: write options as key=value")
         if key in options:
             raise InputError(f"{spec}: {key} is set twice: keep one")
-        options[key] = value
+        options[key] = value[1:-1] if re.fullmatch(r'"[^"]*"', value) else value
     return name.strip(), options
+
+
+def write_spec(name: str, options: Mapping[str, Any]) -> str:
+    """The inverse of `parse_spec`."""
+    items = []
+    for key, value in options.items():
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        whole = len(_ITEM.findall(f"{text},")) == 1
+        items.append(f"{key}={text}" if whole else f'{key}="{text}"')
+    return f"{name}:{','.join(items)}" if items else name
 
 
 class Options(BaseModel):
@@ -55,12 +81,7 @@ class Options(BaseModel):
         return validate(float(given))
 
     def __str__(self) -> str:
-        changed = self.model_dump(exclude_defaults=True)
-        listing = ",".join(
-            f"{key}={str(value).lower() if isinstance(value, bool) else value}"
-            for key, value in changed.items()
-        )
-        return (self.name or type(self).__name__) + (f":{listing}" if listing else "")
+        return write_spec(self.name or type(self).__name__, self.model_dump(exclude_defaults=True))
 
 
 def _explain(owner: type[Options], error: ValidationError) -> InputError:

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from optmdp import InputError
 from optmdp.learners import make_learner
-from optmdp.specs import parse_spec, whole_number
+from optmdp.specs import parse_spec, whole_number, write_spec
 
 
 @pytest.mark.parametrize(
@@ -15,10 +17,21 @@ from optmdp.specs import parse_spec, whole_number
         ("my.module:Class:rate=2", "my.module:Class", {"rate": "2"}),
         ("logdet-ftrl:minimiser=my.module:Class", "logdet-ftrl", {"minimiser": "my.module:Class"}),
         (r"C:\runs\n=5\table.csv:horizon=3", r"C:\runs\n=5\table.csv", {"horizon": "3"}),
+        (
+            "Lake:gains=(1,-1),map=[SF,HG],n=2",
+            "Lake",
+            {"gains": "(1,-1)", "map": "[SF,HG]", "n": "2"},
+        ),
+        ('m:A:path="a=1,b=2/x.npy",n=2', "m:A", {"path": "a=1,b=2/x.npy", "n": "2"}),
     ],
 )
 def test_names_and_values_may_hold_colons(spec, name, options):
     assert parse_spec(spec) == (name, options)
+
+
+@given(st.dictionaries(st.text("abc", min_size=1), st.text("a1,:=/.", min_size=1), max_size=3))
+def test_a_written_spec_reads_back(options):
+    assert parse_spec(write_spec("module:Class", options)) == ("module:Class", options)
 
 
 def test_an_object_gives_its_spec_back():

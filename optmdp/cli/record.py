@@ -1,30 +1,32 @@
 """`optmdp run --record`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from optmdp.errors import InputError
 
 
 @contextmanager
-def recorded(path: Path | None, on_workers: bool) -> Iterator[None]:
-    """Save the problems that are solved within, if there is a `path`."""
+def recorded(
+    path: Path | None, on_workers: bool, file: Path | None, flags: Mapping[str, Any]
+) -> Iterator[None]:
+    """Save the problems that are solved within, by this experiment, if there is a `path`."""
     if path is None:
         yield
         return
-    from optmdp.comparison import Recorder, Recording
+    from optmdp.comparison import Recorder
+    from optmdp.experiments.grid import read_experiment
+    from optmdp.experiments.outputs import check_not_input
+    from optmdp.experiments.runner import input_files
     from optmdp.experiments.store import check_writable
 
     if on_workers:
         raise InputError("--record sees only the runs of this process: drop --jobs and --cluster")
     check_writable(path.parent)
-    if path.exists():
-        try:
-            Recording.load(path)
-        except InputError:
-            raise InputError(f"{path} exists and is no recording: choose another name") from None
+    check_not_input(path, [*input_files(read_experiment(file, flags).entries), file or Path()])
     with Recorder() as recorder:
         yield
     recording = recorder.recording(f"the runs recorded in {path.name}")

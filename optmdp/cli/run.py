@@ -51,7 +51,7 @@ def command(
     flags = {"mdp": mdp, "adversary": adversary, "learner": learner, "solver": solver}
     given = {**flags, "episodes": episodes, "seeds": seeds}
     grid: dict[str, Any] = {key: value for key, value in given.items() if value not in ([], None)}
-    with recorded(record, jobs > 1 or bool(cluster)), watching() as watcher:
+    with recorded(record, jobs > 1 or bool(cluster), experiment, grid), watching() as watcher:
         results = run_experiment(
             experiment, out=out, jobs=jobs, cluster=cluster, watcher=watcher, **grid
         )
@@ -115,8 +115,8 @@ def _export(results: "Results", folder: Path) -> str:
     runs, curves = load_results(folder).to_csv(folder)
     lines = [f"Table   {runs}", f"Curves  {curves}"]
     if series := over_seeds(results):
-        whole = plot_runs(series, folder / "regret.png")
-        lines.append(f"Plot    {folder / 'regret.png'}{'' if whole else ' (the first panels)'}")
+        plot, whole = plot_runs(series, folder / "regret.png")
+        lines.append(f"Plot    {plot}{'' if whole else ' (the first panels)'}")
     return "\n".join([*lines, f"For a full report: optmdp report {shlex.quote(str(folder))}"])
 
 

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.experiments.results import write_csv
+from optmdp.experiments.outputs import Outputs
 from optmdp.experiments.series import grouped
-from optmdp.experiments.store import write_whole
 
 SHIFT = 1e-5  # seconds a problem: the geometric mean takes little notice of differences below it
 
@@ -84,15 +83,15 @@ class Comparison:
         """Write the rows, the summary with its settings, and the two figures."""
         from optmdp.comparison.figures import plot_profiles, plot_sizes
 
-        names = "trials.csv", "comparison.json", "profiles.png", "sizes.png"
-        rows, summary, profiles, sizes = paths = [Path(folder, name) for name in names]
-        write_csv(rows, [field.name for field in fields(Trial)], map(astuple, self.trials))
+        outputs = Outputs(folder)
+        header = [field.name for field in fields(Trial)]
+        outputs.write_csv("trials.csv", header, map(astuple, self.trials))
         loose = json.dumps({"version": 1, "settings": self.settings, "summary": self.summary()})
         strict = json.loads(loose, parse_constant=lambda _: None)
-        write_whole(summary, json.dumps(strict, indent=2).encode())
-        plot_profiles(self.trials, profiles)
-        plot_sizes(self.trials, sizes)
-        return paths
+        outputs.write("comparison.json", json.dumps(strict, indent=2).encode())
+        plot_profiles(self.trials, profiles := outputs.place("profiles.png"))
+        plot_sizes(self.trials, sizes := outputs.place("sizes.png"))
+        return [*outputs.written, profiles, sizes]
 
 
 def shifted_geometric_mean(seconds: Sequence[float]) -> float:

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
+from optmdp.experiments.outputs import Outputs
 from optmdp.experiments.series import ROUNDING, Series, exponent, grouped
-from optmdp.experiments.store import write_whole
 
 COLOURS = [
     *("#1f6fb4", "#e8710a", "#1a9850", "#d62839", "#8456c4"),
@@ -58,11 +58,15 @@ def drawing() -> Iterator[None]:
         yield
 
 
-def save(figure: Figure, path: Path) -> bytes:
+def rendered(figure: Figure, kind: str = "png") -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format=path.suffix[1:], dpi=DPI)
-    write_whole(path, content.getvalue())
+    figure.savefig(content, format=kind, dpi=DPI)
     return content.getvalue()
+
+
+def save(figure: Figure, path: Path) -> Path:
+    """Returns where it went, which is elsewhere if `path` is a file of the user's."""
+    return Outputs(path.parent).write(path.name, rendered(figure, path.suffix[1:]))
 
 
 def styles(learners: Iterable[str]) -> Styles:
@@ -212,7 +216,7 @@ def _sheet(title: str, panels: Panels, looks: Styles, x: str, y: str) -> tuple[F
     return figure, frames
 
 
-def plot_runs(series: Sequence[Series], path: Path, most: int = 12) -> bool:
+def plot_runs(series: Sequence[Series], path: Path, most: int = 12) -> tuple[Path, bool]:
     """One sheet with a panel for each MDP, adversary and K. False if `most` were too few."""
     groups = grouped(series, lambda s: (s.mdp, f"against {s.adversary}", f"K = {s.episodes:,}"))
     one_mdp = len({mdp for mdp, _, _ in groups}) == 1
@@ -222,5 +226,5 @@ def plot_runs(series: Sequence[Series], path: Path, most: int = 12) -> bool:
     }
     title = f"Regret on {series[0].mdp}" if one_mdp else "Regret"
     with drawing():
-        save(regret_figure(title, panels, styles(s.learner for s in series)), path)
-    return len(groups) <= most
+        path = save(regret_figure(title, panels, styles(s.learner for s in series)), path)
+    return path, len(groups) <= most

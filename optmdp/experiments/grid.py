@@ -57,6 +57,12 @@ class Experiment:
         if (runs := sum(grid.size for grid in self.grids)) > MAX_RUNS:
             raise InputError(f"{runs:,} runs are past the limit of {MAX_RUNS:,}: split the grid")
 
+    @property
+    def entries(self) -> list[Entry]:
+        """Each once, in the order written."""
+        lists = (grid.entries[axis] for grid in self.grids for axis in AXES)
+        return list(dict.fromkeys(entry for entries in lists for entry in entries))
+
 
 def read_experiment(file: str | Path | None, overrides: Mapping[str, Any]) -> Experiment:
     """The experiment of a file, if any, with `overrides` in place of those keys in every grid."""

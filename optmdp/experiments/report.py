@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optmdp.experiments.results import Results, load_results, natural, write_csv
+from optmdp.experiments.outputs import Outputs
+from optmdp.experiments.results import Results, load_results, natural
 from optmdp.experiments.series import Exponent, Series, exponent, grouped, over_seeds
-from optmdp.experiments.store import check_writable, write_whole
+from optmdp.experiments.store import check_writable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +42,7 @@ def write_report(folder: str | Path, progress: Callable[[float], object] = lambd
 
     results, folder = load_results(folder), Path(folder).expanduser()
     check_writable(folder)
-    series = over_seeds(results)
+    series, outputs = over_seeds(results), Outputs(folder)
     looks = figures.styles(sorted({s.learner for s in series}, key=natural))
     by_mdp = grouped(series, lambda s: s.mdp)
     fits = {
@@ -56,8 +57,9 @@ def write_report(folder: str | Path, progress: Callable[[float], object] = lambd
         while stem in stems:
             stem = f"{wanted}-{len(stems)}" if stem == wanted else f"{stem}x"
         stems.add(stem)
-        figures.save(figure, folder / "figures" / f"{stem}.pdf")
-        png = base64.b64encode(figures.save(figure, folder / "figures" / f"{stem}.png")).decode()
+        outputs.write(f"figures/{stem}.pdf", figures.rendered(figure, "pdf"))
+        outputs.write(f"figures/{stem}.png", content := figures.rendered(figure))
+        png = base64.b64encode(content).decode()
         return _Picture(stem, title, png, round(100 * figure.get_figwidth()))
 
     sections: list[dict[str, Any]] = []
@@ -82,9 +84,9 @@ def write_report(folder: str | Path, progress: Callable[[float], object] = lambd
 
     results.to_csv(folder)
     finals = ([*(getattr(s, key) for key in _FINALS), s.ratio, len(s.runs)] for s in series)
-    write_csv(folder / "finals.csv", [*_FINALS, "ratio", "seeds"], finals)
+    outputs.write_csv("finals.csv", [*_FINALS, "ratio", "seeds"], finals)
     slopes = ([*key, *fit] for key, fit in fits.items() if fit)
-    write_csv(folder / "exponents.csv", [*_FINALS[:3], *Exponent._fields], slopes)
+    outputs.write_csv("exponents.csv", [*_FINALS[:3], *Exponent._fields], slopes)
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"amount": figures.amount, "short": figures.short}
@@ -104,8 +106,7 @@ def write_report(folder: str | Path, progress: Callable[[float], object] = lambd
         notes=Counter((s.learner, note) for s in series for run in s.runs for note in run.notes),
         **_provenance(results),
     )
-    write_whole(folder / "report.html", page.encode())
-    return folder / "report.html"
+    return outputs.write("report.html", page.encode())
 
 
 def _by_adversary(series: Sequence[Series]) -> dict[str, list[Series]]:

@@ -1,7 +1,5 @@
 """Many runs together: which of a folder's records are current, and their tidy tables."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -10,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optmdp.errors import InputError
+from optmdp.experiments.freshness import up_to_date
 from optmdp.experiments.grid import AXES
-from optmdp.experiments.store import Record, Store, write_whole
+from optmdp.experiments.outputs import Outputs
+from optmdp.experiments.store import Record, Store
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -56,11 +56,11 @@ class Results:
         return DataFrame(self._curve_rows(), columns=list(CURVE_COLUMNS))
 
     def to_csv(self, folder: str | Path) -> list[Path]:
-        """Write both tables, as runs.csv and curves.csv."""
-        runs, curves = Path(folder, "runs.csv"), Path(folder, "curves.csv")
-        write_csv(runs, RUN_COLUMNS, self._run_rows())
-        write_csv(curves, CURVE_COLUMNS, self._curve_rows())
-        return [runs, curves]
+        """Write both tables, as runs.csv and curves.csv unless those are files of the user."""
+        outputs = Outputs(folder)
+        outputs.write_csv("runs.csv", RUN_COLUMNS, self._run_rows())
+        outputs.write_csv("curves.csv", CURVE_COLUMNS, self._curve_rows())
+        return outputs.written
 
     def _run_rows(self) -> Iterator[list[Any]]:
         for record in self:
@@ -82,21 +82,6 @@ def _identity(record: Record) -> list[Any]:
     return [*record.names.values(), record.episodes, record.seed]
 
 
-def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(header)
-    writer.writerows(map(_cell, row) for row in rows)
-    write_whole(path, text.getvalue().encode())
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads."""
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return None if value != value else value
-
-
 def load_results(folder: str | Path) -> Results:
     """The current runs of a folder that `optmdp run --out` or `run_experiment` has filled."""
     store = Store(folder)
@@ -110,21 +95,9 @@ def load_results(folder: str | Path) -> Results:
 
 
 def current(records: Iterable[Record]) -> list[Record]:
-    """The records that can stand in one table, in natural order, under their latest labels.
-
-    A spec keeps the latest contents of its files, and the seeds of a configuration keep the latest
-    optmdp that ran them, so that no mean mixes two versions.
-    """
-    inputs: dict[tuple[str, str], dict[str, str]] = {}
-    engines: dict[tuple[Any, ...], Any] = {}
+    """The records that are up to date, in natural order, under their latest labels."""
+    kept = up_to_date(records)
     labels: dict[tuple[str, str], str] = {}
-    kept = []
-    for record in sorted(records, key=lambda record: record.saved, reverse=True):
-        settings = {(axis, s.spec): s for axis, s in record.settings.items()}
-        fresh = [inputs.setdefault(key, s.inputs) == s.inputs for key, s in settings.items()]
-        version = record.engine, [s.options for s in settings.values()]
-        if all(fresh) and engines.setdefault((*settings, record.episodes), version) == version:
-            kept.append(record)
     # A label names one spec. It may be another spec's own name only if that has a label too.
     every = [(axis, s) for record in kept for axis, s in record.settings.items()]
     taken = {(axis, s.spec) for axis, s in every} - {(axis, s.spec) for axis, s in every if s.label}

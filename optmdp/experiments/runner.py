@@ -1,17 +1,19 @@
 """Run an experiment: plan it, check it, do what its folder lacks, and save each run as it ends."""
 
 import warnings
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from optmdp.errors import InputError
 from optmdp.experiments import workers
-from optmdp.experiments.grid import read_experiment
-from optmdp.experiments.jobs import Job, check, plan
+from optmdp.experiments.grid import Entry, Experiment, read_experiment
+from optmdp.experiments.planning import PlannedRun, check, plan
+from optmdp.experiments.plug_ins import homes_of, importing
 from optmdp.experiments.results import Results, current
+from optmdp.experiments.settings import resolve
 from optmdp.experiments.store import Record, Store, check_writable
 from optmdp.specs import whole_number
 
@@ -51,47 +53,75 @@ def run_experiment(
         grid: `mdp`, `adversary`, `learner`, `solver`, `episodes` and `seeds`, as in a file,
             whose own they replace.
     """
+    experiment = read_experiment(file, grid)
+    with running(experiment.entries, jobs, cluster) as runner:
+        return runner.run(experiment, experiment.out if out is None else out, watcher or Watcher())
+
+
+@contextmanager
+def running(
+    entries: Iterable[Entry], jobs: int = 1, cluster: str | None = None
+) -> Iterator["Runner"]:
+    """A runner for any number of experiments on the plug-ins of these entries."""
     jobs = whole_number("jobs", jobs, 1, MAX_JOBS)
     if cluster and jobs > 1:
         raise InputError(
             "jobs and cluster are both set: keep one, as a cluster has its own workers"
         )
-    watcher = watcher or Watcher()
-    experiment = read_experiment(file, grid)
-    planned = plan(experiment)
-    folder = experiment.out if out is None else out
-    store = None if folder is None else Store(folder)
-    if store:
-        check_writable(store.runs)
-    saved = store.read() if store else {}
-    done = {key: record for key, record in saved.items() if record.result}
-    missing = [job for job in planned if job.record.key not in done]
-    alone = len(planned) == 1 and not cluster  # then the run is its own check
-    if not alone:
-        check(missing)
-    if store:
-        done |= _bring_forward(planned, saved, store)
-
-    watcher.started([job.record for job in missing], len(planned) - len(missing))
-    with closing(_dispatch(missing, jobs, cluster, watcher, alone)) as records:
-        for record in records:
-            done[record.key] = store.save(record) if store else record
-            watcher.finished(record)
-    return Results([done[job.record.key] for job in planned], store.folder if store else None)
+    homes = homes_of((entry.spec, entry.folder) for entry in entries)
+    with importing(homes), closing(workers.Processes(jobs, homes)) as processes:
+        yield Runner(processes if jobs > 1 else None, cluster)
 
 
-def _dispatch(
-    missing: list[Job], jobs: int, cluster: str | None, watcher: Watcher, alone: bool
-) -> workers.Records:
-    longest_first = sorted(missing, key=lambda job: -job.record.episodes)
-    if cluster and missing:
-        return workers.on_cluster(longest_first, cluster)
-    if jobs > 1 and len(missing) > 1:
-        return workers.on_processes(longest_first, jobs)
-    return workers.here(missing, watcher.advanced, refuse=alone)
+class Runner:
+    """Keeps its workers, and what it has read of each folder, from one experiment to the next."""
+
+    def __init__(self, processes: workers.Processes | None, cluster: str | None) -> None:
+        self._processes, self._cluster = processes, cluster
+        self._saved: dict[Path, dict[str, Record]] = {}
+
+    def run(self, experiment: Experiment, folder: str | Path | None, watcher: Watcher) -> Results:
+        planned = plan(experiment)
+        store = None if folder is None else Store(folder)
+        if store and store.folder not in self._saved:
+            check_writable(store.runs)
+            self._saved[store.folder] = store.read()
+        saved = self._saved[store.folder] if store else {}
+        done = {key for key, record in saved.items() if record.result}
+        missing = [job for job in planned if job.record.key not in done]
+        alone = len(planned) == 1 and not self._cluster  # then the run is its own check
+        if not alone:
+            check(missing)
+        if store:
+            saved |= _bring_forward(planned, saved, store)
+
+        watcher.started([job.record for job in missing], len(planned) - len(missing))
+        with closing(self._dispatch(missing, watcher, alone)) as records:
+            for record in records:
+                saved[record.key] = store.save(record) if store else record
+                watcher.finished(record)
+        return Results([saved[job.record.key] for job in planned], store.folder if store else None)
+
+    def _dispatch(
+        self, missing: list[PlannedRun], watcher: Watcher, alone: bool
+    ) -> workers.Records:
+        longest_first = sorted(missing, key=lambda job: -job.record.episodes)
+        if self._cluster and missing:
+            return workers.on_cluster(longest_first, self._cluster)
+        if self._processes and len(missing) > 1:
+            return self._processes.run(longest_first)
+        return workers.here(missing, watcher.advanced, refuse=alone)
 
 
-def _bring_forward(planned: list[Job], saved: dict[str, Record], store: Store) -> dict[str, Record]:
+def input_files(entries: Sequence[Entry]) -> list[Path]:
+    """Every file that these specs read, plug-ins included."""
+    with running(entries):
+        return [source.path for entry in entries for source in resolve(entry).sources]
+
+
+def _bring_forward(
+    planned: list[PlannedRun], saved: dict[str, Record], store: Store
+) -> dict[str, Record]:
     """Save again the reused runs that a report would hide or mislabel, as after an undone edit."""
     shown = {record.key: record for record in current(saved.values())}
     reused = {}

@@ -2,30 +2,29 @@
 
 import inspect
 import json
-import re
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from os.path import isfile  # Path.is_file raises on text too long to be a name
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_origin
 
 from pydantic import BaseModel
 
-from optmdp.adversaries import Adversary, make_adversary
+from optmdp.adversaries import ADVERSARIES, Adversary, make_adversary
 from optmdp.errors import InputError
 from optmdp.experiments.grid import Entry
-from optmdp.experiments.sources import Source, plug_in_sources
+from optmdp.experiments.plug_ins import module_names, plug_in_sources
+from optmdp.experiments.sources import Source
 from optmdp.experiments.store import Setting
-from optmdp.learners import make_learner
+from optmdp.learners import LEARNERS, make_learner
 from optmdp.mdp.catalogue import FAMILIES, SOURCES
 from optmdp.solvers.specs import parse_solvers
-from optmdp.specs import Options, build, load_object, parse_spec
+from optmdp.specs import NAMES_A_FILE, Options, build, load_object, parse_spec, write_spec
 
-_FILE_SUFFIXES = (".csv", ".npy", ".npz")
-_PLUG_IN = re.compile(r"(?:^|=)\s*([^\W\d][\w.]*):[^\W\d]\w*\s*(?=$|[:,])")
+_FILE_SUFFIXES = (".csv", ".tsv", ".npy", ".npz")
+_BUILT_IN = {"mdp": FAMILIES, "adversary": ADVERSARIES, "learner": LEARNERS}
+_NAME = ""  # among a spec's files, the key of the one that is its name
 
 
 @dataclass(frozen=True)
@@ -33,77 +32,86 @@ class Part:
     """A run's MDP, adversary, learner or solver: how it is recorded, and how to make it."""
 
     setting: Setting
-    written: str
-    files: dict[str, Source]  # by the text that names each in `written`
+    name: str
+    options: dict[str, str]  # as written
+    files: dict[str, Source]  # by the option that names each
     modules: list[Source]
 
-    def spec(self, copies: Callable[[Source], Path] | None) -> str:
+    @property
+    def sources(self) -> list[Source]:
+        return [*self.files.values(), *self.modules]
+
+    def spec(self, copies: Callable[[Source], Path] | None = None) -> str:
         """The spec to run, on the files themselves or on `copies` of them."""
-        paths = {text: copies(file) if copies else file.path for text, file in self.files.items()}
-        return _renamed(self.written, paths)
+        paths = {key: copies(file) if copies else file.path for key, file in self.files.items()}
+        return _located(self.name, self.options, paths)
 
 
 def resolve(entry: Entry) -> Part:
-    written = entry.spec.strip()
-    files = _files(entry)
-    modules = _modules(written, entry.folder)
+    """Call this while `importing` the modules that lie beside the entry."""
+    written, files = entry.spec.strip(), {}
+    name, given = (written, {}) if entry.axis == "solver" else parse_spec(written, entry.folder)
+    is_file = entry.axis != "solver" and name.lower().endswith(_FILE_SUFFIXES)
+    plug_ins = [] if is_file else module_names(written)
+    modules = [source for module in plug_ins for source in plug_in_sources(module, entry.folder)]
     options: dict[str, Any] = {}
     if entry.axis == "solver":
         spec = _solver(written)
     else:
-        located = _renamed(written, {text: file.path for text, file in files.items()})
-        spec, options = _meaning(entry.axis, written, located, files)
-    inputs = {source.name: source.digest for source in [*files.values(), *modules]}
-    return Part(Setting(spec, options, inputs, entry.label), written, files, modules)
+        named = {_NAME: Source.of(Path(name).as_posix(), entry.folder / name)} if is_file else {}
+        files = named or dict(_option_files(entry, name, given))
+        spec, options = _meaning(entry.axis, name, given, files)
+    sources = [*files.values(), *modules]
+    inputs, places = {s.name: s.digest for s in sources}, {s.name: s.place for s in sources}
+    return Part(Setting(spec, options, inputs, entry.label, places), name, given, files, modules)
 
 
-def _files(entry: Entry) -> dict[str, Source]:
-    """The file that a spec names, and any that a plug-in's options do."""
-    if entry.axis == "solver":
-        return {}
-    name, options = parse_spec(entry.spec)
-    texts = []
-    if name.lower().endswith(_FILE_SUFFIXES):
-        texts = [name]
-    elif ":" in name:
-        words = [text for text in options.values() if isinstance(_typed(text), str)]
-        texts = [text for text in words if isfile(entry.folder / text)]  # noqa: PTH113
-    return {text: Source.of(Path(text).as_posix(), entry.folder / text) for text in texts}
+def _option_files(
+    entry: Entry, name: str, given: Mapping[str, str]
+) -> Iterator[tuple[str, Source]]:
+    """The files that options name, as written or by default: beside the entry, or else here.
+
+    A built-in declares such options. A plug-in need not, so any text of its options may be a path.
+    """
+    built_in = _BUILT_IN[entry.axis]
+    if name not in built_in and ":" not in name:
+        return
+    owner = load_object(built_in.get(name, name))
+    fields = getattr(owner, "model_fields", {})
+    for key, text in (_defaults(owner) | dict(given)).items():
+        field = fields.get(key)
+        declared = field and (field.annotation is Path or NAMES_A_FILE in field.metadata)
+        free = name not in built_in and not (field and get_origin(field.annotation) is Literal)
+        if (
+            (declared or free)
+            and isinstance(text, str | Path)
+            and isinstance(_typed(str(text)), str)
+        ):
+            places = [entry.folder / text, Path(text)]
+            if path := next(filter(isfile, places), None):
+                yield key, Source.of(Path(text).as_posix(), path)
 
 
-def _modules(spec: str, folder: Path) -> list[Source]:
-    sources = []
-    for name in _PLUG_IN.findall(spec):
-        if str(folder.resolve()) not in sys.path:
-            sys.path.append(str(folder.resolve()))
-        if name.partition(".")[0] not in {"optmdp", *sys.stdlib_module_names}:
-            try:
-                import_module(name)
-            except ImportError:  # building the spec says so, with the remedy
-                continue
-            except Exception as error:
-                raise InputError(f"importing {name} raised {error!r}: mend the plug-in") from error
-            sources += plug_in_sources(name)
-    return sources
+def _located(name: str, options: Mapping[str, str], paths: Mapping[str, Path]) -> str:
+    parts = {_NAME: name, **options, **paths}
+    return write_spec(str(parts.pop(_NAME)), parts)
 
 
 def _meaning(
-    axis: str, written: str, located: str, files: Mapping[str, Source]
+    axis: str, name: str, given: Mapping[str, str], files: Mapping[str, Source]
 ) -> tuple[str, dict[str, Any]]:
     """The shortest spelling of a spec, and all its options with the defaults filled in."""
-    name, given = parse_spec(written)
-    paths = {key: files[text].name for key, text in given.items() if text in files}
     values: dict[str, Any] = {key: _typed(text) for key, text in given.items()}
-    if name in files:
-        reader = SOURCES.get(f"FILE{Path(name).suffix.lower()}")
-        name, defaults = files[name].name, _defaults(load_object(reader) if reader else Adversary)
+    if _NAME in files:
+        reader = SOURCES.get(f"FILE{Path(name).suffix.lower()}") if axis == "mdp" else None
+        name, defaults = files[_NAME].name, _defaults(load_object(reader) if reader else Adversary)
     elif axis == "mdp" and name not in FAMILIES and ":" not in name:
         name, defaults = _environment(name)
     else:
-        made = _made(axis, located)
+        made = _made(axis, _located(name, given, {key: file.path for key, file in files.items()}))
         defaults = _defaults(type(made)) if isinstance(made, Options) else {}
         values = made.model_dump() if isinstance(made, Options) else dict(given)
-    values |= paths
+    values |= {key: file.name for key, file in files.items() if key != _NAME}
     changed = {
         key: values.get(key, text)
         for key, text in given.items()
@@ -147,9 +155,13 @@ def _solver(spec: str) -> str:
     )
 
 
-def _defaults(owner: type[BaseModel]) -> dict[str, Any]:
-    fields = owner.model_fields.items()
-    return {key: field.default for key, field in fields if not field.is_required()}
+def _defaults(owner: Any) -> dict[str, Any]:
+    """Of a class's fields, or a function's parameters."""
+    if isinstance(owner, type) and issubclass(owner, BaseModel):
+        fields = owner.model_fields.items()
+        return {key: field.default for key, field in fields if not field.is_required()}
+    parameters = inspect.signature(owner).parameters if inspect.isfunction(owner) else {}
+    return {key: each.default for key, each in parameters.items() if each.default is not each.empty}
 
 
 def _typed(text: str) -> Any:
@@ -174,13 +186,4 @@ def _name_of(value: Any) -> str:
 
 
 def _spell(name: str, options: Mapping[str, Any]) -> str:
-    listing = ",".join(f"{key}={_text(options[key])}" for key in sorted(options))
-    return f"{name}:{listing}" if listing else name
-
-
-def _renamed(spec: str, names: Mapping[str, Path]) -> str:
-    if not names:
-        return spec
-    name, options = parse_spec(spec)
-    listing = ",".join(f"{key}={names.get(text, text)}" for key, text in options.items())
-    return str(names.get(name, name)) + (f":{listing}" if listing else "")
+    return write_spec(name, {key: _text(options[key]) for key in sorted(options)})

@@ -16,7 +16,7 @@ from optmdp.episodes import Result
 from optmdp.errors import InputError, OptmdpError
 from optmdp.experiments.grid import AXES
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Setting:
     options: dict[str, Any]  # defaults included
     inputs: dict[str, str]  # the SHA-256 of each file that it reads, and of a plug-in's source
     label: str | None = None
+    places: dict[str, str] = field(default_factory=dict)  # of the inputs; format 1 has none
 
     @property
     def name(self) -> str:
@@ -49,7 +50,7 @@ class Record:
 
     @cached_property
     def key(self) -> str:
-        """Covers all that decides the numbers, and so no label."""
+        """Covers all that decides the numbers, and so no label or place."""
         settings = {axis: (s.spec, s.options, s.inputs) for axis, s in self.settings.items()}
         text = json.dumps([settings, self.episodes, self.seed, self.engine], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -3,23 +3,22 @@
 Each way yields records as they finish. Workers send JSON back, and only the client saves.
 """
 
-import importlib
 import json
 import os
 import signal
-import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
-from optmdp.experiments.jobs import Job
+from optmdp.experiments.planning import PlannedRun
+from optmdp.experiments.plug_ins import importing, top_module
 from optmdp.experiments.sources import Source
 from optmdp.experiments.store import Record
 
@@ -30,9 +29,10 @@ _THREAD_LIMITS = "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS VECLIB_MA
 _DIED = "its worker died more than once: if memory ran out, run fewer jobs at a time"
 
 _one_run = threading.Lock()  # a Dask worker's threads share its modules and its BLAS
+_for_life = ExitStack()  # what a spawned worker enters and never leaves
 
 
-def _attempt(job: Job, refuse: bool = False, **options: Any) -> str:
+def _attempt(job: PlannedRun, refuse: bool = False, **options: Any) -> str:
     try:
         return job.run(**options).to_json()
     except (Exception, SystemExit) as error:
@@ -46,42 +46,33 @@ def _record(text: str) -> Record:
     return Record.from_data(json.loads(text))
 
 
-def here(jobs: Sequence[Job], progress: Callable[[int], object], refuse: bool) -> Records:
+def here(jobs: Sequence[PlannedRun], progress: Callable[[int], object], refuse: bool) -> Records:
     """With `refuse`, bad input is raised and not recorded."""
     for job in jobs:
         yield _record(_attempt(job, refuse, progress=progress))
 
 
-def on_processes(jobs: Sequence[Job], count: int) -> Records:
-    """Each worker is a pool of its own, so that its death touches no other run."""
-    from joblib import cpu_count
-    from joblib.externals.loky import ProcessPoolExecutor
+class Processes:
+    """Spawned workers, kept until `close`. Each is its own pool, so it can die alone."""
 
-    count = min(count, len(jobs))
-    limits = dict.fromkeys(_THREAD_LIMITS.split(), "1")
-    share = str(max(1, cpu_count() // count))
-    limits["NUMBA_NUM_THREADS"] = os.environ.get("NUMBA_NUM_THREADS", share)
-    waiting, retried = list(reversed(jobs)), set()
-    pools: list[Any] = []
-    running: dict[Future[str], tuple[Job, Any]] = {}
+    def __init__(self, count: int, homes: Mapping[str, Path]) -> None:
+        self._count, self._homes = count, homes
+        self._pools: list[Any] = []
+        self._idle: list[Any] = []
 
-    def start(pool: Any = None) -> None:
-        if pool is None:
-            pool = ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=limits)
-            pools.append(pool)
-        try:
-            future = pool.submit(_attempt, waiting[-1])
-        except BrokenExecutor:  # it died between two runs
-            start()
-        else:
-            running[future] = waiting.pop(), pool
-
-    try:
-        for _ in range(count):
-            start()
-        while running:
+    def run(self, jobs: Sequence[PlannedRun]) -> Records:
+        waiting, retried = list(reversed(jobs)), set()
+        running: dict[Future[str], tuple[PlannedRun, Any]] = {}
+        count = min(self._count, len(jobs))
+        while waiting or running:
+            while waiting and len(running) < count:
+                pool = self._idle.pop() if self._idle else self._spawn(count)
+                with suppress(BrokenExecutor):  # it died in or after its last run
+                    future = pool.submit(_attempt, waiting[-1])
+                    running[future] = waiting.pop(), pool
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job, pool = running.pop(future)
+                self._idle.append(pool)
                 if not isinstance(future.exception(), BrokenExecutor):
                     yield _record(future.result())
                 elif job in retried:
@@ -89,14 +80,25 @@ def on_processes(jobs: Sequence[Job], count: int) -> Records:
                 else:
                     retried.add(job)
                     waiting.append(job)
-                if waiting:
-                    start(pool)
-    finally:
-        for pool in pools:
+
+    def close(self) -> None:
+        for pool in self._pools:
             pool.shutdown(kill_workers=True)
 
+    def _spawn(self, count: int) -> Any:
+        from joblib import cpu_count
+        from joblib.externals.loky import ProcessPoolExecutor
 
-def _serve(client: int) -> None:
+        limits = dict.fromkeys(_THREAD_LIMITS.split(), "1")
+        share = str(max(1, cpu_count() // count))
+        limits["NUMBA_NUM_THREADS"] = os.environ.get("NUMBA_NUM_THREADS", share)
+        arguments = os.getpid(), self._homes
+        pool = ProcessPoolExecutor(1, initializer=_serve, initargs=arguments, env=limits)
+        self._pools.append(pool)
+        return pool
+
+
+def _serve(client: int, homes: Mapping[str, Path]) -> None:
     """A worker leaves Ctrl-C to its client, and does not outlive it."""
 
     def watch() -> None:
@@ -106,9 +108,10 @@ def _serve(client: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+    _for_life.enter_context(importing(homes))
 
 
-def on_cluster(jobs: Sequence[Job], address: str) -> Records:
+def on_cluster(jobs: Sequence[PlannedRun], address: str) -> Records:
     """The scheduler retries the runs of a worker that dies."""
     try:
         from distributed import Client, KilledWorker, as_completed
@@ -146,7 +149,7 @@ def on_cluster(jobs: Sequence[Job], address: str) -> Records:
             yield _record(text)
 
 
-def _attempt_afar(job: Job, contents: dict[str, bytes]) -> str:
+def _attempt_afar(job: PlannedRun, contents: dict[str, bytes]) -> str:
     """Run on copies of the job's files. Its plug-ins are imported afresh, and then forgotten."""
     with _one_run, TemporaryDirectory(prefix="optmdp-") as scratch:
         root = Path(scratch, "modules")
@@ -157,19 +160,8 @@ def _attempt_afar(job: Job, contents: dict[str, bytes]) -> str:
                 return root / source.name
             return Path(scratch, source.digest, source.path.name)
 
-        def forget() -> None:
-            tops = {source.name.partition("/")[0].partition(".")[0] for source in modules}
-            for name in [name for name in list(sys.modules) if name.partition(".")[0] in tops]:
-                del sys.modules[name]
-            importlib.invalidate_caches()
-
         for source in job.sources:
             copy(source).parent.mkdir(parents=True, exist_ok=True)
             copy(source).write_bytes(contents[source.digest])
-        sys.path.insert(0, str(root))
-        forget()
-        try:
+        with importing({top_module(source.name): root for source in modules}):
             return _attempt(job, copies=copy)
-        finally:
-            sys.path.remove(str(root))
-            forget()

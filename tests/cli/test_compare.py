@@ -51,7 +51,7 @@ def test_a_run_records_what_it_solves_and_is_not_changed_by_that(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--record", "mine.npz"], "is no recording"),
+        (["--record", "mine.npz", "--mdp", "./mine.npz"], "is an input"),
         (["--record", "mine.npz/run.npz"], "cannot save in mine.npz"),
         (["--record", "run.npz", "--jobs", 2], "drop --jobs"),
         (["--record", "run.npz", "--learner", "uniform"], "nothing was recorded"),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import optmdp
 from optmdp.experiments.grid import read_experiment
-from optmdp.experiments.jobs import plan
+from optmdp.experiments.planning import plan
 from tests.experiments.samples import SMALL, TABLE, count_runs, write_plug_in
 
 CLEAN = 'mdp = ["random", "lock"]\nlearner = "uniform"\nepisodes = 1e2\nseeds = 2\n'
@@ -123,7 +123,7 @@ def test_a_bad_file_gets_one_line_before_anything_runs(cli, text, message):
     assert not Path("results").exists()
 
 
-def test_paths_and_plug_ins_are_found_beside_the_file():
+def test_paths_and_plug_ins_are_found_beside_the_file(monkeypatch):
     folder = Path("study")
     folder.mkdir()
     write_plug_in(folder)
@@ -138,6 +138,7 @@ def test_paths_and_plug_ins_are_found_beside_the_file():
         out = "kept"
     """)
     _, results = count_runs(folder / "a.toml")
+    monkeypatch.syspath_prepend(folder)
     assert results.folder == folder / "kept"
     for record, adversary in zip(results, ["stationary", "study/losses.npy"], strict=True):
         alone = optmdp.run("study/m.csv:horizon=3", adversary, "my_learners:Dice", episodes=30)

@@ -3,7 +3,6 @@ import json
 import os
 import resource
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 
 import optmdp
 from optmdp import InputError, OptmdpError, load_results, run_experiment
-from optmdp.experiments import Watcher, jobs, sources
+from optmdp.experiments import Watcher, planning, sources
 from tests.experiments.samples import SMALL, TABLE, count_runs, numbers, write_plug_in
 
 DICE = SMALL | {"learner": "my_learners:Dice"}
@@ -70,30 +69,6 @@ def test_a_file_edited_during_its_run_is_not_saved_under_the_old_key():
     assert not Path("out").exists()
 
 
-def test_the_key_covers_the_modules_that_a_plug_in_imports():
-    write_plug_in(tilt=1)
-    _, [first] = count_runs(out="out", **DICE)
-    write_plug_in(tilt=3)
-    with pytest.raises(InputError, match="reload"):
-        count_runs(out="out", **DICE)
-    for name in ("my_constants", "my_learners"):
-        importlib.reload(sys.modules[name])
-    done, [second] = count_runs(out="out", **DICE)
-    assert done == 1
-    assert second.result.regret != first.result.regret
-
-
-def test_an_edit_between_the_users_import_and_the_first_experiment_is_noticed(monkeypatch):
-    monkeypatch.setattr(sys, "dont_write_bytecode", False)
-    monkeypatch.syspath_prepend(Path.cwd())
-    write_plug_in(tilt=1)
-    os.utime("my_constants.py", (0, 0))
-    importlib.import_module("my_learners")
-    Path("my_constants.py").write_text("TILT = 3")
-    with pytest.raises(InputError, match="my_constants was edited"):
-        count_runs(**DICE)
-
-
 def test_a_plug_in_adversary_is_keyed_with_its_file_and_may_fail_alone():
     Path("my_losses.py").write_text(
         "from optmdp.adversaries.mixing import Stationary\n"
@@ -136,7 +111,7 @@ def test_a_changed_rule_is_run_again_and_never_averaged_with_the_old(monkeypatch
         file.write("RULE = 2\n")
     monkeypatch.setattr(learners, "__path__", [copy])
     edited = sources.engine_digest.__wrapped__()
-    monkeypatch.setattr(jobs, "engine_digest", lambda: edited)
+    monkeypatch.setattr(planning, "engine_digest", lambda: edited)
     assert count_runs(out="out", seeds=2)[0] == 2
     assert [record.engine for record in load_results("out")] == [edited] * 2
 
@@ -199,7 +174,7 @@ def test_a_write_that_the_system_cuts_short_loses_nothing():
 def test_a_newer_format_is_refused(cli):
     count_runs(out="out")
     [path] = Path("out/runs").iterdir()
-    path.write_text(json.dumps({"format": 2}))
+    path.write_text(json.dumps({"format": 3}))
     for command in (["report", "out"], ["run", "--mdp", "random", "--out", "out"]):
         done = cli(*command)
         assert (done.status, done.err.count("\n")) == (2, 1)

@@ -149,7 +149,6 @@ def test_dask_gives_the_serial_numbers_through_an_edit_and_a_killed_worker(grid,
             processes[0].kill()
 
     write_plug_in(tilt=3)
-    del sys.modules["my_learners"], sys.modules["my_constants"]
     edited = run_experiment(grid, out="far", seeds=5, cluster=address, watcher=Killer())
     assert numbers(edited) == numbers(run_experiment(grid, out="serial", seeds=5))
 

@@ -1,7 +1,7 @@
 """What the learners that compete with a finite class share: the class and its models."""
 
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveInt, field_serializer, field_validator
@@ -17,7 +17,7 @@ from optmdp.learners.exp_weights.policy_class import (
 )
 from optmdp.mdp import Policy
 from optmdp.mdp.importers.numpy_files import map_npy
-from optmdp.specs import whole_number
+from optmdp.specs import NAMES_A_FILE, whole_number
 
 MAX_POLICIES = 10**6
 MAX_NUMBERS = 2**26  # in the policies' mean features, N x H x d
@@ -31,7 +31,7 @@ class ClassLearner(PresetLearner):
 
     models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
 
-    policies: Any = 1024
+    policies: Annotated[Any, NAMES_A_FILE] = 1024
     memory: PositiveInt = 1024  # the most states a layer on which the occupancies live
 
     @field_validator("policies")

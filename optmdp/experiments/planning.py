@@ -42,13 +42,13 @@ class Arguments(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class PlannedRun:
     record: Record  # not yet run
     parts: list[Part]  # in the order of AXES
 
     @property
     def sources(self) -> list[Source]:
-        return [source for part in self.parts for source in [*part.files.values(), *part.modules]]
+        return [source for part in self.parts for source in part.sources]
 
     def arguments(self, copies: Callable[[Source], Path] | None = None) -> Arguments:
         mdp, adversary, learner, solver = (part.spec(copies) for part in self.parts)
@@ -76,9 +76,18 @@ class Job:
 
     def failed(self, error: BaseException) -> Record:
         ours = isinstance(error, OptmdpError)
-        message = " ".join((str(error) if ours else f"{type(error).__name__}: {error}").split())
+        message = " ".join((str(error) if ours else _described(error)).split())
         trace = None if ours else "".join(traceback.format_exception(error))
         return replace(self.record, error=message, traceback=trace, versions=_versions())
+
+
+def _described(error: BaseException) -> str:
+    """An error without a message, such as a failed assert, is described by its line."""
+    frames = traceback.extract_tb(error.__traceback__)
+    if str(error) or not frames:
+        return f"{type(error).__name__}: {error}"
+    last = frames[-1]
+    return f"{type(error).__name__} at {Path(last.filename).name}:{last.lineno}: {last.line}"
 
 
 def _versions() -> dict[str, str]:
@@ -89,17 +98,16 @@ def _versions() -> dict[str, str]:
     return found | {"python": platform.python_version(), "platform": sys.platform}
 
 
-def plan(experiment: Experiment) -> list[Job]:
+def plan(experiment: Experiment) -> list[PlannedRun]:
     """Each distinct run once, in the order written."""
-    entries = [entry for grid in experiment.grids for axis in AXES for entry in grid.entries[axis]]
-    parts = _labelled({entry: resolve(entry) for entry in dict.fromkeys(entries)})
-    jobs: dict[str, Job] = {}
+    parts = _labelled({entry: resolve(entry) for entry in experiment.entries})
+    jobs: dict[str, PlannedRun] = {}
     for grid in experiment.grids:
         for chosen in product(*([parts[entry] for entry in grid.entries[axis]] for axis in AXES)):
             settings = {axis: part.setting for axis, part in zip(AXES, chosen, strict=True)}
             for episodes, seed in product(grid.episodes, grid.seeds):
                 record = Record(settings, episodes, seed, engine_digest())
-                jobs.setdefault(record.key, Job(record, list(chosen)))
+                jobs.setdefault(record.key, PlannedRun(record, list(chosen)))
     return list(jobs.values())
 
 
@@ -120,7 +128,7 @@ def _labelled(parts: dict[Entry, Part]) -> dict[Entry, Part]:
     return labelled
 
 
-def check(jobs: Sequence[Job]) -> None:
+def check(jobs: Sequence[PlannedRun]) -> None:
     """Raise any InputError that can be had without playing an episode."""
     runs = [job.arguments() for job in sorted(jobs, key=lambda job: job.record.episodes)]
     for learner, solver in dict.fromkeys((each.learner, each.solver) for each in runs):
@@ -144,9 +152,8 @@ def _rehearse(mdp: MDP, arguments: Arguments) -> None:
         arena = Arena(
             as_played(mdp), make_adversary(arguments.adversary), arguments.episodes, arguments.seed
         )
-        with closing(
-            start(learner, arena.task(Solvers(arguments.solver, learner.models)))
-        ) as plays:
+        task = arena.task(Solvers(arguments.solver, learner.models))
+        with closing(start(learner, task)) as plays:
             next(plays)
 
 
