@@ -1,6 +1,7 @@
 """Learning in adversarial linear MDPs with bandit feedback (Liu, Wei and Zimmert, ICLR 2024)."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from optmdp.errors import InputError, OptmdpError, SolveError
@@ -54,6 +55,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'optmdp' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"optmdp.{name}"):
+        return import_module(f"optmdp.{name}")
+    raise AttributeError(f"module 'optmdp' has no attribute {name!r}")

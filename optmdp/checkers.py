@@ -4,19 +4,22 @@ The episode loop trusts its plug-ins, for speed. These run one briefly and trust
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from optmdp.adversaries import Adversary, AdversaryLike, make_adversary
-from optmdp.adversaries.vectors import RangeCheck
+from optmdp.adversaries.vectors import check_finite
 from optmdp.arrays import Floats
 from optmdp.episodes.arena import Arena, policies_of
 from optmdp.episodes.driver import drive, start
+from optmdp.episodes.losses import LossDealer
 from optmdp.errors import InputError
 from optmdp.learners import Batch, Learner, Play, make_learner
 from optmdp.mdp import MDP, Features, LinearMDP, Policy, checks, make_mdp, uniform_policy
 from optmdp.mdp.base import Paths
+from optmdp.mdp.policies import checked_table
 from optmdp.solvers import Solvers
 
 _SEEDING = "draw all randomness from the generator given, and keep no state between runs"
@@ -24,12 +27,15 @@ _SEEDING = "draw all randomness from the generator given, and keep no state betw
 
 def check_learner(
     learner: str | Learner,
-    mdps: Sequence[str | MDP] = ("random", "lock", "continuous"),
+    mdps: Sequence[str | MDP] | None = None,
     episodes: int = 300,
 ) -> None:
-    """It plays distributions to the end, alters no data or past policy, and repeats on a seed."""
+    """It plays distributions to the end, alters no data or past policy, and repeats on a seed.
+
+    The MDPs default to `random`, `lock`, `continuous`, and one whose states lack some actions.
+    """
     learner = make_learner(learner)
-    for mdp in map(make_mdp, mdps):
+    for mdp in map(make_mdp, mdps or ["random", "lock", "continuous", _with_missing_actions()]):
         if not np.array_equal(_play(learner, mdp, episodes), _play(learner, mdp, episodes)):
             raise InputError(f"{learner} acts differently under one seed: {_SEEDING}")
 
@@ -37,7 +43,7 @@ def check_learner(
 def check_adversary(
     adversary: AdversaryLike, mdp: str | Path | MDP = "random", episodes: int = 300
 ) -> None:
-    """Its losses last the run, are linear and in [0, 1] at every pair, and repeat on a seed."""
+    """Its losses last the run, are finite and linear, and repeat on a seed."""
     adversary, mdp = make_adversary(adversary), make_mdp(mdp)
     shown = mdp.finest.features
     runs = (_loss_tables(adversary, mdp, episodes) for _ in range(2))
@@ -47,7 +53,7 @@ def check_adversary(
         # Few episodes, as a fit is slow; and on the true factors, as the MDP may be misspecified.
         if k % max(1, episodes // 8) == 0:
             errors = (abs(phi.dot(phi.fit(losses)) - losses) for phi in (mdp.finest.factors, shown))
-            if all(error.max() > checks.TOLERANCE for error in errors):
+            if all(error.max() > checks.TOLERANCE * abs(losses).max() for error in errors):
                 found = f"{adversary}'s loss in episode {k} is not linear in the features"
                 raise InputError(f"{found}: subclass VectorAdversary, which makes it so")
 
@@ -68,7 +74,8 @@ def check_mdp(mdp: str | Path | MDP, episodes: int = 20_000) -> None:
     if len({(rule.horizon, rule.actions, rule.dimension) for rule in rules}) > 1:
         raise InputError(f"{mdp.name}: its quadratures differ in H, A or d: make them agree")
     episodes = min(episodes, 2 + 2**23 // (fine.horizon * fine.actions * fine.features.width))
-    direction = np.random.default_rng(0).normal(size=(fine.horizon, fine.dimension))
+    sizes = _sizes(fine.features)
+    direction = np.random.default_rng(0).normal(size=sizes.shape) / sizes
 
     def tilted(states: Features, layers: slice) -> Floats:
         weights = np.exp(np.tanh(states.dot(direction[layers])) * 3) * states.available
@@ -83,14 +90,30 @@ def check_mdp(mdp: str | Path | MDP, episodes: int = 20_000) -> None:
         mean = phi.sum(share)
         squares = Features(phi.values**2, phi.offsets, phi.available, phi.dimension).sum(share)
         expected, *coarse = (rule.features.sum(rule.occupancy(policy)) for rule in rules)
-        slack = 5 * np.sqrt((squares - mean**2).clip(0) / episodes) + 15 / episodes
-        slack += max((abs(other - expected).max() for other in coarse), default=0.0)
+        slack = 5 * np.sqrt((squares - mean**2).clip(0) / episodes) + 15 * sizes / episodes
+        slack += sizes * max(((abs(other - expected) / sizes).max() for other in coarse), default=0)
         if (apart := abs(mean - expected) > slack).any():
             h, i = np.argwhere(apart)[0]
             raise InputError(
                 f"{mdp.name}: feature {i} of layer {h} averages {mean[h, i]:.4g} in episodes but "
                 f"{expected[h, i]:.4g} in the quadrature: make both follow the same start and psi"
             )
+
+
+def _with_missing_actions() -> LinearMDP:
+    """`random`, of the same sizes, with one action taken from each state."""
+    mdp = make_mdp("random").finest
+    available = np.arange(mdp.actions) != np.arange(mdp.states)[:, None] % mdp.actions
+    phi = Features.of(mdp.features.values, np.tile(available, (mdp.horizon, 1, 1)))
+    return replace(mdp, features=phi, factors=phi, name="random with missing actions")
+
+
+def _sizes(table: Features) -> Floats:
+    """The largest size of each coordinate in each layer, (H, d), or 1 where it is always 0."""
+    sizes, layers = np.zeros((len(table.offsets), table.dimension)), np.arange(len(table.offsets))
+    coordinates = table.offsets[..., None] + np.arange(table.width)
+    np.maximum.at(sizes, (layers[:, None, None, None], coordinates), abs(table.values))
+    return np.where(sizes > 0, sizes, 1.0)
 
 
 def _rollout(mdp: MDP, policy: Policy, episodes: int) -> Paths:
@@ -137,26 +160,19 @@ def _play(learner: Learner, mdp: MDP, episodes: int) -> Floats:
 
 def _answer(policy: Policy, table: Features, who: str) -> Floats:
     try:
-        return checks.as_policy_table(policy.probabilities(table, slice(None)), table)
+        answer = checks.shaped("policy", policy.probabilities(table, slice(None)), table.shape)
+        return checked_table(answer, table)
     except InputError as error:
         raise InputError(f"{who}: {error}") from None
 
 
 def _loss_tables(adversary: Adversary, mdp: MDP, episodes: int) -> Iterator[Floats]:
     """Each episode's loss at every pair."""
-    finite, sequence = mdp.finest, adversary.losses(mdp, episodes, np.random.default_rng(0))
-    g = sequence.features(finite, finite.features)
-    if g.shape != finite.features.shape:
-        raise InputError(f"{adversary}: its loss features have shape {g.shape}: give the table's")
-    check, done = RangeCheck(g, str(adversary)), 0
-    for given in sequence.blocks:
-        block = np.array(given, float)
-        if block.shape[1:] not in [(finite.horizon, g.dimension), (1, g.dimension)]:
-            wanted = f"(n, {finite.horizon}, {g.dimension})"
-            raise InputError(f"{adversary} gave a block of shape {block.shape}: give {wanted}")
-        if len(block := block[: episodes - done]):
-            check(block, done)
-        yield from (g.dot(theta + np.zeros((finite.horizon, 1))) for theta in block)
-        if (done := done + len(block)) == episodes:
-            return
-    raise InputError(f"{adversary}'s losses ran out after {done} episodes: give {episodes}")
+    dealer, done = LossDealer(mdp, adversary, episodes, np.random.default_rng(0)), 0
+    g = dealer.features(mdp.finest, mdp.finest.features)
+    for block in dealer.blocks:
+        check_finite(adversary, block, done)
+        if dealer.sequence.shared and (block != block[:, :1]).any():
+            raise InputError(f"{adversary} gave layers different losses: drop shared=True")
+        yield from (g.dot(theta + np.zeros((mdp.finest.horizon, 1))) for theta in block)
+        done += len(block)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from optmdp.adversaries import make_adversary
 from optmdp.mdp import from_arrays, make_mdp
 
 
@@ -22,3 +23,10 @@ def no_constant_mdp():
 def random_policy_table(mdp, rng):
     weights = rng.random(mdp.features.shape) * mdp.features.available
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def loss_tables(adversary, mdp, episodes):
+    """A built-in adversary's losses, (K, H, S, A)."""
+    sequence = make_adversary(adversary).losses(mdp, episodes, np.random.default_rng(0))
+    weights = np.concatenate(list(sequence.blocks))[:, 0]
+    return np.einsum("hsam,km->khsa", sequence.features(mdp, mdp.features).dense(), weights)

@@ -35,6 +35,10 @@ def unnormalised(task):
     yield Play(Policy(lambda states, _: np.ones(states.shape)), task.episodes)
 
 
+def plays_missing_actions(task):
+    yield Play(Policy(lambda states, _: np.full(states.shape, 1 / task.actions)), task.episodes)
+
+
 def unseeded(task):
     sign = (-1) ** next(CALLS)
     yield Play(greedy_policy(lambda states, _: sign * states.values[..., 0]), task.episodes)
@@ -58,7 +62,8 @@ def scribbles(task):
     [
         (stops, "stopped after 1"),
         (returns, "generator"),
-        (unnormalised, "layer 0, state 0 must be probabilities"),
+        (unnormalised, "layer 0, state 0 is not valid"),
+        (plays_missing_actions, "missing actions: the policy at layer 0, state 0 plays action 0"),
         (unseeded, "one seed"),
         (changes_its_policy, "changed a policy"),
         (scribbles, "wrote into"),
@@ -82,7 +87,7 @@ def squared(mdp, table):
     [
         (None, lambda: np.zeros((5, 3, 4)), "ran out after 5"),
         (None, lambda: np.zeros((20, 4)), r"give \(n, 3, 4\)"),
-        (None, lambda: np.full((20, 3, 4), 2.0), "loss 2 in episode 0"),
+        (None, lambda: np.full((20, 3, 4), np.inf), "episode 0 has inf"),
         (None, lambda: np.full((20, 3, 4), next(CALLS) % 2), "one seed"),
         (squared, lambda: np.ones((20, 1, 4)), "not linear"),
     ],

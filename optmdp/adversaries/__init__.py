@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optmdp import defaults
 from optmdp.adversaries.base import Adversary, LossSequence
-from optmdp.adversaries.vectors import LossArray, LossFile, LossFunction, VectorAdversary
+from optmdp.adversaries.stored import LossArray, LossFile, Stored
+from optmdp.adversaries.vectors import LossFunction, VectorAdversary
 from optmdp.arrays import finite_array
 from optmdp.errors import InputError, unknown
 from optmdp.specs import build, load_object, parse_spec
@@ -23,12 +25,14 @@ __all__ = [
     "LossFunction",
     "LossSequence",
     "VectorAdversary",
+    "default_episodes",
     "make_adversary",
 ]
 
 ADVERSARIES = {
     "stationary": "optmdp.adversaries.mixing:Stationary",
     "switching": "optmdp.adversaries.mixing:Switching",
+    "alternating": "optmdp.adversaries.mixing:Alternating",
     "phased": "optmdp.adversaries.mixing:Phased",
     "trap": "optmdp.adversaries.mixing:Trap",
     "drifting": "optmdp.adversaries.mixing:Drifting",
@@ -55,6 +59,13 @@ def make_adversary(spec: AdversaryLike) -> Adversary:
         remedy = "give a spec, an array (K, H, d), a function of the episode, or a VectorAdversary"
         raise InputError(f"{repr(spec)[:60]} is not an adversary: {remedy}")
     return made
+
+
+def default_episodes(adversary: Adversary) -> int:
+    """K where the user gives none: the usual one, or all of a file or array that is shorter."""
+    if isinstance(adversary, Stored):
+        return max(1, min(defaults.EPISODES, adversary.rows() * adversary.repeat))
+    return defaults.EPISODES
 
 
 def _from_spec(spec: str) -> object:

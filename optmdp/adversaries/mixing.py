@@ -1,10 +1,12 @@
 """The built-in adversaries.
 
-Each plays convex combinations of no loss, the MDP's own loss, its decoy and the constant 1, so
-losses stay linear and in [0, 1]. The constant is left out of a layer where it is not linear.
+Each blends two losses, which are convex combinations of the MDP's own loss, its decoy and the
+constants 0 and 1. Where the own loss leaves [0, 1], those stand for its least and greatest value.
+A constant is left out of a layer where it is not linear.
 """
 
 from abc import abstractmethod
+from math import isqrt
 from typing import ClassVar
 
 import numpy as np
@@ -14,48 +16,73 @@ from optmdp.adversaries.base import Adversary, LossSequence
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, Features
+from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
+from optmdp.mdp.units import UNIT, LossRange
 
-OWN, DECOY, ONE = np.eye(3)
+OWN, DECOY, ZERO, ONE = np.eye(4)
 
 _BLOCK = 2**14
 
 
-def _either(condition: Bools, chosen: Floats, otherwise: Floats) -> Floats:
-    """`np.where` for a column of conditions and two rows, several times faster."""
-    return np.array([otherwise, chosen]).take(condition[:, 0], axis=0)
-
-
 class Mixing(Adversary):
+    """Plays (1 - w) ends[0] + w ends[1] in an episode whose share is w."""
+
+    ends: ClassVar[tuple[Floats, Floats]] = DECOY, OWN
+
     @abstractmethod
-    def weights(self, k: Ints, episodes: int) -> Floats:
-        """The weights (n, 3) on OWN, DECOY and ONE in the episodes k, a column counted from 0."""
+    def share(self, k: Ints, episodes: int) -> Floats | Bools:
+        """w in the episodes k, counted from 0."""
 
     def losses(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> LossSequence:
         finite = mdp.finest
         if finite.theta is None or finite.decoy is None:
             remedy = "give it rewards or theta, or bring an adversary of your own"
             raise InputError(f"{mdp.name} has no losses for {self} to mix: {remedy}")
-        basis = finite.theta, finite.decoy, constant_vector(finite.factors)
+        low, high = LossRange.of(finite.factors, finite.theta)
+        constant = constant_vector(finite.factors)
+        ends = [
+            own * finite.theta + decoy * finite.decoy + (zero * low + one * high) * constant
+            for own, decoy, zero, one in self.ends
+        ]
+        reached = [finite.factors.dot(end)[finite.factors.available] for end in ends]
+        loss_range = LossRange.holding(min(low, np.min(reached)), max(high, np.max(reached)))
 
         def features(owner: MDP, table: Features) -> Features:
             phi = owner.true_features(table)
-            return Features.of(np.stack([phi.dot(vector) for vector in basis], axis=-1).clip(0, 1))
+            losses = np.stack([phi.dot(end) for end in ends], axis=-1)
+            return Features.of(_without_rounding(losses) if loss_range == UNIT else losses)
 
-        blocks = (
-            self.weights(np.arange(first, min(first + _BLOCK, episodes))[:, None], episodes)
-            for first in range(0, episodes, _BLOCK)
+        def block(first: int) -> Floats:
+            weights = np.empty((min(_BLOCK, episodes - first), 1, 2))
+            weights[:, 0, 1] = self.share(np.arange(first, first + len(weights)), episodes)
+            np.subtract(1, weights[:, 0, 1], out=weights[:, 0, 0])
+            return weights
+
+        return LossSequence(
+            features,
+            map(block, range(0, episodes, _BLOCK)),
+            shared=mdp.shared_transitions and all((end == end[0]).all() for end in ends),
+            blend=True,
+            loss_range=loss_range,
+            rewards=finite.rewards,
         )
-        return LossSequence(features, (block[:, None] for block in blocks))
+
+
+def _without_rounding(losses: Floats) -> Floats:
+    """Losses that only rounding put outside [0, 1] go back to its ends."""
+    inside = losses.clip(0, 1)
+    return np.where(abs(losses - inside) <= TOLERANCE, inside, losses)
 
 
 class Stationary(Mixing):
     """The MDP's own loss in every episode."""
 
     name: ClassVar[str] = "stationary"
+    ends: ClassVar[tuple[Floats, Floats]] = OWN, OWN
 
-    def weights(self, k: Ints, episodes: int) -> Floats:
-        return np.tile(OWN, k.shape)
+    def share(self, k: Ints, episodes: int) -> Floats:
+        return np.zeros(len(k))
 
 
 class Switching(Mixing):
@@ -65,32 +92,46 @@ class Switching(Mixing):
 
     at: float = Field(0.3, ge=0, le=1)
 
-    def weights(self, k: Ints, episodes: int) -> Floats:
-        return _either(k < self.at * episodes, DECOY, OWN)
+    def share(self, k: Ints, episodes: int) -> Bools:
+        return k >= self.at * episodes
+
+
+class Alternating(Mixing):
+    """The own loss and the decoy in turn, by default for ceil(sqrt(K)) episodes each."""
+
+    name: ClassVar[str] = "alternating"
+
+    period: int | None = Field(None, ge=1, le=10**18)
+
+    def share(self, k: Ints, episodes: int) -> Bools:
+        period = self.period or isqrt(episodes - 1) + 1
+        return np.asarray(k // period & 1 == 0)
 
 
 class Phased(Mixing):
     """Fixed gaps, on a level that jumps between ever longer phases (after Zimmert and Seldin)."""
 
     name: ClassVar[str] = "phased"
+    ends: ClassVar[tuple[Floats, Floats]] = (OWN + ZERO) / 2, (OWN + ONE) / 2
 
     growth: float = Field(1.6, ge=1.01, le=100)
 
-    def weights(self, k: Ints, episodes: int) -> Floats:
+    def share(self, k: Ints, episodes: int) -> Bools:
         phases = np.arange(2 + np.log(episodes) / np.log(self.growth))
         phase = np.cumsum(np.ceil(self.growth**phases)).searchsorted(k, side="right")
-        return _either(phase % 2 == 1, (OWN + ONE) / 2, OWN / 2)
+        return np.asarray(phase & 1 == 1)
 
 
 class Trap(Mixing):
     """A costly decoy, then everything gets cheaper, so stale estimates are never revisited."""
 
     name: ClassVar[str] = "trap"
+    ends: ClassVar[tuple[Floats, Floats]] = (DECOY + ONE) / 2, (OWN + ZERO) / 2
 
     at: float = Field(0.1, ge=0, le=1)
 
-    def weights(self, k: Ints, episodes: int) -> Floats:
-        return _either(k < self.at * episodes, (DECOY + ONE) / 2, OWN / 2)
+    def share(self, k: Ints, episodes: int) -> Bools:
+        return k >= self.at * episodes
 
 
 class Drifting(Mixing):
@@ -100,7 +141,6 @@ class Drifting(Mixing):
 
     cycles: PositiveFloat = 3
 
-    def weights(self, k: Ints, episodes: int) -> Floats:
+    def share(self, k: Ints, episodes: int) -> Floats:
         # Tilted to the own loss: an even mix with the decoy 1 - loss would make all policies tie.
-        share = 0.65 + 0.35 * np.sin(2 * np.pi * self.cycles * k / episodes)
-        return np.asarray(share * OWN + (1 - share) * DECOY)
+        return np.asarray(0.65 + 0.35 * np.sin(2 * np.pi * self.cycles * k / episodes))

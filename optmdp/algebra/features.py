@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from optmdp.algebra.matrices import full, product, pseudo_inverse
+from optmdp.algebra.matrices import full
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
@@ -122,10 +122,11 @@ class Features:
 
     def fit(self, targets: Floats) -> Floats:
         """The least vectors v that bring phi' v closest to each pair's target."""
-        inverse = pseudo_inverse(self.gram())
-        vectors = product(inverse, self.sum(targets))
-        # The Gram matrix squares the condition number; a second pass wins the digits back.
-        return vectors + product(inverse, self.sum(targets - self.dot(vectors)))
+        if self.width == 1:
+            squares = self.gram()[..., 0]
+            return self.sum(targets) / np.where(squares > 0, squares, 1)
+        layers = self.dense().reshape(len(targets), -1, self.dimension)
+        return np.array(list(map(_least_squares, layers, targets.reshape(len(targets), -1))))
 
     def _check_fit(self, given: Floats) -> None:
         """The kernels do not check bounds, and would answer with whatever lies past them."""
@@ -155,6 +156,18 @@ def per_table(function: Callable[[Features], T]) -> Callable[[Features], T]:
         return results[states]
 
     return remembered
+
+
+def _least_squares(phi: Floats, targets: Floats) -> Floats:
+    """The rank is judged with every column scaled to size 1, so that units cannot change it."""
+    sizes = np.sqrt(np.einsum("ni,ni->i", phi, phi))
+    sizes[sizes == 0] = 1
+    scaled, _, rank, _ = np.linalg.lstsq(phi / sizes, targets, rcond=1e-13)
+    if rank < len(sizes):  # many vectors fit, and the least is wanted in the features' own units
+        least, _, rank_unscaled, _ = np.linalg.lstsq(phi, targets, rcond=1e-13)
+        if rank_unscaled == rank:
+            return np.asarray(least)
+    return np.asarray(scaled / sizes)
 
 
 def _squared_norm_by_blas(values: Floats, matrices: Floats) -> Floats:

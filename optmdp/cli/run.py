@@ -98,7 +98,11 @@ def _print_regret(series: "list[Series]") -> None:
     for row, s in zip(rows, series, strict=True):
         row |= {"regret": s.regret, "sd": s.deviation, "uniform regret": s.uniform_regret}
         row |= {"ratio": s.ratio, "class gap": s.mean("class_gap")}
-        row |= {"error": s.mean("regret_error"), "seconds": round(s.mean("seconds") or 0.0, 2)}
+        row |= {"error": s.mean("regret_error"), "dynamic regret": s.mean("dynamic_regret")}
+        row |= {"uniform dynamic": s.mean("uniform_dynamic_regret")}
+        row |= {"dynamic error": s.mean("dynamic_regret_error"), "value": s.mean("value")}
+        row |= {"best value": s.mean("best_value"), "uniform value": s.mean("uniform_value")}
+        row |= {"seconds": round(s.mean("seconds") or 0.0, 2)}
     columns = [key for key in rows[0] if key not in shared]
     columns = [key for key in columns if any(row[key] is not None for row in rows)]
     print_table(columns, [[row[key] for key in columns] for row in rows])

@@ -6,8 +6,9 @@ from time import perf_counter
 import numpy as np
 
 from optmdp.adversaries import Adversary
-from optmdp.arrays import Ints
-from optmdp.episodes.losses import LossDealer
+from optmdp.arrays import Floats, Ints
+from optmdp.episodes.dynamic import EachBest
+from optmdp.episodes.losses import LossDealer, observe, with_noise
 from optmdp.episodes.regret import Ledger, checkpoints
 from optmdp.errors import InputError
 from optmdp.learners import Batch, Play, Task
@@ -21,19 +22,32 @@ class Arena:
     def __init__(self, mdp: MDP, adversary: Adversary, episodes: int, seed: int) -> None:
         streams = np.random.default_rng(seed).spawn(4)
         for_adversary, self._for_transitions, self._for_noise, self._for_learner = streams
-        sequence = adversary.losses(mdp, episodes, for_adversary)
         self.mdp, self.episodes, self.played = mdp, episodes, 0
+        self.dealer = LossDealer(mdp, adversary, episodes, for_adversary)
         self.checkpoints = checkpoints(episodes)
-        self.ledgers = [Ledger(finite, sequence) for finite in mdp.quadratures()]
+        self.ledgers = []
+        for finite in mdp.quadratures():
+            g = self.dealer.features(finite, finite.features)
+            each_best = EachBest(finite, g, self.dealer.sequence.blend, self.checkpoints, seed)
+            self.ledgers.append(Ledger(finite, g, each_best))
         self.seconds: dict[str, float] = defaultdict(float)
-        self._dealer, self._noisy = LossDealer(mdp, sequence), adversary.noise
-        self._pending = self.checkpoints.tolist()[::-1]
+        self._noisy, self._pending = adversary.noise, self.checkpoints.tolist()[::-1]
+        self._waiting: Floats = np.empty((0, 0, 0))  # loss vectors dealt but not yet played
 
     def task(self, solvers: Solvers) -> Task:
         """What the learner may know."""
         finite = self.mdp.quadratures()[0]
         sizes = finite.dimension, finite.horizon, finite.actions, self.episodes
-        return Task(*sizes, self.mdp.table, self._for_learner, solvers)
+        return Task(
+            *sizes,
+            self.mdp.table,
+            self._for_learner,
+            solvers,
+            shared_transitions=self.mdp.shared_transitions,
+            shared_losses=self.dealer.sequence.shared,
+            sample=finite.features if self.mdp.table is None else None,
+            loss_range=lambda: self.dealer.loss_range,
+        )
 
     def play(self, play: Play) -> Batch:
         """Run the episodes that `play` asks for, or as many as are left."""
@@ -46,12 +60,12 @@ class Arena:
         paths = self.mdp.rollout(policies, choices, self._for_transitions)
         simulated = perf_counter()
 
+        noise_range = self.dealer.loss_range if self._noisy else None  # it may read ahead
+        g = self.dealer.features(self.mdp, paths.table)
         losses, done = np.empty(paths.states.shape), 0
         while done < len(choices):
-            vectors = self._dealer.vectors(
-                min(len(choices) - done, self._pending[-1] - self.played)
-            )
-            self._dealer.observe(paths, done, vectors, losses)
+            vectors = self._vectors(min(len(choices) - done, self._pending[-1] - self.played))
+            observe(g, paths, done, vectors, losses)
             for ledger in self.ledgers:
                 ledger.charge(policies, choices[done:], vectors)
             done, self.played = done + len(vectors), self.played + len(vectors)
@@ -59,13 +73,22 @@ class Arena:
                 self._pending.pop()
                 for ledger in self.ledgers:
                     ledger.checkpoint()
-        if self._noisy:
-            losses = np.array(losses > self._for_noise.random(losses.T.shape).T, float, order="C")
+        if noise_range:
+            losses = with_noise(losses, noise_range, self._for_noise)
 
         self.seconds["tabulation"] += tabulated - started
         self.seconds["simulation"] += simulated - tabulated
         self.seconds["regret"] += perf_counter() - simulated
         return Batch(*paths, losses)
+
+    def _vectors(self, most: int) -> Floats:
+        """theta for the next episodes: at least one, and at most `most`."""
+        if not len(self._waiting):
+            self._waiting = self.dealer.deal()
+            for ledger in self.ledgers:
+                ledger.each_best.meet(self._waiting)
+        vectors, self._waiting = self._waiting[:most], self._waiting[most:]
+        return vectors
 
 
 def policies_of(play: Play, left: int) -> tuple[list[Policy], Ints]:

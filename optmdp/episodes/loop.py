@@ -1,13 +1,17 @@
 """The episode loop."""
 
+import os
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from optmdp import defaults
-from optmdp.adversaries import AdversaryLike, make_adversary
+from optmdp.adversaries import AdversaryLike, default_episodes, make_adversary
 from optmdp.episodes.arena import Arena
 from optmdp.episodes.driver import drive, start
 from optmdp.episodes.result import Curve, Result
@@ -19,6 +23,7 @@ from optmdp.specs import whole_number
 
 MAX_EPISODES = 10**10
 LARGE_CLASS_GAP = 0.1  # of the uniform policy's regret
+STANDARD_ERRORS = 3  # in the stated error of a sampled dynamic regret
 
 
 def run(
@@ -26,28 +31,28 @@ def run(
     adversary: AdversaryLike = defaults.ADVERSARY,
     learner: str | Learner = defaults.LEARNER,
     solver: str | Backend | Solvers = "auto",
-    episodes: float = defaults.EPISODES,
+    episodes: float | None = None,
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
 ) -> Result:
     """Play `learner` on `mdp` against `adversary`, and measure its exact regret.
 
-    Each is a spec or an object. `progress` is called with the number of episodes played so far.
+    Each is a spec or an object. `episodes` is by default 100,000, or all of a shorter loss file.
+    `progress` is called with the number of episodes played so far.
     """
+    adversary, learner = make_adversary(adversary), make_learner(learner)
+    episodes = default_episodes(adversary) if episodes is None else episodes
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     seed = whole_number("seed", seed, 0, 2**63)
-    adversary, learner = make_adversary(adversary), make_learner(learner)
     solvers = solver if isinstance(solver, Solvers) else Solvers(solver, learner.models)
-    mdp = as_played(make_mdp(mdp))
+    with _blas().limit(limits=1):  # BLAS sums in an order that depends on its threads
+        mdp = as_played(make_mdp(mdp))
+        started = perf_counter()
+        arena = Arena(mdp, adversary, episodes, seed)
+        task = arena.task(solvers)
+        drive(start(learner, task), arena, progress)
+        class_gap = arena.ledgers[0].class_gap(task.policy_class) if task.policy_class else None
 
-    started = perf_counter()
-    arena = Arena(mdp, adversary, episodes, seed)
-    task = arena.task(solvers)
-    drive(start(learner, task), arena, progress)
-
-    ledger, *coarser = arena.ledgers
-    regret = ledger.regret[-1]
-    class_gap = None if task.policy_class is None else ledger.class_gap(task.policy_class)
     result = Result(
         mdp=mdp.name,
         adversary=str(adversary),
@@ -55,25 +60,59 @@ def run(
         solver=str(solvers),
         episodes=episodes,
         seed=seed,
-        regret=regret,
-        uniform_regret=ledger.uniform_regret[-1],
         seconds=perf_counter() - started,
         class_gap=class_gap,
-        regret_error=max((abs(other.regret[-1] - regret) for other in coarser), default=None),
         parameters=task.parameters,
         solved=solvers.usage(),
         phases=dict(arena.seconds),
         notes=task.notes + solvers.notes(),
-        curve=Curve(arena.checkpoints, np.array(ledger.regret), np.array(ledger.uniform_regret)),
+        **_measured(arena),
     )
     result.notes.extend(_cautions(result, mdp))
     return result
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    """The BLAS libraries, found once, since the search takes longer than a small run."""
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        import scipy.linalg  # noqa: F401  # has a BLAS of its own, which must be found too
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _measured(arena: Arena) -> dict[str, Any]:
+    """The fields of a result that come from the ledgers."""
+    (ledger, *coarser), rewards = arena.ledgers, arena.dealer.sequence.rewards
+    names = "regret", "uniform_regret", "dynamic_regret", "uniform_dynamic_regret"
+    curves = {name: np.array(getattr(ledger, name)) for name in names}
+
+    def disagreement(name: str) -> float | None:
+        gaps = [abs(getattr(other, name)[-1] - getattr(ledger, name)[-1]) for other in coarser]
+        return max(gaps, default=None)
+
+    def value(total_loss: float) -> float:
+        loss = total_loss / arena.episodes
+        return rewards.total_reward(loss, arena.mdp.finest.horizon) if rewards else loss
+
+    sampling_error = STANDARD_ERRORS * ledger.each_best.variance**0.5
+    return {name: float(curve[-1]) for name, curve in curves.items()} | {
+        "curve": Curve(arena.checkpoints, **curves),
+        "regret_error": disagreement("regret"),
+        "dynamic_regret_error": sampling_error + (disagreement("dynamic_regret") or 0.0)
+        if coarser or ledger.each_best.estimated
+        else None,
+        "value": value(ledger.loss),
+        "best_value": value(ledger.best_loss),
+        "uniform_value": value(ledger.uniform_loss),
+    }
+
+
 def _cautions(result: Result, mdp: MDP) -> Iterator[str]:
     """What a reader of the numbers could otherwise miss."""
-    if np.isnan(result.ratio):
+    if not result.uniform_dynamic_regret:
         yield "the uniform policy is optimal here: check the start state, horizon and losses"
+    elif np.isnan(result.ratio):
+        yield "the losses cancel, so the ratio would mean nothing: read regret or dynamic regret"
     elif (share := (result.class_gap or 0) / result.uniform_regret) > LARGE_CLASS_GAP:
         yield (
             f"the class gap is large: its best policy has {share:.2f} of the uniform policy's "

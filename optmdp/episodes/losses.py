@@ -1,46 +1,123 @@
-"""Deal out an adversary's losses, batch by batch."""
+"""Deal out an adversary's losses, block by block."""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from optmdp.adversaries import LossSequence
-from optmdp.algebra.features import per_table
+from optmdp.adversaries import Adversary, LossSequence
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
-from optmdp.mdp import MDP
+from optmdp.mdp import MDP, Features
 from optmdp.mdp.base import Paths
+from optmdp.mdp.units import UNIT, LossRange
+
+READ_AHEAD = 2**25  # numbers that are kept when a run's losses are read before it starts
 
 
 class LossDealer:
-    """Reads a loss sequence once, in order, so that it cannot depend on the learner's batches."""
+    """Reads a loss sequence in order, so that it cannot depend on the learner's batches."""
 
-    def __init__(self, mdp: MDP, sequence: LossSequence) -> None:
-        self._blocks = sequence.blocks
-        self._features = per_table(lambda table: sequence.features(mdp, table))
+    def __init__(
+        self, mdp: MDP, adversary: Adversary, episodes: int, rng: np.random.Generator
+    ) -> None:
+        self._mdp, self._adversary, self._episodes = mdp, adversary, episodes
+        self._untouched_rng = deepcopy(rng)
+        self.sequence = adversary.losses(mdp, episodes, rng)
         finite = mdp.quadratures()[0]
-        size = sequence.features(finite, finite.features).dimension
-        self._shapes = (finite.horizon, size), (1, size)
-        self._waiting: Floats = np.empty((0, 0, 0))
+        self._table, self._listed = finite.features, self.sequence.features(finite, finite.features)
+        if self._listed.shape != self._table.shape:
+            found = f"{adversary}: its loss features have shape {self._listed.shape}"
+            raise InputError(f"{found}: give the table's")
+        self.blocks, self._dealt = self._checked(self.sequence), 0
 
-    def vectors(self, most: int) -> Floats:
-        """theta for the next episodes: at least one, and at most `most`."""
-        while not len(self._waiting):
-            block = next(self._blocks, None)
-            if block is None:
-                raise InputError("the adversary's losses ran out: give some for every episode")
-            self._waiting = np.ascontiguousarray(block, float)
-            if self._waiting.shape[1:] not in self._shapes:  # the kernels do not check bounds
-                found = f"the adversary gave a block of shape {self._waiting.shape}"
-                raise InputError(
-                    f"{found}: give vectors of shape {self._shapes[0]} for each episode"
-                )
-        dealt, self._waiting = self._waiting[:most], self._waiting[most:]
-        return dealt
+    def features(self, owner: MDP, table: Features) -> Features:
+        """g on a table of the MDP's states, or of a quadrature's."""
+        return self._listed if table is self._table else self.sequence.features(owner, table)
 
-    def observe(self, paths: Paths, first: int, vectors: Floats, losses: Floats) -> None:
-        """Write into `losses` (H, n) what the episodes from `first` on lose under `vectors`."""
-        g = self._features(paths.table)
-        _observe(g.values, g.offsets, paths.states, paths.actions, first, vectors, losses)
+    def deal(self) -> Floats:
+        """theta for the next episodes, (n, H, m) or (n, 1, m)."""
+        self._dealt += 1
+        return next(self.blocks)
+
+    @cached_property
+    def loss_range(self) -> LossRange:
+        """That of the whole run, over all pairs. An infinite MDP is taken at its quadrature."""
+        if self.sequence.loss_range is not None:
+            return self.sequence.loss_range
+        finest, blocks = self._mdp.finest, self._read_ahead()
+        g = self.features(finest, finest.features)
+        # With such features, as one-hot ones are, every loss is an average of 0 and theta.
+        averaging = g.values.min() >= 0 and g.values.sum(axis=-1).max() <= 1 + 1e-12
+        if averaging and all(block.min() >= 0 and block.max() <= 1 for block in blocks()):
+            return UNIT
+        return LossRange.holding(*_extremes(g, blocks()))
+
+    def _read_ahead(self) -> Callable[[], Iterable[Floats]]:
+        """A way to go through all the run's blocks, which leaves those still to be dealt.
+
+        If they fit in memory the adversary is asked only once, so even a function that draws from
+        a generator of its own plays what it would have played.
+        """
+        kept, numbers = [], 0
+        for block in () if self._dealt else self.blocks:
+            kept.append(block.copy())
+            if (numbers := numbers + block.size) > READ_AHEAD:
+                break
+        self.blocks = chain(kept, self.blocks)
+        if sum(map(len, kept)) == self._episodes:
+            return lambda: kept
+        losses, rng = self._adversary.losses, self._untouched_rng
+        return lambda: self._checked(losses(self._mdp, self._episodes, deepcopy(rng)))
+
+    def _checked(self, sequence: LossSequence) -> Iterator[Floats]:
+        """The blocks up to episode K, in a shape that kernels can trust."""
+        horizon, size, left = len(self._listed.offsets), self._listed.dimension, self._episodes
+        for given in sequence.blocks:
+            block = np.ascontiguousarray(given, float)
+            if block.shape[1:] not in [(horizon, size), (1, size)]:
+                found = f"{self._adversary} gave a block of shape {block.shape}"
+                raise InputError(f"{found}: give (n, {horizon}, {size})")
+            if len(block):
+                yield block[:left]
+            if (left := left - len(block)) <= 0:
+                return
+        found = f"{self._adversary}'s losses ran out after {self._episodes - left} episodes"
+        raise InputError(f"{found}: give {self._episodes}")
+
+
+def observe(g: Features, paths: Paths, first: int, vectors: Floats, losses: Floats) -> None:
+    """Write into `losses` (H, n) what the episodes from `first` on lose under `vectors`."""
+    _observe(g.values, g.offsets, paths.states, paths.actions, first, vectors, losses)
+
+
+def with_noise(losses: Floats, loss_range: LossRange, rng: np.random.Generator) -> Floats:
+    """For each loss, an end of the range at random, with that loss as the mean."""
+    low, high = np.minimum(losses, loss_range.low), np.maximum(losses, loss_range.high)
+    uniforms = np.ascontiguousarray(rng.random(losses.T.shape).T)
+    return np.where(losses - low > uniforms * (high - low), high, low)
+
+
+def _extremes(g: Features, blocks: Iterable[Floats]) -> tuple[float, float]:
+    """The least and the greatest of g' theta, over all pairs and episodes."""
+    least, greatest = np.inf, -np.inf
+    layers = [g[h][g.available[h]] for h in range(len(g.offsets))]
+    for block in blocks:
+        block = block[np.r_[True, (block[1:] != block[:-1]).any(axis=(1, 2))]]
+        for h, pairs in enumerate(layers):
+            vectors, step = block[:, min(h, block.shape[1] - 1)], 1 + 2**16 // len(pairs.offsets)
+            for first in range(0, len(vectors), step):
+                theta = vectors[first : first + step]
+                if g.width == g.dimension:
+                    losses = theta @ pairs.values.T
+                else:
+                    coordinates = pairs.offsets[:, None] + np.arange(g.width)
+                    losses = np.vecdot(theta[:, coordinates], pairs.values)
+                least, greatest = min(least, losses.min()), max(greatest, losses.max())
+    return least, greatest
 
 
 @kernel

@@ -1,16 +1,17 @@
-"""Exact regret (Definition 1), measured outside the learner."""
+"""Exact regret (Definition 1) and dynamic regret, measured outside the learner."""
 
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from optmdp.adversaries import LossSequence
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
-from optmdp.mdp import LinearMDP, Policy, uniform_policy
+from optmdp.episodes.dynamic import EachBest
+from optmdp.mdp import Features, LinearMDP, Policy, uniform_policy
 
 POINTS = 64  # of a curve, on each of a logarithmic and an even grid
+ROUNDING = 1e-12  # of a sum of losses, relative to the sizes of its terms
 
 
 def checkpoints(episodes: int) -> Ints:
@@ -19,46 +20,61 @@ def checkpoints(episodes: int) -> Ints:
 
 
 class Ledger:
-    """Charges each episode its policy's expected loss, and compares with the best fixed policy.
+    """Charges each episode its policy's expected loss, and compares with the best policies.
 
     A policy's expected loss is <its mean loss feature, theta_k>, so the sum of the theta_k is all
-    that the comparison needs.
+    that the comparison with a fixed policy needs.
     """
 
-    def __init__(self, mdp: LinearMDP, sequence: LossSequence) -> None:
-        self._mdp = mdp
-        self._features = sequence.features(mdp, mdp.features)
+    def __init__(self, mdp: LinearMDP, g: Features, each_best: EachBest) -> None:
+        self._mdp, self._g, self.each_best = mdp, g, each_best
         self._means: WeakKeyDictionary[Policy, Floats] = WeakKeyDictionary()
         self._uniform = self._mean(uniform_policy())
-        self._total = np.zeros((mdp.horizon, self._features.dimension))
-        self._loss = 0.0
+        # The sums of theta up to the last checkpoint, and since.
+        self._total, self._recent = np.zeros((2, mdp.horizon, g.dimension))
+        self._rounding = 0.0
+        # The expected losses of the learner, and up to the last checkpoint, of its comparators.
+        self.loss = self.uniform_loss = self.best_loss = self._least_loss = 0.0
         self.regret: list[float] = []
         self.uniform_regret: list[float] = []
+        self.dynamic_regret: list[float] = []
+        self.uniform_dynamic_regret: list[float] = []
 
     def charge(self, policies: Sequence[Policy], choices: Ints, vectors: Floats) -> None:
         """Episode i followed policies[choices[i]] and met the loss vectors[i]."""
         means = np.array([self._mean(policy) for policy in policies])
-        self._loss += _charge(means, choices, vectors, self._total)
+        self.loss += _charge(means, choices, vectors, self._recent)
 
     def checkpoint(self) -> None:
-        """Add a point to both curves."""
-        best = self._best()
-        self.regret.append(self._loss - best)
-        self.uniform_regret.append(float(np.vdot(self._uniform, self._total)) - best)
+        """Add a point to each curve."""
+        self._total += self._recent
+        self._rounding += ROUNDING * float(np.vdot(abs(self._uniform), abs(self._recent)))
+        self._least_loss += self.each_best.stretch(len(self.regret), self._recent)
+        self._recent[:] = 0
+        self.uniform_loss = float(np.vdot(self._uniform, self._total))
+        self.best_loss = self._mdp.least_loss(self._g.dot(self._total))
+        least = min(self._least_loss, self.best_loss)
+        self.regret.append(self.loss - self.best_loss)
+        # An estimate of the least loss, or its rounding, must not take this below 0.
+        self.dynamic_regret.append(max(0.0, self.loss - least))
+        self.uniform_regret.append(self._uniform_excess(self.best_loss))
+        self.uniform_dynamic_regret.append(self._uniform_excess(least))
 
     def class_gap(self, policies: Sequence[Policy]) -> float:
         """The regret that even the best of these policies has."""
-        losses = self._features.dot(self._total)
+        losses = self._g.dot(self._total)
         least = min(float(np.vdot(self._mdp.occupancy(policy), losses)) for policy in policies)
-        return max(0.0, least - self._best())
+        return max(0.0, least - self.best_loss)
 
-    def _best(self) -> float:
-        return self._mdp.plan(self._features.dot(self._total))[1]
+    def _uniform_excess(self, loss: float) -> float:
+        """Ratios divide by this, so what is only rounding is exactly 0, in any units."""
+        excess = self.uniform_loss - loss
+        return excess if excess > self._rounding else 0.0
 
     def _mean(self, policy: Policy) -> Floats:
         mean = self._means.get(policy)
         if mean is None:
-            mean = self._means[policy] = self._features.sum(self._mdp.occupancy(policy))
+            mean = self._means[policy] = self._g.sum(self._mdp.occupancy(policy))
         return mean
 
 

@@ -8,14 +8,18 @@ import numpy as np
 
 from optmdp.arrays import Floats, Ints
 
+CANCELLED = 0.1  # the share of its dynamic regret below which the uniform policy's may mean nothing
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Regret against the best fixed policy for the episodes so far."""
+    """The regrets after each of some episodes. The best fixed policy is that for those so far."""
 
     episodes: Ints
     regret: Floats
     uniform_regret: Floats
+    dynamic_regret: Floats | None = None
+    uniform_dynamic_regret: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +42,38 @@ class Result:
     phases: dict[str, float]  # seconds
     notes: list[str]
     curve: Curve
+    # Runs saved in format 1 have none of the following.
+    dynamic_regret: float | None = None  # against each episode's best policy
+    uniform_dynamic_regret: float | None = None
+    dynamic_regret_error: float | None = None  # of both, where they are estimated
+    value: float | None = None  # an episode's mean expected total, in the source's units and sign
+    best_value: float | None = None  # the best fixed policy's
+    uniform_value: float | None = None
 
     @property
     def ratio(self) -> float:
-        """Regret over the uniform policy's; NaN if that policy is as good as any."""
-        meaningful = self.uniform_regret > 1e-12 * self.episodes
-        return self.regret / self.uniform_regret if meaningful else float("nan")
+        """Regret over the uniform policy's; NaN where that is too small to divide by."""
+        return self.regret / self.uniform_regret if self._has_ratio() else float("nan")
+
+    @property
+    def dynamic_ratio(self) -> float:
+        """Dynamic regret over the uniform policy's; NaN if that policy is always the best."""
+        if self.dynamic_regret is None or not self.uniform_dynamic_regret:
+            return float("nan")
+        return self.dynamic_regret / self.uniform_dynamic_regret
+
+    def _has_ratio(self) -> bool:
+        """False if the uniform policy is as good as any fixed one, or if changing losses cancel.
+
+        They cancel if its regret is small beside its dynamic regret, and has grown no faster than
+        sqrt(K): it is then only what happened to be left of the last swing.
+        """
+        if self.uniform_dynamic_regret is None:
+            return self.uniform_regret > 1e-12 * self.episodes
+        if self.uniform_regret > CANCELLED * self.uniform_dynamic_regret:
+            return True
+        first_quarter = self.curve.uniform_regret[self.curve.episodes <= self.episodes / 4 + 1]
+        return bool(self.uniform_regret > 2 * first_quarter.max())
 
     def summary(self) -> dict[str, Any]:
         """All but the curve, ready for JSON."""
@@ -52,12 +82,14 @@ class Result:
 
     def to_data(self) -> dict[str, Any]:
         """The whole result, ready for JSON."""
-        return self.summary() | {"curve": {key: v.tolist() for key, v in vars(self.curve).items()}}
+        curve = {key: v.tolist() for key, v in vars(self.curve).items() if v is not None}
+        return self.summary() | {"curve": curve}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Result":
         """The inverse of `to_data`. Incomplete data raises KeyError, TypeError or ValueError."""
-        episodes, *regrets = np.array([data["curve"][field.name] for field in fields(Curve)], float)
+        names = [field.name for field in fields(Curve)][: 5 if "dynamic_regret" in data else 3]
+        episodes, *regrets = np.array([data["curve"][name] for name in names], float)
         given = {"class_gap": None, "regret_error": None} | data
         given |= {key: float(data[key]) for key in ("regret", "uniform_regret", "seconds")}
         given["curve"] = Curve(episodes.astype(np.int64), *regrets)

@@ -57,8 +57,8 @@ class Series:
 
     @property
     def ratio(self) -> float | None:
-        """Mean regret over the uniform policy's, unless that policy is as good as any."""
-        meaningful = self.uniform_regret > ROUNDING * self.episodes
+        """Mean regret over the uniform policy's, unless that is too small to divide by."""
+        meaningful = not any(np.isnan(run.ratio) for run in self.runs)
         return self.regret / self.uniform_regret if meaningful else None
 
 

@@ -28,6 +28,11 @@ class MDP(ABC):
     name: str
 
     @property
+    def shared_transitions(self) -> bool:
+        """Whether every layer has the same features and psi, so that learners may pool them."""
+        return False
+
+    @property
     def table(self) -> Features | None:
         """Every state's features, if there are finitely many."""
         return None

@@ -9,6 +9,7 @@ from optmdp.arrays import Floats, Ints
 from optmdp.mdp.base import MDP
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.policies import uniform_policy
+from optmdp.mdp.units import LossRange
 
 
 def describe(mdp: MDP) -> dict[str, Any]:
@@ -56,15 +57,17 @@ def _least_squares(mdp: LinearMDP, vectors: list[Floats]) -> tuple[float, Floats
     """Fit psi and the loss vectors: the largest error, the sum of |psi|, and the fitted vectors."""
     totals, zeta = np.zeros((mdp.horizon, mdp.dimension)), 0.0
     fitted = np.zeros((len(vectors), *totals.shape))
+    low, high = LossRange.of(mdp.factors, vectors[0]) if vectors else LossRange()
+    unit = high - low or abs(high)  # Definition 3 measures losses that lie in [0, 1]
     for h in range(mdp.horizon):
         # A table's layers are all alike, so it is factorised once.
         if not (alike := h > 0 and _same(mdp.features[h - 1], mdp.features[h])):
             phi = mdp.features[h].dense().reshape(-1, mdp.dimension)
-            solve = np.asarray(np.linalg.pinv(phi), float)
+            solve = np.asarray(np.linalg.pinv(phi, rtol=1e-13), float)
         for vector, fit in zip(vectors, fitted, strict=True):
             losses = mdp.factors[h : h + 1].dot(vector[h : h + 1]).ravel()
             fit[h] = solve @ losses
-            zeta = max(zeta, np.abs(phi @ fit[h] - losses).max())
+            zeta = max(zeta, np.abs(phi @ fit[h] - losses).max() / unit)
         if h == mdp.horizon - 1:
             break
         repeated = alike and all(np.array_equal(*part[h - 1 : h + 1]) for part in mdp.psi.arrays)

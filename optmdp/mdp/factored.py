@@ -9,6 +9,7 @@ from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
 from optmdp.mdp import checks
 from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.units import LossRange
 
 
 def from_arrays(
@@ -24,15 +25,17 @@ def from_arrays(
 ) -> LinearMDP:
     """The MDP whose transitions out of layer h are `features[h] @ psi[h]`.
 
-    features:  (H, S, A, d), of norm at most 1.
+    features:  (H, S, A, d), of any size.
     psi:       (H - 1, d, S). An H-th layer is ignored, and H = 1 needs none.
-    theta:     (H, d), its own loss vector.
+    theta:     (H, d), its own loss vector. Losses may have any range.
     decoy:     (H, d). By default the loss 1 - loss, or where that is not linear, no loss at all.
+               Outside [0, 1], that 1 is the sum of the least and the greatest loss.
     start:     a state of the first layer, or a distribution (S,).
     available: (H, S, A), false for the actions that a state lacks.
     exact:     whether a run measures regret on every state even where there are very many.
     """
     phi = checks.as_features(features, available)
+    checks.check_features(phi)
     (horizon, states, _), dimension = phi.shape, phi.dimension
     wanted = (horizon - 1, dimension, states)
     measures = np.zeros(wanted)
@@ -47,7 +50,8 @@ def from_arrays(
     )
     if own is not None and second is None:
         constant = constant_vector(phi)
-        second = (constant - own) * constant.any(axis=1, keepdims=True)
+        mirrored = sum(LossRange.of(phi, own)) * constant - own
+        second = mirrored * constant.any(axis=1, keepdims=True)
     transitions = Transitions.of(measures, phi.width)
     first = start_distribution(start, states)
     return LinearMDP(phi, phi, transitions, first, own, second, name=name, exact=exact)

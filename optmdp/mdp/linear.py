@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions, backup, occupancy
@@ -69,6 +70,13 @@ class LinearMDP(MDP):
     def table(self) -> Features:
         return self.features
 
+    @cached_property
+    def shared_transitions(self) -> bool:
+        parts = [*self.psi.stored]
+        for table in {self.features, self.factors}:
+            parts += [table.values, table.offsets, table.available]
+        return all(map(_layers_equal, parts))
+
     @property
     def losses(self) -> Floats:
         """Its own loss of every pair, (H, S, A)."""
@@ -103,6 +111,10 @@ class LinearMDP(MDP):
         _, q, values = backup(self.factors, self.psi, self._per_pair(losses))
         return greedy(q, self.factors.available), float(self.start @ values[0])
 
+    def least_loss(self, losses: Floats) -> float:
+        """The best policy's expected loss alone, for losses (H, S, A) that are not checked."""
+        return float(self.start @ backup(self.factors, self.psi, losses).values[0])
+
     def optimal_return(self) -> float:
         """The best expected total reward, in the units of the MDP's source."""
         if self.rewards is None:
@@ -132,3 +144,7 @@ class LinearMDP(MDP):
 
     def _per_pair(self, losses: ArrayLike | None) -> Floats:
         return self.losses if losses is None else checks.shaped("losses", losses, self.table.shape)
+
+
+def _layers_equal(layers: NDArray[Any]) -> bool:
+    return layers.strides[0] == 0 or all(np.array_equal(layers[0], each) for each in layers[1:])

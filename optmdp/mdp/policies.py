@@ -42,12 +42,8 @@ class Policy:
         """pi(a | s) as (H, S, A) on a table of all layers, computed once."""
         table = self._tables.get(states)
         if table is None:
-            table, rows = self.probabilities(states, ALL_LAYERS), states.shape[0] * states.shape[1]
-            # Only the total is checked, for speed. Lost probability would pass for low regret.
-            if table.shape != states.shape or not abs(table.sum() / rows - 1) < 1e-5:
-                remedy = f"return {states.shape}, with rows that sum to 1"
-                raise InputError(f"a policy's table is not (H, S, A) probabilities: {remedy}")
-            self._tables[states] = table
+            table = np.ascontiguousarray(self.probabilities(states, ALL_LAYERS), float)
+            self._tables[states] = checked_table(table, states)
         return table
 
     def remember(self, states: Features, table: Floats) -> None:
@@ -128,6 +124,37 @@ def greedy_policy(scores: PairFunction) -> Policy:
     return Greedy()(scores)
 
 
+def checked_table(table: Floats, states: Features) -> Floats:
+    """A policy's answer on `states`. Probability on a missing action would cost it nothing."""
+    if table.shape != states.shape:
+        remedy = f"return {states.shape}, with rows that sum to 1"
+        raise InputError(f"a policy's table has shape {table.shape}: {remedy}")
+    if (row := _first_faulty_row(table, states.available)) >= 0:
+        layer, state = divmod(row, table.shape[1])
+        lacks = (table[layer, state] * ~states.available[layer, state]) != 0
+        fault = f"plays action {lacks.argmax()}, which it lacks" if lacks.any() else "is not valid"
+        raise InputError(
+            f"the policy at layer {layer}, state {state} {fault}: give rows that sum to 1 over "
+            "the available actions, with no negative entry"
+        )
+    return table
+
+
+@kernel
+def _first_faulty_row(table: Floats, available: Bools) -> int:
+    layers, size, actions = table.shape
+    for h in range(layers):
+        for s in range(size):
+            total, stray = 0.0, 0.0
+            for a in range(actions):
+                p = table[h, s, a]
+                total += p
+                stray += abs(p) * ((p < 0) | (not available[h, s, a]))
+            if not abs(total - 1) + stray < 1e-5:
+                return h * size + s
+    return -1
+
+
 @kernel
 def greedy(scores: Floats, available: Bools) -> Floats:
     """The table (L, n, A) that is uniform over the actions of least score, up to rounding."""
@@ -140,7 +167,7 @@ def greedy(scores: Floats, available: Bools) -> Floats:
                 if available[h, s, a]:
                     least = min(least, scores[h, s, a])
             for a in range(actions):
-                if available[h, s, a] and scores[h, s, a] <= least + 1e-13 * (1 + abs(least)):
+                if available[h, s, a] and scores[h, s, a] <= least + 1e-13 * abs(least):
                     table[h, s, a] = 1.0
                     ties += 1
             for a in range(actions):

@@ -4,8 +4,9 @@ Exact regret needs every policy at every state, which would dwarf the learning. 
 simulated on the whole MDP, and regret is measured on a weighted sample of its states.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -44,15 +45,17 @@ class Sampled(Simulator):
     def __init__(self, whole: LinearMDP) -> None:
         self.name, self.horizon, self._whole = whole.name, whole.horizon, whole
         d = whole.factors.dimension
-        psi = [whole.psi.dense(h, d, whole.states).T for h in range(whole.horizon - 1)]
-        arrivals = [whole.start[:, None], *psi]
         self._factors: WeakKeyDictionary[Features, Features] = WeakKeyDictionary()
-        rng, moments = np.random.default_rng(0), _moments(whole)
-        self._samples = [_sample(whole, arrivals, moments, n * max(4, d), rng) for n in SAMPLES]
+        rng, layers = np.random.default_rng(0), list(_layers(whole))
+        self._samples = [_sample(whole, layers, n * max(4, d), rng) for n in SAMPLES]
 
     @property
     def finest(self) -> LinearMDP:
         return self._whole
+
+    @property
+    def shared_transitions(self) -> bool:
+        return self._whole.shared_transitions
 
     def quadratures(self) -> Sequence[LinearMDP]:
         return self._samples
@@ -81,33 +84,45 @@ class Sampled(Simulator):
         return self._factors.get(table, table)
 
 
-def _moments(mdp: LinearMDP) -> Floats:
-    """Functions of the state (H, S, m) that a sample must integrate exactly against psi.
+class _Layer(NamedTuple):
+    """How one layer's states are entered, and what a sample of them must get right."""
 
-    The constant makes it an MDP. With the optimal and the uniform policy's values under the own
-    loss, the uniform policy's regret is then exact against `stationary`.
+    mass: Floats  # (S, d): psi, or for the first layer the start distribution, (S, 1)
+    flows: Floats  # the same in an orthonormal basis of the pairs before, so free of units
+    moments: Floats  # (S, m): functions of the state, to be integrated exactly against psi
+
+
+def _layers(mdp: LinearMDP) -> Iterator[_Layer]:
+    """The constant moment makes a sample an MDP.
+
+    With the optimal and the uniform policy's values under the own loss, the uniform policy's
+    regret is then exact against `stationary`.
     """
-    moments = [np.ones(mdp.features.shape[:2])]
+    d, values = mdp.factors.dimension, []
     if mdp.theta is not None:
         for policy in None, uniform_policy().table(mdp.features):
-            moments.append(backup(mdp.factors, mdp.psi, mdp.losses, policy=policy).values)
-    return np.stack(moments, axis=-1)
+            values.append(backup(mdp.factors, mdp.psi, mdp.losses, policy=policy).values)
+    mass = flows = mdp.start[:, None]
+    for h in range(mdp.horizon):
+        if h:
+            mass = mdp.psi.dense(h - 1, d, mdp.states).T
+            flows = mass @ np.linalg.qr(mdp.factors.values[h - 1].reshape(-1, d), mode="r").T
+        standard = [(value[h] - value[h].mean()) / (np.ptp(value[h]) or 1.0) for value in values]
+        yield _Layer(mass, flows, np.column_stack([np.ones(mdp.states), *standard]))
 
 
-def _sample(
-    mdp: LinearMDP, arrivals: list[Floats], moments: Floats, size: int, rng: np.random.Generator
-) -> LinearMDP:
+def _sample(mdp: LinearMDP, layers: list[_Layer], size: int, rng: np.random.Generator) -> LinearMDP:
     """Importance sampling of each layer, with weights calibrated (Deville and Sarndal, 1992)."""
     chosen, masses = [], []
-    for mass, functions in zip(arrivals, moments, strict=True):
-        share = np.abs(mass) @ (1 / np.abs(mass).sum(axis=0).clip(1e-300))
+    for mass, flows, moments in layers:
+        share = np.linalg.norm(flows, axis=1)  # the root sum of squares of P(s' | pair)
         levels = (np.arange(size) + rng.random(size)) / size * share.sum()
         states = share.cumsum().searchsorted(levels).clip(max=len(share) - 1)
-        weighted = mass[states] * (share.sum() / size / share[states])[:, None]
-        terms = (weighted[:, :, None] * functions[states, None]).reshape(size, -1)
-        weights = _rake(terms, (mass.T @ functions).ravel())
+        importance = (share.sum() / size / share[states])[:, None]
+        terms = ((flows[states] * importance)[:, :, None] * moments[states, None]).reshape(size, -1)
+        weights = _rake(terms, (flows.T @ moments).ravel())
         chosen.append(states)
-        masses.append(weighted * weights[:, None])
+        masses.append(mass[states] * importance * weights[:, None])
     rows = np.arange(mdp.horizon)[:, None], np.array(chosen)
     factors = mdp.factors[rows]
     features = factors if mdp.features is mdp.factors else mdp.features[rows]

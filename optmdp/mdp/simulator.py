@@ -19,7 +19,8 @@ class Simulator(MDP):
     """Policies are asked about visited states only.
 
     Randomness comes as one uniform number an episode and layer, so what an episode meets does
-    not depend on how a learner batches its plays.
+    not depend on how a learner batches its plays. Set `shared_transitions = True` if `features` and
+    `move` are the same in every layer.
     """
 
     horizon: int

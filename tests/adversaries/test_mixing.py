@@ -3,18 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from optmdp import InputError
-from optmdp.adversaries import make_adversary
+from optmdp.adversaries import ADVERSARIES
 from optmdp.mdp import from_arrays, make_mdp
-from tests.instances import no_constant_mdp, signed_mdp
+from tests.instances import loss_tables, no_constant_mdp, signed_mdp
 
 
-def loss_tables(adversary, mdp, episodes):
-    sequence = make_adversary(adversary).losses(mdp, episodes, np.random.default_rng(0))
-    weights = np.concatenate(list(sequence.blocks))[:, 0]
-    return np.einsum("hsam,km->khsa", sequence.features(mdp, mdp.features).dense(), weights)
-
-
-@pytest.mark.parametrize("adversary", ["stationary", "switching", "phased", "trap", "drifting"])
+@pytest.mark.parametrize("adversary", ADVERSARIES)
 @pytest.mark.parametrize("mdp", ["lock", signed_mdp(), no_constant_mdp()])
 def test_losses_are_linear_and_in_range(adversary, mdp):
     mdp = make_mdp(mdp)
@@ -32,6 +26,9 @@ def test_the_schedules():
     assert_allclose(played["switching"], [0.6] * 3 + [0.2] * 7)
     assert_allclose(played["phased"], [0.1] * 1 + [0.6] * 2 + [0.1] * 3 + [0.6] * 4)
     assert_allclose(played["trap"], [0.8] + [0.1] * 9)
+    assert_allclose(loss_tables("alternating", mdp, 9).ravel(), np.repeat([0.2, 0.6, 0.2], 3))
+    assert_allclose(loss_tables("alternating", mdp, 10).ravel()[3:5], [0.2, 0.6])
+    assert_allclose(loss_tables("alternating:period=1", mdp, 4).ravel(), [0.2, 0.6] * 2)
     assert_allclose(loss_tables("drifting:cycles=1", mdp, 4).ravel(), [0.34, 0.2, 0.34, 0.48])
 
 

@@ -53,13 +53,12 @@ def test_a_file_takes_options_and_names_the_result(tmp_path):
 @pytest.mark.parametrize(
     ("spec", "value", "message"),
     [
-        ("lock", 1.5, "loss 1.5 in episode 41 at layer 2, state 1, action 0"),
-        ("random", -9, "in episode 41 at layer 2, state 0, action"),
-        ("continuous", 50, "in episode 41 at layer 2"),
+        ("lock", np.inf, "episode 41 has inf at layer 2, coordinate 3"),
+        ("continuous", -1e200, "episode 41 has -1e.200 at layer 2"),
         ("random", np.nan, "episode 41 has NaN"),
     ],
 )
-def test_a_loss_out_of_range_is_placed(spec, value, message, as_function):
+def test_a_loss_that_is_no_number_is_placed(spec, value, message, as_function):
     mdp = make_mdp(spec).finest
     thetas = np.full((K, mdp.horizon, 4), 0.5)
     thetas[41, 2, 3] = value
@@ -104,5 +103,5 @@ def test_a_raw_sequence_of_the_wrong_shape_is_refused():
         def losses(self, mdp, episodes, rng):
             return LossSequence(lambda _, table: table, iter([np.zeros((K, 3, 2))]))
 
-    with pytest.raises(InputError, match=r"shape \(3, 4\)"):
+    with pytest.raises(InputError, match=r"give \(n, 3, 4\)"):
         regret("random", Short())
