@@ -73,7 +73,8 @@ class Results:
     def _curve_rows(self) -> Iterator[list[Any]]:
         for record in self:
             if record.result:
-                identity, columns = _identity(record), vars(record.result.curve).values()
+                identity, curve = _identity(record), record.result.curve
+                columns = curve.episodes, curve.regret, curve.uniform_regret
                 for point in zip(*(column.tolist() for column in columns), strict=True):
                     yield [*identity, *point]
 
