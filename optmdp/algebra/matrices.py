@@ -60,6 +60,11 @@ def product(matrices: Floats, vectors: Floats) -> Floats:
     return (blocks @ vectors.reshape(-1, width, 1)).reshape(vectors.shape)
 
 
+def pooled(sums: Floats) -> Floats:
+    """Vectors or matrices that hold, in every layer, the sum over all layers."""
+    return np.repeat(sums.sum(axis=0, keepdims=True), len(sums), axis=0)
+
+
 def full(matrices: Floats) -> Floats:
     """The same matrices written out, (H, d, d)."""
     layers, dimension, width = matrices.shape

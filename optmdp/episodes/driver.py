@@ -2,15 +2,21 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from time import perf_counter
 
 from optmdp.episodes.arena import Arena
 from optmdp.errors import InputError
 from optmdp.learners import Batch, Learner, Play, Plays, Task
+from optmdp.learners.boundary import across_boundary
 
 
 def start(learner: Learner, task: Task) -> Plays:
-    """The learner's plays on this task. They never end: a learner that stops is an error."""
+    """The learner's plays on this task. They act on raw features, and take raw batches."""
+    return across_boundary(partial(_unending, learner), learner.units, task)
+
+
+def _unending(learner: Learner, task: Task) -> Plays:
     plays = learner.learn(task)
     if not hasattr(plays, "send"):
         raise InputError(f"{learner}: learn must be a generator: yield Play(policy, episodes)")

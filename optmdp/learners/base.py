@@ -2,21 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from optmdp.algebra.feature_map import FeatureMap
 from optmdp.arrays import Floats, Ints
+from optmdp.learners.scale import LossScale
 from optmdp.mdp import Features, Mixture, Policy
 from optmdp.solvers import Solvers
 from optmdp.specs import Options
 
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-
-Constants = TypeVar("Constants", bound="DataclassInstance")
+Units: TypeAlias = Literal["natural", "paper", "valid", "raw"]  # see optmdp.learners.boundary
 
 MAX_BATCH_STEPS = 2**17  # a learner that is free to choose asks for no more at once
 
@@ -37,6 +36,8 @@ class Task:
     shared_losses: bool = False  # within an episode, every layer has the same loss vector
     sample: Features | None = None  # some states' features (H, n, A), if they cannot all be listed
     loss_range: Callable[[], tuple[float, float]] | None = None  # finds the least and the greatest
+    scale: LossScale = field(default_factory=LossScale)  # the size of the losses met
+    feature_map: FeatureMap | None = None  # from the raw features to those that the learner sees
 
     parameters: dict[str, Any] = field(default_factory=dict)  # the constants that it settled on
     notes: list[str] = field(default_factory=list)  # anything that the user should be told
@@ -102,19 +103,16 @@ class Learner(Options):
 
     models: ClassVar[tuple[str, ...]] = ()  # the models that it solves
 
+    @property
+    def units(self) -> Units:
+        """The form in which it is given features and losses."""
+        return "valid"
+
+    @property
+    def learns_from_logs(self) -> bool:
+        """Whether it stays sound on batches that other policies played than it asked for."""
+        return False
+
     @abstractmethod
     def learn(self, task: Task) -> Plays:
         """Yield a `Play`, receive its `Batch`, and so on. The run stops after episode K."""
-
-
-class PresetLearner(Learner):
-    """A learner whose options, where left at None, follow one of two rules."""
-
-    preset: Literal["practical", "paper"] = "practical"
-
-    def settle(self, task: Task, rule: Constants) -> Constants:
-        """The preset's `rule`, a dataclass, with any option that the user set in its place."""
-        chosen = {key: getattr(self, key, None) for key in vars(rule)}
-        constants = replace(rule, **{k: value for k, value in chosen.items() if value is not None})
-        task.parameters |= vars(constants)
-        return constants

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from optmdp.learners.base import Learner, Play, Plays, Task
+from optmdp.learners.base import Learner, Play, Plays, Task, Units
 from optmdp.mdp import uniform_policy
 
 
@@ -10,6 +10,14 @@ class Uniform(Learner):
     """Plays each state's actions with equal probability."""
 
     name: ClassVar[str] = "uniform"
+
+    @property
+    def units(self) -> Units:
+        return "raw"
+
+    @property
+    def learns_from_logs(self) -> bool:
+        return True
 
     def learn(self, task: Task) -> Plays:
         policy = uniform_policy()

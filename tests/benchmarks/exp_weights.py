@@ -52,9 +52,9 @@ def numpy_episodes(points, design, widths, losses, eta, gamma, rng):
 
 
 def our_episodes(arms, widths, losses, eta, gamma, rng):
-    weights = Weights(len(widths), eta, gamma)
+    weights = Weights(len(widths), gamma)
     for _ in range(1000):
-        played = weights.mixed_with(arms.design)
+        played = weights.mixed_with(arms.design, eta)
         choices = draw(played, rng.random(1))
         costs, leverages = arms.estimate(played, choices, losses[choices])
         weights.totals += costs - (widths + eta * leverages)

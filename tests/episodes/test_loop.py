@@ -82,7 +82,7 @@ def test_a_user_s_policy_function_and_the_gap_of_its_class():
         ({"learner": FirstAction(stop=True)}, "stopped after 9"),
         ({"learner": FirstAction(scale=2)}, "sum to 1"),
         ({"learner": object()}, "not a learner"),
-        ({"learner": "logdet-ftrl:minimiser=os:path"}, "not a regret minimiser"),
+        ({"learner": "logdet-ftrl:preset=paper,minimiser=os:path"}, "not a regret minimiser"),
         ({"learner": "logdet-ftrl:rho=1e-200"}, "rho=1e-200"),
         ({"episodes": 2.5}, "whole number"),
         ({"episodes": 1e11}, "whole number from 1 to"),

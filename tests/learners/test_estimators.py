@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from optmdp.learners.parts.epochs import play_epoch
-from optmdp.learners.parts.estimators import from_backups, from_returns
+from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
 from optmdp.mdp import uniform_policy
 from tests.instances import no_constant_mdp, signed_mdp
@@ -24,7 +24,7 @@ def test_a_long_epoch_gives_the_true_q_up_to_a_constant_a_layer(mdp, estimator, 
     if estimator == "returns":
         q = from_returns(halves, baseline)
     else:
-        q = from_backups(halves, history, policy, baseline)
+        q = Backups(history, baseline, pool=False)(halves, policy)
     errors = mdp.features.dot(q) - mdp.q_values(mdp.losses, policy)
     for error, reached in zip(errors, mdp.occupancy(policy) > 0, strict=True):
         assert np.ptp(error[reached]) < 0.02

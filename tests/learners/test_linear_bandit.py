@@ -36,8 +36,8 @@ def test_a_rough_design_explores_every_direction():
 
 
 def test_a_weight_comes_back_from_far_below_the_smallest_float():
-    weights = Weights(2, eta=1.0, gamma=0.0)
+    weights = Weights(2, gamma=0.0)
     weights.totals += [1e6, 0]
-    assert draw(weights.mixed_with(np.zeros(2)), np.array([0, 0.999])).tolist() == [1, 1]
+    assert draw(weights.mixed_with(np.zeros(2), 1.0), np.array([0, 0.999])).tolist() == [1, 1]
     weights.totals += [0, 1e6]
-    assert weights.mixed_with(np.zeros(2)).tolist() == [0.5, 0.5]
+    assert weights.mixed_with(np.zeros(2), 1.0).tolist() == [0.5, 0.5]

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import optmdp
+from optmdp.episodes import start
 from optmdp.learners import make_learner
 from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task
@@ -45,29 +46,32 @@ def test_three_epochs_equal_a_transcription_of_the_paper(mdp):
     assert_allclose(played, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("mdp", [signed_mdp(seed=2, actions=6), "riverswim:states=3,horizon=3"])
-def test_the_default_preset_equals_a_transcription_of_the_manual(mdp):
+@pytest.mark.parametrize(
+    ("mdp", "shared"),
+    [(signed_mdp(seed=2, actions=6), False), ("riverswim:states=3,horizon=3", True)],
+)
+def test_the_default_preset_equals_a_transcription_of_the_manual(mdp, shared):
     K, H, tau = 2500, 3, 25
     arena, task = arena_and_task(mdp, K, "phased", solver="native:accuracy=high")
-    plays, played, batches = make_learner("logdet-ftrl:rho=0.4").learn(task), [], []
+    task.shared_transitions = task.shared_losses = shared
+    refreshes, played, batches = [], [], []
+    task.observer = refreshes.append
+    plays = start(make_learner("logdet-ftrl"), task)
     play = next(plays)
-    while len(played) < 5:
-        if play.episodes == 2 * tau:
-            played.append(play.policy.table(task.states))
+    while len(refreshes) < 6:
+        played.append(play.policy.table(task.states))
         batch = arena.play(play)
         batches.append(episodes_of(batch))
         play = plays.send(batch)
 
-    explored = [episode for batch in batches[:-5] for episode in batch]
-    initial_data = [
-        [(*episode[h][:2], episode[h + 1][0] if h < H - 1 else None) for episode in explored]
-        for h in range(H)
-    ]
-    d = task.dimension
-    rule = {"eta": 100 / H**0.5, "gamma": 0.42 / tau, "beta": 0.5 / (d * K**0.5)}
-    rule |= {"alpha": 0.2 * (K / d) ** 0.5, "tau": tau, "rho": 0.4}
-    expected = practical(task.states.dense(), initial_data, batches[-5:-1], K, **rule)
-    assert_allclose(played, expected, atol=1e-6)
+    d, whitened = task.dimension, refreshes[0].history.states.dense()
+    rule = {"eta": 600 / H**0.5, "gamma": 0.4 / tau, "beta": 0.7 / (d * K**0.5), "tau": tau}
+    rule |= {"alpha": 0.1 * (K / d) ** 0.5, "rho": 3 * K**-0.25, "damping": 0.25}
+    explored = [episode for batch in batches[:-6] for episode in batch]
+    expected, lengths = practical(whitened, explored, batches[-6:], K, shared=shared, **rule)
+    assert_allclose(played[-6:], expected, atol=1e-6)
+    for batch, length in zip(batches[-6:], lengths, strict=True):
+        assert 2 / 3 * length <= len(batch) <= 4 / 3 * length + 2
 
 
 def test_the_paper_s_constants_and_what_they_are_told_to_mean():

@@ -71,44 +71,61 @@ def algorithm_3(phi, initial_data, epochs, *, eta, gamma, beta, alpha, tau, rho)
     return policies, np.array(known)
 
 
-def practical(phi, initial_data, epochs, K, *, eta, gamma, beta, alpha, tau, rho):
-    """Each epoch's policy under the manual's departures: backups, a baseline and a ramp."""
+def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau, rho, damping):
+    """Each epoch's policy under the manual's departures, and the length that each should have.
+
+    With `shared`, the layers pool their transitions and their losses.
+    """
     H, S, A, d = phi.shape
-    data = [list(layer) for layer in initial_data]
+    seen = list(explored)
+
+    def data(h):
+        layers = [h] if not shared else range(H if h == H - 1 else H - 1)
+        return [(*e[t][:2], e[t + 1][0] if t < H - 1 else None) for t in layers for e in seen]
 
     def Lambda(h):
-        return np.eye(d) + sum(np.outer(phi[h, s, a], phi[h, s, a]) for s, a, _ in data[h])
+        return np.eye(d) + sum(np.outer(phi[h, s, a], phi[h, s, a]) for s, a, _ in data(h))
+
+    def spread():
+        losses, skipped = np.array(seen)[..., 2], max(0, len(str(len(seen))) - 2)
+        return sorted(losses.max(axis=1))[-1 - skipped] - sorted(losses.min(axis=1))[skipped]
 
     known = [
-        [max(x @ np.linalg.inv(Lambda(h)) @ x for x in phi[h, s]) <= rho**2 for s in range(S)]
-        for h in range(H)
+        (np.vecdot(phi[h] @ np.linalg.inv(Lambda(h)), phi[h]) <= rho**2).all(1) for h in range(H)
     ]
     unit = [np.linalg.lstsq(phi[h].reshape(-1, d), np.ones(S * A))[0] for h in range(H)]
-    total, policies = np.zeros((H, d + 1, d + 1)), []
-    for episodes in [*epochs, None]:
-        policy = np.array([[line_5(phi[h, s], total[h], eta) for s in range(S)] for h in range(H)])
+    losses, bonuses = np.zeros((2, H, d + 1, d + 1))
+    policies, lengths, excess, swings, last = [], [], np.zeros((H, d)), 0, None
+    for episodes in epochs:
+        rate = 1 / (2 * tau * spread() / eta + damping * swings / (H * min(A, d)))
+        total = losses - spread() * bonuses
+        policy = np.array([[line_5(phi[h, s], total[h], rate) for s in range(S)] for h in range(H)])
         policies.append(policy)
-        if episodes is None:
-            break
-        ramp, theta, level = len(data[0]) / K, np.zeros((H, d)), np.zeros(H)
-        for half, other in (episodes[:tau], episodes[tau:]), (episodes[tau:], episodes[:tau]):
-            sigma = []
-            for h in range(H):
-                seen = [phi[h, visit[h][0], visit[h][1]] for visit in other]
-                sigma.append(gamma * np.eye(d) + sum(np.outer(x, x) for x in seen) / tau)
-                b = np.mean([episode[h][2] for episode in half])
-                theta[h], level[h] = theta[h] + b * unit[h] / 2, level[h] + b / 2
-                for episode in half:
-                    s, a, loss = episode[h]
-                    excess = loss - b * phi[h, s, a] @ unit[h]
-                    theta[h] += np.linalg.inv(sigma[h]) @ phi[h, s, a] * excess / (2 * tau)
-                    data[h].append((s, a, episode[h + 1][0] if h < H - 1 else None))
-            total -= np.array(obme(phi, data, sigma, known, policy, beta, ramp * alpha)) / 2
-        V = None
+        lengths.append(2 * tau / max(1, swings / (0.04 * spread() * H * K**0.75)))
+        n, ramp = len(episodes), len(seen) / K
+        seen += episodes
+
+        sigma, theta, level = [], np.zeros((H, d)), np.zeros(H)
+        for h in range(H):
+            steps = [e[t] for e in episodes for t in (range(H) if shared else [h])]
+            x, y = np.array([phi[h, s, a] for s, a, _ in steps]), np.array(steps)[:, 2]
+            sigma.append((2 * tau * gamma * np.eye(d) + x.T @ x) / n)
+            level[h] = y.mean()
+            prior = level[h] * unit[h] + 0.7 * excess[h]
+            theta[h] = prior + np.linalg.inv(sigma[h]) @ x.T @ (y - x @ prior) / n
+            excess[h] = theta[h] - level[h] * unit[h]
+        transitions = [data(h) for h in range(H)]
+        bonuses += n * np.array(obme(phi, transitions, sigma, known, policy, beta, ramp * alpha))
+        Q, V = np.zeros((H, S, A)), None
         for h in reversed(range(H)):
             q = theta[h].copy()
             if h < H - 1:
-                q += np.linalg.inv(Lambda(h)) @ sum(phi[h, s, a] * V[t] for s, a, t in data[h])
-            V = [policy[h, s] @ (phi[h, s] @ q - level[h]) for s in range(S)]
-            total[h] += np.block([[np.zeros((d, d)), q[:, None] / 2], [q / 2, 0]])
-    return policies
+                q += np.linalg.inv(Lambda(h)) @ sum(phi[h, s, a] * V[t] for s, a, t in data(h))
+            Q[h] = phi[h] @ q
+            V = np.vecdot(policy[h], Q[h] - level[h])
+            losses[h] += n * np.block([[np.zeros((d, d)), q[:, None] / 2], [q / 2, 0]])
+        if last:
+            gains = np.vecdot(last[0] - policy, last[1])
+            swings += max(0, sum(gains[h, e[h][0]] for e in last[2] for h in range(H)))
+        last = policy, Q, episodes
+    return policies, lengths

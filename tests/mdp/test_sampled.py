@@ -39,7 +39,7 @@ def test_episodes_are_those_of_the_whole_mdp(misspecified):
 
 @pytest.mark.parametrize("adversary", ["stationary", "trap"])
 def test_the_stated_error_covers_the_exact_regret(adversary):
-    learner = "lsvi-ucb:memory=256"
+    learner = "lsvi-ucb:memory=256,scale=false"
     estimate = optmdp.run(LARGE, adversary, learner, episodes=60)
     exact = optmdp.run(f"{LARGE},exact=true", adversary, learner, episodes=60)
     assert exact.regret_error is None

@@ -8,13 +8,15 @@ from pydantic import PositiveInt, field_serializer, field_validator
 
 from optmdp.arrays import finite_array
 from optmdp.errors import InputError
-from optmdp.learners.base import PresetLearner, Task
+from optmdp.learners.base import Task
+from optmdp.learners.boundary import MappedPolicy
 from optmdp.learners.exp_weights.policy_class import (
     GivenClass,
     LinearClass,
     PolicyClass,
     linear_class,
 )
+from optmdp.learners.parts.presets import SteppingLearner
 from optmdp.mdp import Policy
 from optmdp.mdp.importers.numpy_files import map_npy
 from optmdp.specs import NAMES_A_FILE, whole_number
@@ -23,10 +25,11 @@ MAX_POLICIES = 10**6
 MAX_NUMBERS = 2**26  # in the policies' mean features, N x H x d
 
 
-class ClassLearner(PresetLearner):
+class ClassLearner(SteppingLearner):
     """`policies` is a budget for the class (5), or the user's own class.
 
     That is a list of `Policy` objects, or thetas (N, H, d) or (N, d) as an array or a .npy file.
+    Both act on raw features.
     """
 
     models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
@@ -51,7 +54,8 @@ class ClassLearner(PresetLearner):
 
     def policy_class(self, task: Task) -> PolicyClass:
         """Build the class, and announce it so that the run reports its gap."""
-        given, horizon, dimension = self.policies, task.horizon, task.dimension
+        given, horizon, change = self.policies, task.horizon, task.feature_map
+        dimension = change.matrices.shape[1] if change else task.dimension  # of the raw features
         if isinstance(given, str):
             given = LinearClass(finite_array(given, map_npy(Path(given)), "(N, H, d)", "(N, d)"))
         count = given if isinstance(given, int) else len(given)
@@ -62,14 +66,15 @@ class ClassLearner(PresetLearner):
             )
         policies: PolicyClass
         if isinstance(given, int):
-            policies = linear_class(task.states, horizon, dimension, given, task.rng)
+            policies = linear_class(task.states, horizon, task.dimension, given, task.rng)
         elif isinstance(given, tuple):
-            policies = GivenClass(given)
+            policies = GivenClass(
+                [MappedPolicy(p, change.undo) for p in given] if change else given
+            )
         elif given.thetas.shape[1:] in [(horizon, dimension), (dimension,)]:
             thetas = given.thetas.reshape(count, -1, dimension)
-            policies = LinearClass(
-                np.broadcast_to(thetas, (count, horizon, dimension)), task.states
-            )
+            thetas = np.broadcast_to(thetas, (count, horizon, dimension))
+            policies = LinearClass(change.carry(thetas) if change else thetas, task.states)
         else:
             wanted = f"(N, {horizon}, {dimension}) or (N, {dimension})"
             raise InputError(f"the policies' thetas have shape {given.thetas.shape}: give {wanted}")

@@ -72,12 +72,12 @@ class Arms:
 class Weights:
     """q(arm) is proportional to exp(-eta total(arm)). Only totals are kept, so none underflows."""
 
-    def __init__(self, count: int, eta: float, gamma: float) -> None:
-        self.totals, self.eta, self.gamma = np.zeros(count), eta, gamma
+    def __init__(self, count: int, gamma: float) -> None:
+        self.totals, self.gamma = np.zeros(count), gamma
 
-    def mixed_with(self, design: Floats) -> Floats:
+    def mixed_with(self, design: Floats, eta: float) -> Floats:
         """q' = (1 - gamma) q + gamma J."""
-        return _mix(np.exp(_exponents(self.totals, self.eta)), design, self.gamma)
+        return _mix(np.exp(_exponents(self.totals, eta)), design, self.gamma)
 
 
 @kernel

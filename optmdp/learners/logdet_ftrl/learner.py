@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from itertools import count
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 
 from optmdp.arrays import Bools
-from optmdp.learners.base import Plays, PresetLearner, Task
+from optmdp.learners.base import Plays, Task
 from optmdp.learners.logdet_ftrl.obme import obme
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
 from optmdp.learners.optimism import exploration
-from optmdp.learners.parts.epochs import Half, play_epoch
-from optmdp.learners.parts.estimators import from_backups, from_returns
+from optmdp.learners.parts.epochs import Half, play_epoch, play_whole_epoch
+from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.logdet_policy import LogdetPolicies, check_step_size
+from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
 from optmdp.learners.parts.regularisers import EntropyPolicies, LogBarrierPolicies
 from optmdp.learners.parts.visited import MEMORY
 from optmdp.mdp import Policy
@@ -24,157 +25,161 @@ from optmdp.mdp.policies import PairFunction
 from optmdp.models import LogdetStep
 
 
-@dataclass(frozen=True)
-class Constants:
-    """Line 1 of Algorithm 3, and the departures from it."""
-
-    eta: float
-    gamma: float
-    beta: float
-    alpha: float
-    tau: int
-    rho: float
-    eps_cov: float
-    exploration: str
-    budget: float
-    minimiser: str
-    estimator: str
-    baseline: bool
-    ramp: bool
-    refresh: str
-
-
-def paper_rule(task: Task) -> Constants:
-    d, H, K = task.dimension, task.horizon, task.episodes
-    return Constants(
-        eta=K**-0.25 / (3328 * math.sqrt(d) * H**2),
-        gamma=5 * d * math.log(6 * d * H * K**4) / math.sqrt(K),
-        beta=math.sqrt(d) * K**-0.25,
-        alpha=H * K**0.75,
-        tau=math.ceil(math.sqrt(K)),
-        rho=H**-0.5 * d**-0.25 * K**-0.25,
-        eps_cov=K**-0.25,
-        exploration="covertraj",
-        budget=K / 2,
-        minimiser="force",
-        estimator="returns",
-        baseline=False,
-        ramp=False,
-        refresh="episode",
-    )
-
-
-def practical_rule(task: Task) -> Constants:
-    d, H, K = task.dimension, task.horizon, task.episodes
-    tau = math.ceil(math.sqrt(K) / 2)
-    return Constants(
-        eta=100 / math.sqrt(H),
-        gamma=0.42 / tau,
-        beta=0.5 / (d * math.sqrt(K)),
-        alpha=0.2 * math.sqrt(K / d),
-        tau=tau,
-        rho=6 * K**-0.25,
-        eps_cov=K**-0.25,
-        exploration="pooled",
-        budget=2 * K**0.75,
-        minimiser="lsvi-ucb",
-        estimator="backups",
-        baseline=True,
-        ramp=True,
-        refresh="half-epoch",
-    )
-
-
 class Refresh(NamedTuple):
     """What `Task.observer` is shown after each call of OBME. `history` goes on changing."""
 
-    constants: Constants
+    constants: "LogdetFTRL"
     epoch: int
     policy: Policy
-    losses: Quadratic  # the sum over earlier epochs, from which `policy` was solved
+    losses: Quadratic  # the sum of the earlier epochs' means, from which `policy` was solved
     half: Half
     history: History
     known: Bools
     bonus: Quadratic
 
 
-class LogdetFTRL(PresetLearner):
+class LogdetFTRL(SteppingLearner):
     """Algorithm 3: policy optimisation with a logdet barrier and dilated bonuses."""
 
     name: ClassVar[str] = "logdet-ftrl"
-    models: ClassVar[tuple[str, ...]] = ("logdet-step",)
 
-    eta: PositiveFloat | None = None
-    gamma: PositiveFloat | None = None
-    beta: NonNegativeFloat | None = None
-    alpha: NonNegativeFloat | None = None
-    tau: int | None = Field(None, ge=1, le=10**6)
-    rho: float | None = Field(None, ge=1e-9, le=1e9)
-    eps_cov: float | None = Field(None, ge=1e-15, le=1)
-    exploration: Literal["pooled", "covertraj", "full", "none"] | None = None
-    budget: NonNegativeFloat | None = None  # the most episodes that exploration may take
-    minimiser: str | None = None  # inside CoverTraj: a name, or package.module:Class
-    estimator: Literal["returns", "backups"] | None = None  # see optmdp.learners.parts.estimators
-    baseline: bool | None = None
-    ramp: bool | None = None  # alpha grows from 0, which spreads its exploration over the run
-    refresh: Literal["episode", "half-epoch"] | None = None  # how often OBME runs
+    gamma: float = by_rule(gt=0)
+    beta: float = by_rule(ge=0)
+    alpha: float = by_rule(ge=0)
+    tau: int = by_rule(ge=1, le=10**6)
+    rho: float = by_rule(ge=1e-9, le=1e9)
+    eps_cov: float = by_rule(ge=1e-15, le=1)
+    exploration: Literal["pooled", "covertraj", "full", "none"] = by_rule()
+    budget: float = by_rule(ge=0)  # the most episodes that exploration may take
+    minimiser: str = by_rule()  # inside CoverTraj: a name, or package.module:Class
+    estimator: Literal["returns", "backups"] = by_rule()  # see optmdp.learners.parts.estimators
+    baseline: bool = by_rule()
+    ramp: bool = by_rule()  # alpha grows from 0, which spreads its exploration over the run
+    refresh: Literal["episode", "half-epoch", "epoch"] = by_rule()  # how often OBME runs
     regulariser: Literal["logdet", "log-barrier", "entropy"] = "logdet"
     memory: PositiveInt = MEMORY
     step: type[LogdetStep] = LogdetStep  # a subclass runs the learner on a variant of the model
 
-    def learn(self, task: Task) -> Plays:
-        c = self.settle(task, paper_rule(task) if self.preset == "paper" else practical_rule(task))
-        if self.preset == "paper":
-            _note_precondition(task)
-        history, ftrl = History(task, self.memory), self._ftrl_step(task)
+    @property
+    def models(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.regulariser == "entropy" else ("logdet-step",)
 
-        yield from _explore(task, history, c)  # line 3
+    @property
+    def learns_from_logs(self) -> bool:
+        return self.estimator == "backups" or (self.estimator is None and self.preset != "paper")
+
+    def paper_rule(self, task: Task) -> Constants:
+        d, H, K = task.dimension, task.horizon, task.episodes
+        return Constants(
+            eta=K**-0.25 / (3328 * math.sqrt(d) * H**2),
+            gamma=5 * d * math.log(6 * d * H * K**4) / math.sqrt(K),
+            beta=math.sqrt(d) * K**-0.25,
+            alpha=H * K**0.75,
+            tau=math.ceil(math.sqrt(K)),
+            rho=H**-0.5 * d**-0.25 * K**-0.25,
+            eps_cov=K**-0.25,
+            exploration="covertraj",
+            budget=K / 2,
+            minimiser="force",
+            estimator="returns",
+            baseline=False,
+            ramp=False,
+            refresh="episode",
+        )
+
+    def practical_rule(self, task: Task) -> Constants:
+        d, H, K = task.dimension, task.horizon, task.episodes
+        tau = math.ceil(math.sqrt(K) / 2)
+        return Constants(
+            eta=600 / math.sqrt(H),
+            gamma=0.4 / tau,
+            beta=0.7 / (d * math.sqrt(K)),
+            alpha=0.1 * math.sqrt(K / d),
+            tau=tau,
+            rho=3 * K**-0.25,
+            eps_cov=K**-0.25,
+            exploration="pooled",
+            budget=2 * K**0.75,
+            minimiser="lsvi-ucb",
+            estimator="backups",
+            baseline=True,
+            ramp=True,
+            refresh="half-epoch" if self.estimator == "returns" else "epoch",
+        )
+
+    def learn(self, task: Task) -> Plays:
+        c, planned = self.settle(task), task.episodes  # line 1
+        history, ftrl = History(task, self.memory), self._ftrl_step(task)
+        size, pool = c.step_size(task, 2 * c.tau), task.shared_losses and c.estimator == "backups"
+        backups = Backups(history, c.baseline, pool)
+        play = play_whole_epoch if c.refresh == "epoch" else play_epoch
+
+        yield from self._explore(task, history, c)  # line 3
         known = exploration.known_states(history.inverse, c.rho)
 
-        matrix, vector = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
-        for epoch in range(task.episodes):
-            losses = Quadratic(matrix, vector)
-            policy = ftrl(losses.times(c.eta))  # lines 5 and 6
-            halves = yield from play_epoch(policy, c.tau, c.gamma)  # line 7, (10) and (11)
+        # Sums over the episodes. The bonuses have no unit, and take the losses' when they are used.
+        q_sum = bonus_vector = np.zeros(history.gram.shape[:2])
+        bonus_matrix = np.zeros_like(history.gram)
+        for epoch in count():
+            if task.episodes != planned:  # an agent without a K has raised it
+                c, planned = self.settle(task), task.episodes
+            unit = task.scale.spread
+            losses = Quadratic(-unit * bonus_matrix, q_sum - unit * bonus_vector)
+            policy = ftrl(losses.times(size.rate))  # lines 5 and 6
+
+            tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
+            halves = yield from play(policy, tau, c.gamma * c.tau / tau, pool)  # line 7, (10), (11)
             alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
             for half in halves:
                 for new in half.episodes.singly() if c.refresh == "episode" else [half.episodes]:
                     history.add(new)  # (14)
                     pi, z = policy.table(history.states), known(history.states)
                     bonus = obme(history, half.sigma_inverse, pi, z, c.beta, alpha)  # (15)
-                    share = len(new) / (2 * c.tau)
-                    matrix, vector = matrix - share * bonus.matrix, vector - share * bonus.vector
+                    bonus_matrix = bonus_matrix + len(new) * bonus.matrix
+                    bonus_vector = bonus_vector + len(new) * bonus.vector
                     if task.observer:
-                        task.observer(Refresh(c, epoch, policy, losses, half, history, z, bonus))
-            if c.estimator == "returns":
-                vector = vector + from_returns(halves, c.baseline)  # (12) and (13)
-            else:
-                vector = vector + from_backups(halves, history, policy, c.baseline)
+                        means = losses.times(1 / (2 * c.tau))
+                        task.observer(Refresh(c, epoch, policy, means, half, history, z, bonus))
+            by_returns = c.estimator == "returns"
+            q = from_returns(halves, c.baseline) if by_returns else backups(halves, policy)  # (12)
+            q_sum = q_sum + 2 * tau * q  # (13)
+            size.follow(history, policy, q, 2 * tau)
 
     def _ftrl_step(self, task: Task) -> Callable[[PairFunction], Policy]:
         if self.regulariser == "logdet":
             check_step_size(task.states)
             return LogdetPolicies(task.solvers, self.step)
+        self.refuse_idle("step", f"with regulariser={self.regulariser}")
         return (
             EntropyPolicies() if self.regulariser == "entropy" else LogBarrierPolicies(task.solvers)
         )
 
-
-def _explore(task: Task, history: History, c: Constants) -> Plays:
-    minimiser = exploration.find_minimiser(c.minimiser)
-    task.parameters["exploration_episodes"] = task.episodes  # if the run ends before it does
-    if c.exploration == "pooled":
-        yield from exploration.cover_pooled(task, history, c.rho, c.eps_cov, c.budget)
-    elif c.exploration != "none":
-        budget = None if c.exploration == "full" else c.budget
-        schedule = exploration.cover_schedule(task, c.rho, c.eps_cov, budget)
-        if budget is not None:
+    def _explore(self, task: Task, history: History, c: Self) -> Plays:
+        """Algorithm 5, with notes on where it leaves the theorem."""
+        if self.preset == "paper":
+            _note_precondition(task)
+        if c.exploration in ("pooled", "none"):
+            self.refuse_idle("minimiser", f"with exploration={c.exploration}")
+        task.parameters["exploration_episodes"] = task.episodes  # if the run ends before it does
+        if c.exploration == "pooled":
+            yield from exploration.cover_pooled(task, history, c.rho, c.eps_cov, c.budget)
+        elif c.exploration != "none":
+            budget = None if c.exploration == "full" else c.budget
+            schedule = exploration.cover_schedule(task, c.rho, c.eps_cov, budget)
+            if budget is not None:
+                task.notes.append(
+                    f"CoverTraj runs a short schedule, capped at {budget:,.0f} episodes: "
+                    "exploration=full runs the theorem's, which outlasts any K that can be run"
+                )
+            minimiser = exploration.find_minimiser(c.minimiser)
+            yield from exploration.cover_layers(task, history, c.rho, schedule, minimiser)
+        task.parameters["exploration_episodes"] = history.episodes
+        known = exploration.known_states(history.inverse, c.rho)(history.states)
+        if task.horizon > 1 and not known[1:].any():
             task.notes.append(
-                f"CoverTraj runs a short schedule, capped at {budget:,.0f} episodes: "
-                "exploration=full runs the theorem's, which outlasts any K that can be run"
+                "exploration left the known set empty, so the bonus is not carried back to "
+                "earlier layers: raise rho or budget"
             )
-        yield from exploration.cover_layers(task, history, c.rho, schedule, minimiser)
-    task.parameters["exploration_episodes"] = history.episodes
 
 
 def _note_precondition(task: Task) -> None:

@@ -18,6 +18,7 @@ from optmdp.learners.base import Batch, Play, Task
 from optmdp.learners.optimism.lsvi import RegretMinimiser, optimistic_policy
 from optmdp.learners.parts.history import History
 from optmdp.mdp import Features
+from optmdp.mdp.costs import Costs
 from optmdp.mdp.policies import ALL_LAYERS, PairFunction
 from optmdp.specs import load_object
 
@@ -118,7 +119,9 @@ def cover_pooled(
     Stops when, by its own estimate, no policy meets one with probability above eps_cov.
     """
     while history.episodes < budget and rho < 1:
-        losses = _uncovered_losses(history.inverse, rho)
+        losses = Costs(
+            vector=np.zeros(history.gram.shape[:2]), bonus=history.inverse, threshold=rho
+        )
         uncovered = losses(history.states, ALL_LAYERS) < 0
         chance = -history.backup(-uncovered.astype(float), floor=-1.0, ceiling=0.0).values[0]
         if history.episodes and chance @ history.starts <= eps_cov * history.episodes:
@@ -128,11 +131,3 @@ def cover_pooled(
         length = max(2, min(history.episodes // 20, useful, task.largest_batch))
         policy = optimistic_policy(history, losses, 0.0, -task.horizon, 0.0)
         history.add((yield Play(policy, length)))
-
-
-def _uncovered_losses(inverse: Floats, rho: float) -> PairFunction:
-    def losses(states: Features, layers: slice) -> Floats:
-        uncertainty = states.norm(inverse[layers])
-        return -uncertainty * (uncertainty > rho)
-
-    return losses

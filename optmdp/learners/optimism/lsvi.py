@@ -1,6 +1,7 @@
 """Optimistic least-squares value iteration (Jin, Yang, Wang and Jordan, 2020), on losses."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,31 +9,44 @@ from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.history import History
 from optmdp.mdp import Features, Policy, greedy_policy
-from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+from optmdp.mdp.costs import Costs
+from optmdp.mdp.policies import ALL_LAYERS, PairFunction, greedy
 
 
 def optimistic_policy(
-    history: History, losses: PairFunction, bonus: float, floor: float, ceiling: float | Floats
+    history: History,
+    losses: PairFunction,
+    bonus: float,
+    floor: float,
+    ceiling: float | Floats,
+    level: float = 0.0,
 ) -> Policy:
-    """Greedy in Q = clip(losses - bonus |phi|_{Lambda^-1} + phi' w), with w by least squares."""
+    """Greedy in Q = clip(losses - bonus |phi|_{Lambda^-1} + phi' w), with w by least squares.
+
+    The regression shrinks the value of what is unknown to `level` a step, which should be a low
+    loss. If `losses` are `Costs` with their own bonus, the policy is data.
+    """
+    table, ceilings = history.states, np.zeros(len(history.inverse)) + ceiling
     inverse = history.inverse
-    ceilings = np.zeros(len(inverse)) + ceiling
 
     def immediate(states: Features, layers: slice) -> Floats:
-        return losses(states, layers) - bonus * states.norm(inverse[layers])
+        own = losses(states, layers)
+        return own - bonus * states.norm(inverse[layers]) if bonus else own
 
-    table = history.states
     weights, on_table, _ = history.backup(
-        immediate(table, ALL_LAYERS), floor=floor, ceiling=ceiling
+        immediate(table, ALL_LAYERS) - level, floor=floor, ceiling=ceiling
     )
 
-    def q(states: Features, layers: slice) -> Floats:
-        if states is table:
-            return on_table
+    def clipped(states: Features, layers: slice) -> Floats:
         unclipped = immediate(states, layers) + states.dot(weights[layers])
         return unclipped.clip(floor, ceilings[layers, None, None])
 
-    return greedy_policy(q)
+    q: PairFunction = clipped
+    if isinstance(losses, Costs) and not bonus:
+        q = replace(losses, vector=losses.vector + weights, floor=floor, ceiling=ceilings)
+    policy = greedy_policy(q)
+    policy.remember(table, greedy(on_table, table.available))
+    return policy
 
 
 class RegretMinimiser(ABC):

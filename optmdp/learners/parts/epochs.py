@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.matrices import product, ridge_inverse
+from optmdp.algebra.matrices import pooled, product, ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Play
 from optmdp.mdp import Mixture, Policy
@@ -18,15 +18,29 @@ class Half(NamedTuple):
 
 
 def play_epoch(
-    policy: Policy | Mixture, tau: int, gamma: float
+    policy: Policy | Mixture, tau: int, gamma: float, pool: bool = False
 ) -> Generator[Play, Batch, tuple[Half, Half]]:
-    """Play 2 tau episodes. Sigma = gamma I + the mean of phi phi' over the other half."""
+    """Play 2 tau episodes. Sigma = gamma I + the mean of phi phi' over the other half.
+
+    With `pool`, the layers' means are added up, as suits one loss vector for all layers.
+    """
     epoch = yield Play(policy, 2 * tau)
     first, second = epoch[:tau], epoch[tau:]
-    return (
-        Half(first, second, ridge_inverse(second.gram / tau, gamma)),
-        Half(second, first, ridge_inverse(first.gram / tau, gamma)),
-    )
+    return half_of(first, second, gamma, pool), half_of(second, first, gamma, pool)
+
+
+def play_whole_epoch(
+    policy: Policy | Mixture, tau: int, gamma: float, pool: bool = False
+) -> Generator[Play, Batch, tuple[Half]]:
+    """`play_epoch` without the split: all 2 tau episodes are estimated with their own Sigma."""
+    epoch = yield Play(policy, 2 * tau)
+    return (half_of(epoch, epoch, gamma, pool),)
+
+
+def half_of(own: Batch, other: Batch, gamma: float, pool: bool) -> Half:
+    """`own`, with the Sigma of `other`."""
+    gram = pooled(other.gram) if pool else other.gram
+    return Half(own, other, ridge_inverse(gram / len(other), gamma))
 
 
 def estimate_q(half: Half) -> Floats:

@@ -3,42 +3,58 @@
 Each is right up to a constant in each layer, which moves no policy.
 """
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from optmdp.algebra.features import per_table
-from optmdp.algebra.matrices import product
+from optmdp.algebra.matrices import pooled, product
 from optmdp.arrays import Floats
 from optmdp.learners.parts.epochs import Half, estimate_centred_q, estimate_q
 from optmdp.learners.parts.history import History
 from optmdp.mdp import Policy
 
-_constant = per_table(lambda states: states.fit(states.available.astype(float)))
+RECALL = 0.7
+
+# The u (H, d) for which phi' u is nearest to the constant 1 on a table of states.
+fit_constant = per_table(lambda states: states.fit(states.available.astype(float)))
 
 
-def from_returns(halves: tuple[Half, Half], baseline: bool) -> Floats:
+def from_returns(halves: Sequence[Half], baseline: bool) -> Floats:
     """The epoch's mean of equation (12), which regresses each episode's loss-to-go."""
-    first, second = map(estimate_centred_q if baseline else estimate_q, halves)
-    return (first + second) / 2
+    return np.asarray(np.mean([*map(estimate_centred_q if baseline else estimate_q, halves)], 0))
 
 
-def from_backups(
-    halves: tuple[Half, Half], history: History, policy: Policy, baseline: bool
-) -> Floats:
+class Backups:
     """Regress each step's own loss, and carry it back through all the transitions ever seen:
 
-        theta_h = Sigma^-1 mean(phi loss_h)
+        theta_h = prior_h + Sigma^-1 mean(phi (loss_h - phi' prior_h))
         q_h     = theta_h + Lambda_h^-1 sum over D_h of phi V_{h+1}(s')
 
     Only the losses change between epochs, so this spares (12) the noise of one epoch's
-    transitions. The baseline b_h, the layer's mean loss, is what the ridge then shrinks to, so a
-    pair that is rarely played looks as good as those that are. It enters as b_h phi' u_h, with u
-    the best fit of the constant 1, which keeps it unbiased where that constant is not linear.
+    transitions. The prior is what the ridge shrinks to. With a `baseline` it is
+
+        prior_h = b_h u_h + RECALL (theta_h - b_h u_h of the epoch before)
+
+    with b_h the layer's mean loss and u from `fit_constant`. So a pair that is no longer played
+    soon looks as good as those that are. With `pool` all layers have one theta, and the halves must
+    have been played with `pool` too.
     """
-    states = history.states
-    unit = _constant(states)
-    theta, level = 0 * unit, 0 * unit[:, :1]
-    for batch, _, sigma_inverse in halves:
-        b = baseline * batch.losses.sum(axis=1, keepdims=True) / len(batch)
-        moment = batch.features.sum(batch.losses) - product(batch.gram, b * unit)
-        theta += (b * unit + product(sigma_inverse, moment) / len(batch)) / 2
-        level += b / 2
-    losses = states.dot(theta) - level[..., None]
-    return theta + history.backup(losses, policy=policy.table(states)).weights
+
+    def __init__(self, history: History, baseline: bool, pool: bool) -> None:
+        self._history, self._baseline, self._pool = history, baseline, pool
+        self._excess = np.zeros(history.gram.shape[:2])
+
+    def __call__(self, halves: Sequence[Half], policy: Policy) -> Floats:
+        """q for the epoch's `policy`. The history must hold the epoch already."""
+        states, batches = self._history.states, [half.episodes for half in halves]
+        count, unit = sum(map(len, batches)), fit_constant(states)
+        level = sum(batch.losses.sum(axis=1, keepdims=True) for batch in batches) / count
+        level = self._baseline * np.asarray(np.mean(level) if self._pool else level)
+        theta = prior = level * unit + self._baseline * RECALL * self._excess
+        for batch, _, sigma_inverse in halves:
+            moment = batch.features.sum(batch.losses) - product(batch.gram, prior)
+            theta = theta + product(sigma_inverse, pooled(moment) if self._pool else moment) / count
+        self._excess = theta - level * unit
+        losses = states.dot(theta) - level[..., None]
+        return np.asarray(theta + self._history.backup(losses, policy=policy.table(states)).weights)

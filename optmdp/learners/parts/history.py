@@ -20,24 +20,25 @@ class History:
     `states` is the table on which a learner computes. It is every state of a finite MDP, unless
     the features are dense and a layer has more than `memory` states. Then, and on an infinite MDP,
     it is a `VisitedStates`, and a new object whenever it has grown.
+
+    Where the task's layers share their transitions, each layer is given the data of all.
     """
 
     def __init__(self, task: Task, memory: int = MEMORY) -> None:
         table, width = task.states, task.dimension if task.states is None else task.states.width
+        self._pools = task.shared_transitions and task.horizon > 1
         self._visited: VisitedStates | None = None
         if table is None or (table.shape[1] > memory and width == task.dimension):
-            self._visited = VisitedStates(task, memory)
+            self._visited = VisitedStates(task, memory, self._pools)
             table = self._visited.table
         self.states: Features = table
         self.episodes = 0
         self.gram = np.zeros((task.horizon, task.dimension, width))  # Lambda_h - I
         self.inverse = ridge_inverse(self.gram, 1.0)  # Lambda_h^-1
         self.starts = np.zeros(table.shape[1])  # how often each state came first
-        self._sums = _TransitionSums(task.horizon - 1, width, capacity=16)
-
-    @property
-    def transitions(self) -> Transitions:
-        return self._sums.transitions
+        self.latest = np.zeros((task.horizon, 0), np.int64)  # the last batch, as rows of `states`
+        self._sums = _TransitionSums(1 if self._pools else task.horizon - 1, width, capacity=16)
+        self.transitions = self._seen()
 
     def add(self, batch: Batch, layer: int | None = None, repeats: Ints | None = None) -> None:
         """Add the batch's transitions: all of them, or only those out of `layer`.
@@ -56,10 +57,18 @@ class History:
             self.states = self._visited.table
             self.starts = np.pad(self.starts, (0, self.states.shape[1] - len(self.starts)))
         self.episodes += len(batch) if repeats is None else int(repeats.sum())
+        moves = phi.values, phi.offsets, states[1:]
+        if self._pools:
+            # No next state is seen from the last layer, so the others' regression leaves it out.
+            last, gram = gram[-1], gram[:-1].sum(axis=0, keepdims=True).repeat(len(gram), axis=0)
+            gram[-1] += last
+            values, offsets = phi.values[:-1].reshape(1, -1, phi.width), phi.offsets[:-1]
+            moves = values, offsets.reshape(1, -1), states[1:].reshape(1, -1)
         self.gram = self.gram + gram
         self.inverse = ridge_inverse(self.gram, 1.0)
         self.starts = self.starts + np.bincount(states[0], repeats, len(self.starts))
-        self._sums.add(phi.values, phi.offsets, states[1:])
+        self._sums.add(*moves)
+        self.transitions, self.latest = self._seen(), states
 
     def backup(self, immediate: Floats, **options: Any) -> Backup:
         """Least-squares backups on `states`: w_h = Lambda_h^-1 sum over D_h of phi V_{h+1}(s').
@@ -67,6 +76,15 @@ class History:
         See `optmdp.algebra.transitions.backup` for the options.
         """
         return backup(self.states, self.transitions, immediate, inverse=self.inverse, **options)
+
+    def _seen(self) -> Transitions:
+        sums = self._sums.transitions
+        if not self._pools:
+            return sums
+        used, layers = (0, slice(sums.sizes[0])), len(self.gram) - 1
+        return Transitions.repeated(
+            sums.mass[used], sums.offsets[used], sums.successors[used], layers
+        )
 
 
 class _TransitionSums:

@@ -17,28 +17,31 @@ class VisitedStates:
     As in Section 3.2, a state is its action features, and close ones are merged. Only the next
     state in a least-squares backup is rounded in this way: Lambda_h and the loss estimates use
     true features. Layers with fewer states are padded with one that nothing leads to.
+    With `pool`, all layers have one list of states.
     """
 
-    def __init__(self, task: Task, memory: int) -> None:
-        self._nets = [_Net(memory, task.actions * task.dimension) for _ in range(task.horizon)]
+    def __init__(self, task: Task, memory: int, pool: bool = False) -> None:
+        width = task.actions * task.dimension
+        self._nets = [_Net(memory, width) for _ in range(1 if pool else task.horizon)]
         self.table = Features.of(np.zeros((task.horizon, 1, task.actions, task.dimension)))
 
     def locate(self, states: Features) -> Ints:
         """The row of the table, (H, n), for each of the states (H, n, A). Adds what it should."""
-        values, sizes = states.dense(), [[net.size] for net in self._nets]
-        points = values.reshape(*states.shape[:2], -1)
-        rows, kept = np.empty(states.shape[:2], np.int64), np.empty(states.shape[:2], bool)
+        sizes = [[net.size] for net in self._nets]
+        masks = states.available.reshape(len(self._nets), -1, states.shape[2])
+        values = states.dense().reshape(*masks.shape, -1)
+        rows, kept = np.empty(masks.shape[:2], np.int64), np.empty(masks.shape[:2], bool)
         for h, net in enumerate(self._nets):
-            rows[h], kept[h] = net.locate(points[h], states.available[h])
+            rows[h], kept[h] = net.locate(values[h].reshape(rows.shape[1], -1), masks[h])
         if (new := kept & (rows >= sizes)).any():
             size = max(net.size for net in self._nets)
             padding = [(0, 0), (0, size - self.table.shape[1]), (0, 0)]
             table = np.pad(self.table.values, [*padding, (0, 0)])
             available = np.pad(self.table.available, padding, constant_values=True)
-            place = np.nonzero(new)[0], rows[new]
-            table[place], available[place] = values[new], states.available[new]
+            place = (np.nonzero(new)[0] if len(self._nets) > 1 else slice(None)), rows[new]
+            table[place], available[place] = values[new], masks[new]
             self.table = Features.of(table, available)
-        return rows
+        return rows.reshape(states.shape[:2])
 
 
 class _Net:

@@ -12,17 +12,22 @@ from optmdp.learners.base import Batch, Play, Task
 from optmdp.learners.parts.epochs import Half, play_epoch
 from optmdp.mdp import Features, Mixture, Policy
 
-# Equation (12) with Sigma inverted by resampling or directly; with a baseline; or `from_backups`.
+# Equation (12) with Sigma inverted by resampling or directly; with a baseline; or `Backups`.
 Estimator: TypeAlias = Literal["resampled", "plain", "centred", "backups"]
 
 MAX_TAU = 10**6
 
 
 def play_block(
-    policy: Policy | Mixture, tau: int, gamma: float, estimator: str, bias: float
+    policy: Policy | Mixture,
+    tau: int,
+    gamma: float,
+    estimator: str,
+    bias: float,
+    pool: bool = False,
 ) -> Generator[Play, Batch, tuple[Half, Half]]:
     """`play_epoch`, with resampled inverses of at most this bias if the estimator has them."""
-    halves = yield from play_epoch(policy, tau, gamma)
+    halves = yield from play_epoch(policy, tau, gamma, pool)
     if estimator != "resampled":
         return halves
     steps = min(tau, resampling_steps(gamma, bias))

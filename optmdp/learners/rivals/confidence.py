@@ -12,12 +12,13 @@ class ConfidenceSet:
     """All P with |P - Pbar| <= 2 sqrt(Pbar iota / (n - 1)) + 14 iota / (3 (n - 1)), entry by entry.
 
     n counts a pair's visits. Nothing limits a pair never visited, as none in the last layer is.
-    The first state is taken to follow its observed frequencies.
+    The first state is taken to follow its observed frequencies. With `pool`, all layers count
+    each transition.
     """
 
-    def __init__(self, table: Features, iota: float, growth: float) -> None:
+    def __init__(self, table: Features, iota: float, growth: float, pool: bool = False) -> None:
         shape = (*table.shape, table.shape[1])
-        self._iota, self._growth = iota, growth
+        self._iota, self._growth, self._pool = iota, growth, pool
         self._counts, self._starts = np.zeros(shape), np.zeros(shape[1])
         self._due = np.ones(table.shape)  # the visits at which a pair renews the set
         self._lower, self._upper = np.zeros(shape), np.ones(shape)
@@ -33,7 +34,9 @@ class ConfidenceSet:
     def add_transitions(self, batch: Batch) -> None:
         layers = np.arange(len(batch.states) - 1)[:, None]
         moves = layers, batch.states[:-1], batch.actions[:-1], batch.states[1:]
-        np.add.at(self._counts.reshape(-1), np.ravel_multi_index(moves, self._counts.shape), 1.0)
+        cells = np.ravel_multi_index(moves, self._counts.shape).ravel()
+        new = np.bincount(cells, minlength=self._counts.size).reshape(self._counts.shape)
+        self._counts[:-1] += new.sum(axis=0) if self._pool else new[:-1]
         visits = self._counts.sum(axis=-1)
         if (visits >= self._due).any():
             self._due, n = np.maximum(1, self._growth * visits), visits[..., None]

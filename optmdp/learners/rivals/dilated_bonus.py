@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 from typing import ClassVar
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.arrays import Floats, Ints
-from optmdp.learners.base import Batch, Plays, PresetLearner, Task
-from optmdp.learners.parts.epochs import Half
-from optmdp.learners.parts.estimators import from_backups, from_returns
+from optmdp.learners.base import Batch, Plays, Task
+from optmdp.learners.parts.epochs import Half, half_of
+from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
+from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
 from optmdp.learners.parts.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.learners.rivals.policy_cover import Cover, policy_cover
@@ -22,35 +24,20 @@ from optmdp.mdp.policies import ALL_LAYERS, PairFunction
 _WITH_BASELINE = ("centred", "backups")
 
 
-@dataclass(frozen=True)
-class Constants:
-    eta: float
-    gamma: float
-    beta: float
-    explore: float
-    tau: int
-    estimator: str
-    rounds: int
-    repeats: int
-    alpha: float
-    xi: float
-
-
-class DilatedBonus(PresetLearner):
+class DilatedBonus(SteppingLearner):
     """Exponential weights at each state, on sampled Q less sampled dilated bonuses."""
 
     name: ClassVar[str] = "dilated-bonus"
 
-    eta: PositiveFloat | None = None
-    gamma: float | None = Field(None, gt=0, le=1)
-    beta: NonNegativeFloat | None = None
-    explore: float | None = Field(None, ge=0, le=1)  # the share of episodes that use the cover
-    tau: int | None = Field(None, ge=1, le=blocks.MAX_TAU)
-    estimator: blocks.Estimator | None = None
-    rounds: PositiveInt | None = None  # M0, the policies of the cover
-    repeats: PositiveInt | None = None  # N0, the episodes of each
-    alpha: PositiveFloat | None = None
-    xi: NonNegativeFloat | None = None
+    gamma: float = by_rule(gt=0, le=1)
+    beta: float = by_rule(ge=0)
+    explore: float = by_rule(ge=0, le=1)  # the share of episodes that use the cover
+    tau: int = by_rule(ge=1, le=blocks.MAX_TAU)
+    estimator: blocks.Estimator = by_rule()
+    rounds: int = by_rule(ge=1)  # M0, the policies of the cover
+    repeats: int = by_rule(ge=1)  # N0, the episodes of each
+    alpha: float = by_rule(gt=0)
+    xi: float = by_rule(ge=0)
 
     def paper_rule(self, task: Task) -> Constants:
         d, H, K = task.dimension, task.horizon, task.episodes
@@ -92,49 +79,76 @@ class DilatedBonus(PresetLearner):
         return EntropyPolicies()
 
     def learn(self, task: Task) -> Plays:
-        rule = self.paper_rule if self.preset == "paper" else self.practical_rule
-        c, history = self.settle(task, rule(task)), History(task)
+        c, history = self.settle(task), History(task)
         if c.rounds * c.repeats >= task.episodes:
             task.notes.append("the policy cover outlasts the run: lower rounds and repeats")
         cover = yield from policy_cover(task, history, c.rounds, c.repeats, c.alpha, c.xi)
 
         policies, rng, bias = self.policies(task), task.rng, task.episodes ** (-1 / 15)
+        size, backups = c.step_size(task, 2 * c.tau), Backups(history, True, task.shared_losses)
         matrix, vector = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
+        bonus_vector = np.zeros_like(vector)
         while True:
-            policy = policies(_costs(c.eta * vector, c.eta * c.beta * matrix, cover))
-            explores = rng.random(2 * c.tau) < c.explore
-            depths = np.where(explores, rng.integers(task.horizon, size=2 * c.tau), -1)
-            mixture = cover.mixed_with(policy, depths, rng)
-            halves = yield from blocks.play_block(mixture, c.tau, c.gamma, c.estimator, bias)
-            if c.estimator == "backups":  # the losses need no returns: only the bonuses are sampled
-                for half in halves:
-                    history.add(half.episodes)
-                vector = vector + from_backups(halves, history, policy, baseline=True)
-            first, second = (
-                less_bonuses(half, c.beta * _bonus(half, policy, cover), depth, c.estimator)
-                for half, depth in zip(halves, depths.reshape(2, -1), strict=True)
+            unit, rate = task.scale.spread, size.rate
+            costs = _costs(
+                rate * (vector - unit * bonus_vector), rate * unit * c.beta * matrix, cover
             )
-            vector = vector + from_returns((first, second), c.estimator in _WITH_BASELINE)
-            matrix = matrix + (first.sigma_inverse + second.sigma_inverse) / 2
+            policy, tau = policies(costs), self.tau or math.ceil(size.length(2 * c.tau) / 2)
+            explores, gamma = rng.random(2 * tau) < c.explore, min(1, c.gamma * c.tau / tau)
+            depths = np.where(explores, rng.integers(task.horizon, size=2 * tau), -1)
+            mixture = cover.mixed_with(policy, depths, rng)
+            halves = yield from blocks.play_block(mixture, tau, gamma, c.estimator, bias)
+            for half in halves:
+                history.add(half.episodes)
+
+            # Returns and sampled bonuses are regressed apart, as only the returns have a unit.
+            baseline, sides = (
+                c.estimator in _WITH_BASELINE,
+                [*zip(halves, depths.reshape(2, -1), strict=True)],
+            )
+            if c.estimator == "backups":
+                q = backups(
+                    [half_of(*half[:2], gamma, task.shared_losses) for half in halves], policy
+                )
+            else:
+                returns = [
+                    weighted(half, attrgetter("losses_to_go"), depth, baseline)
+                    for half, depth in sides
+                ]
+                q = from_returns(returns, baseline)
+            bonuses = [
+                weighted(
+                    half,
+                    partial(dilated_sum, c.beta * _bonus(half, policy, cover)),
+                    depth,
+                    baseline,
+                )
+                for half, depth in sides
+            ]
+            vector = vector + 2 * tau * q
+            bonus_vector = bonus_vector + 2 * tau * from_returns(bonuses, baseline)
+            matrix = matrix + tau * (halves[0].sigma_inverse + halves[1].sigma_inverse)
+            size.follow(history, policy, q, 2 * tau)
 
 
-def less_bonuses(half: Half, bonus: Floats, depths: Ints, estimator: str) -> Half:
-    """The half, with weight_h (L_h - sum_{i > h} (1 + 1/H)^(i - h) b(s_i, a_i)) for loss-to-go.
+def dilated_sum(bonus: Floats, batch: Batch) -> Floats:
+    """sum_{i > h} (1 + 1/H)^(i - h) b(s_i, a_i) along each episode, (H, n)."""
+    layers = np.arange(len(bonus))[:, None]
+    dilation = np.triu((1 + 1 / len(bonus)) ** (layers.T - layers), 1)
+    return np.asarray(dilation @ bonus[layers, batch.states, batch.actions])
+
+
+def weighted(half: Half, to_go: Callable[[Batch], Floats], depths: Ints, baseline: bool) -> Half:
+    """The half, with `to_go` for its losses-to-go, weighted to make up for the cover's episodes.
 
     An episode that leaves the cover after layer h stands for the H - h + 1 that leave it there or
     later, and those later ones, whose returns are not the policy's, count for nothing.
     """
-    horizon = len(bonus)
-    layers = np.arange(horizon)[:, None]
-    dilation = np.triu((1 + 1 / horizon) ** (layers.T - layers), 1)
-    own, other = (
-        (estimator != "backups") * batch.losses_to_go
-        - dilation @ bonus[layers, batch.states, batch.actions]
-        for batch in (half.episodes, half.other)
-    )
-    weights = (layers > depths) + (layers == depths) * (horizon - layers)
-    baseline = (estimator in _WITH_BASELINE) * other.mean(axis=1, keepdims=True)
-    own = baseline + weights * (own - baseline)
+    own, other = to_go(half.episodes), to_go(half.other)
+    layers = np.arange(len(own))[:, None]
+    weights = (layers > depths) + (layers == depths) * (len(own) - layers)
+    level = baseline * other.mean(axis=1, keepdims=True)
+    own = level + weights * (own - level)
     return half._replace(episodes=_to_go(half.episodes, own), other=_to_go(half.other, other))
 
 

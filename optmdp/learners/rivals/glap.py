@@ -1,11 +1,9 @@
 """GLAP, after Kong, Zhang, Wang and Li (2023): exploration, then a linear bandit on policies."""
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.learners.base import Play, Plays, Task
 from optmdp.learners.exp_weights.class_learner import ClassLearner
@@ -13,45 +11,9 @@ from optmdp.learners.exp_weights.linear_bandit import Arms, Weights, draw
 from optmdp.learners.exp_weights.occupancy import estimate_class
 from optmdp.learners.optimism.exploration import cover_pooled
 from optmdp.learners.parts.history import History
+from optmdp.learners.parts.presets import Constants, by_rule
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
-
-
-@dataclass(frozen=True)
-class Constants:
-    eta: float
-    gamma: float
-    bonus: float
-    rho: float
-    budget: float
-    batch: int
-    baseline: bool
-
-
-def paper_rule(task: Task) -> Constants:
-    d, H, K = task.dimension, task.horizon, task.episodes
-    return Constants(
-        eta=K**-0.2 / (d * H**2),
-        gamma=K**-0.2,
-        bonus=2 * math.sqrt(H * math.log(1 / 0.05) / (d * K)),
-        rho=K**-0.4 / (d**1.5 * H),
-        budget=d**1.4 * H**2.4 * K**0.8,
-        batch=1,
-        baseline=False,
-    )
-
-
-def practical_rule(task: Task, policies: int) -> Constants:
-    K, rank, complexity = task.episodes, min(task.dimension, policies), math.log(policies + 1)
-    return Constants(
-        eta=3.2 * math.sqrt(complexity / (rank * task.horizon * K)),
-        gamma=min(math.sqrt(rank * complexity / K) / 16, 0.5),
-        bonus=0.025 / math.sqrt(K),
-        rho=min(20 * K**-0.4, 0.3),
-        budget=0.5 * K**0.8,
-        batch=math.ceil(math.sqrt(K)),
-        baseline=True,
-    )
 
 
 class Glap(ClassLearner):
@@ -59,18 +21,41 @@ class Glap(ClassLearner):
 
     name: ClassVar[str] = "glap"
 
-    eta: PositiveFloat | None = None
-    gamma: float | None = Field(None, ge=1e-9, le=1)
-    bonus: NonNegativeFloat | None = None
-    rho: PositiveFloat | None = None  # the first phase ends when |phi|_{Lambda^-1} <= rho
-    budget: NonNegativeFloat | None = None  # or after this many episodes
-    batch: PositiveInt | None = None  # episodes drawn from one distribution
-    baseline: bool | None = None  # subtract each layer's mean in the batch from its losses
+    gamma: float = by_rule(ge=1e-9, le=1)
+    bonus: float = by_rule(ge=0)
+    rho: float = by_rule(gt=0)  # the first phase ends when |phi|_{Lambda^-1} <= rho
+    budget: float = by_rule(ge=0)  # or after this many episodes
+    batch: int = by_rule(ge=1)  # episodes drawn from one distribution
+    baseline: bool = by_rule()  # subtract each layer's mean in the batch from its losses
+
+    def paper_rule(self, task: Task) -> Constants:
+        d, H, K = task.dimension, task.horizon, task.episodes
+        return Constants(
+            eta=K**-0.2 / (d * H**2),
+            gamma=K**-0.2,
+            bonus=2 * math.sqrt(H * math.log(1 / 0.05) / (d * K)),
+            rho=K**-0.4 / (d**1.5 * H),
+            budget=d**1.4 * H**2.4 * K**0.8,
+            batch=1,
+            baseline=False,
+        )
+
+    def practical_rule(self, task: Task) -> Constants:
+        policies = len(task.policy_class or ())
+        K, rank, complexity = task.episodes, min(task.dimension, policies), math.log(policies + 1)
+        return Constants(
+            eta=3.2 * math.sqrt(complexity / (rank * task.horizon * K)),
+            gamma=min(math.sqrt(rank * complexity / K) / 16, 0.5),
+            bonus=0.025 / math.sqrt(K),
+            rho=min(20 * K**-0.4, 0.3),
+            budget=0.5 * K**0.8,
+            batch=math.ceil(math.sqrt(K)),
+            baseline=True,
+        )
 
     def learn(self, task: Task) -> Plays:
-        policies, history = self.policy_class(task), History(task, self.memory)
-        paper, d, K = self.preset == "paper", task.dimension, task.episodes
-        c = self.settle(task, paper_rule(task) if paper else practical_rule(task, len(policies)))
+        policies, c = self.policy_class(task), self.settle(task)
+        history, d, K = History(task, self.memory), task.dimension, task.episodes
         if c.budget >= K:
             task.notes.append("the first phase may outlast the run: lower budget, or raise rho")
 
@@ -83,12 +68,19 @@ class Glap(ClassLearner):
         ]
         design = np.mean([arms.design for arms in layers], axis=0)
 
-        weights, size = Weights(len(policies), c.eta, c.gamma), min(c.batch, task.largest_batch)
+        weights, size = Weights(len(policies), c.gamma), c.step_size(task)
+        played, costs, loss_sums, bonus_sums = np.zeros((4, len(policies)))
+        count = 0
         while True:
-            played = weights.mixed_with(design)
-            choices = draw(played, task.rng.random(size))
-            batch = yield Play(Mixture(policies, choices), size)
+            before, played = played, weights.mixed_with(design, size.rate)
+            size.record(float((before - played) @ costs), count)
+            count = min(self.batch or size.length(c.batch), task.largest_batch)
+            choices, costs = draw(played, task.rng.random(count)), np.zeros(len(policies))
+            batch = yield Play(Mixture(policies, choices), count)
             for arms, losses in zip(layers, batch.losses, strict=True):
-                baseline = losses.mean() if c.baseline and size > 1 else 0.0
+                baseline = losses.mean() if c.baseline and count > 1 else task.scale.least
                 estimates, leverages = arms.estimate(played, choices, losses - baseline)
-                weights.totals += estimates - size * c.bonus * leverages
+                costs += estimates
+                bonus_sums += count * c.bonus * leverages
+            loss_sums += costs
+            weights.totals = loss_sums - task.scale.spread * bonus_sums

@@ -1,13 +1,13 @@
 """Log-barrier policy optimisation, after Dai, Luo, Wei and Zimmert (2023)."""
 
 import math
-from dataclasses import replace
 from typing import ClassVar
 
 from optmdp.learners.base import Task
+from optmdp.learners.parts.presets import Constants
 from optmdp.learners.parts.regularisers import LogBarrierPolicies
 from optmdp.learners.rivals import blocks
-from optmdp.learners.rivals.dilated_bonus import Constants, DilatedBonus
+from optmdp.learners.rivals.dilated_bonus import DilatedBonus
 
 
 class LogBarrier(DilatedBonus):
@@ -21,8 +21,7 @@ class LogBarrier(DilatedBonus):
         explore, beta, gamma = K ** (-1 / 9), K ** (-2 / 9), K ** (-1 / 3)
         alpha = explore / (6 * beta)
         rounds = math.ceil(alpha**2 * d * H**2)
-        return replace(
-            super().paper_rule(task),
+        return super().paper_rule(task) | Constants(
             eta=min(beta / 8, gamma / (12 * beta)) / H**2,
             gamma=gamma,
             beta=beta,
@@ -36,8 +35,7 @@ class LogBarrier(DilatedBonus):
 
     def practical_rule(self, task: Task) -> Constants:
         H, K = task.horizon, task.episodes
-        return replace(
-            super().practical_rule(task),
+        return super().practical_rule(task) | Constants(
             eta=100 / math.sqrt(H),
             beta=0.033 / math.sqrt(K),
             explore=0.033 * K**-0.25,

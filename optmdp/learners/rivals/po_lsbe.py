@@ -1,91 +1,80 @@
 """Policy optimisation with least-squares bonus exploration, after Sherman et al. (2023)."""
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from optmdp.algebra.matrices import ridge_inverse
 from optmdp.algebra.transitions import Backup, Transitions, backup
 from optmdp.arrays import Floats
-from optmdp.learners.base import Batch, Plays, PresetLearner, Task
-from optmdp.learners.parts.estimators import from_backups, from_returns
+from optmdp.learners.base import Batch, Plays, Task
+from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
+from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
 from optmdp.learners.parts.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.policies import PairFunction
 
 
-@dataclass(frozen=True)
-class Constants:
-    eta: float
-    gamma: float
-    beta: float
-    beta_p: float
-    tau: int
-    estimator: str
-
-
-def paper_rule(task: Task) -> Constants:
-    d, H, K = task.dimension, task.horizon, task.episodes
-    gamma = K ** (-2 / 7)
-    chains, steps = math.ceil(d / gamma), blocks.resampling_steps(gamma, 1 / K)
-    return Constants(
-        eta=gamma / (2 * H),
-        gamma=gamma,
-        beta=2 * H * math.sqrt(gamma * d),
-        beta_p=H**2 * d**1.5,
-        tau=blocks.runnable_tau(task, chains * steps),
-        estimator="resampled",
-    )
-
-
-def practical_rule(task: Task) -> Constants:
-    H, K = task.horizon, task.episodes
-    tau = math.ceil(math.sqrt(K) / 2)
-    return Constants(
-        eta=6 / math.sqrt(H),
-        gamma=0.5 / tau,
-        beta=0.05 * K**-0.25,
-        beta_p=0.01,
-        tau=tau,
-        estimator="backups",
-    )
-
-
-class PoLsbe(PresetLearner):
+class PoLsbe(SteppingLearner):
     """Exponential weights at each state, on Q estimates less a backed-up bonus."""
 
     name: ClassVar[str] = "po-lsbe"
 
-    eta: PositiveFloat | None = None
-    gamma: float | None = Field(None, gt=0, le=1)
-    beta: NonNegativeFloat | None = None
-    beta_p: NonNegativeFloat | None = None  # the bonus for not knowing the transitions
-    tau: int | None = Field(None, ge=1, le=blocks.MAX_TAU)
-    estimator: blocks.Estimator | None = None
+    gamma: float = by_rule(gt=0, le=1)
+    beta: float = by_rule(ge=0)
+    beta_p: float = by_rule(ge=0)  # the bonus for not knowing the transitions
+    tau: int = by_rule(ge=1, le=blocks.MAX_TAU)
+    estimator: blocks.Estimator = by_rule()
+
+    def paper_rule(self, task: Task) -> Constants:
+        d, H, K = task.dimension, task.horizon, task.episodes
+        gamma = K ** (-2 / 7)
+        chains, steps = math.ceil(d / gamma), blocks.resampling_steps(gamma, 1 / K)
+        return Constants(
+            eta=gamma / (2 * H),
+            gamma=gamma,
+            beta=2 * H * math.sqrt(gamma * d),
+            beta_p=H**2 * d**1.5,
+            tau=blocks.runnable_tau(task, chains * steps),
+            estimator="resampled",
+        )
+
+    def practical_rule(self, task: Task) -> Constants:
+        H, K = task.horizon, task.episodes
+        tau = math.ceil(math.sqrt(K) / 2)
+        return Constants(
+            eta=6 / math.sqrt(H),
+            gamma=0.5 / tau,
+            beta=0.05 * K**-0.25,
+            beta_p=0.01,
+            tau=tau,
+            estimator="backups",
+        )
 
     def learn(self, task: Task) -> Plays:
-        c = self.settle(task, paper_rule(task) if self.preset == "paper" else practical_rule(task))
-        policies, history = EntropyPolicies(), History(task)
+        c, policies, history = self.settle(task), EntropyPolicies(), History(task)
         costs, bias = _Costs(task, history, c), 1 / task.episodes
+        size, pool = c.step_size(task, c.tau), task.shared_losses and c.estimator == "backups"
+        backups = Backups(history, True, pool)
         while True:
-            policy = policies(costs.so_far())
-            halves = yield from blocks.play_block(policy, c.tau, c.gamma, c.estimator, bias)
-            for half in halves:
-                if c.estimator == "backups":
-                    history.add(half.episodes)
-                    data = Data(history.states, history.transitions, history.inverse)
-                else:
-                    data = Data.of(half.other)
-                costs.subtract(olspe(data, half.sigma_inverse, policy, c), data, half.sigma_inverse)
+            policy = policies(costs.so_far(size.rate, task.scale.spread))
+            tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
+            gamma = min(1, c.gamma * c.tau / tau)
+            halves = yield from blocks.play_block(policy, tau, gamma, c.estimator, bias, pool)
+            for episodes, other, sigma_inverse in halves:
+                history.add(episodes)
+                data = Data(history.states, history.transitions, history.inverse)
+                data = data if c.estimator == "backups" else Data.of(other)
+                costs.subtract(olspe(data, sigma_inverse, policy, c), data, sigma_inverse, tau)
             if c.estimator == "backups":
-                costs.add(2 * from_backups(halves, history, policy, baseline=True))
+                q = backups(halves, policy)
             else:
-                costs.add(2 * from_returns(halves, baseline=c.estimator == "centred"))
+                q = from_returns(halves, baseline=c.estimator == "centred")
+            costs.add(2 * tau * q)
+            size.follow(history, policy, q, 2 * tau)
 
 
 class Data(NamedTuple):
@@ -102,7 +91,7 @@ class Data(NamedTuple):
         return cls(batch.table, transitions, ridge_inverse(batch.gram, 1.0))
 
 
-def olspe(data: Data, sigma_inverse: Floats, policy: Policy, c: Constants) -> Backup:
+def olspe(data: Data, sigma_inverse: Floats, policy: Policy, c: PoLsbe) -> Backup:
     """Optimistic least-squares evaluation of the bonus under the policy:
 
     b(s, a) = beta (|phi|_{Sigma^-1} + its mean under the policy at s)
@@ -116,15 +105,15 @@ def olspe(data: Data, sigma_inverse: Floats, policy: Policy, c: Constants) -> Ba
 
 
 class _Costs:
-    """eta times the sum of phi' q - B over the halves so far.
+    """The sum of phi' q - B over the episodes so far.
 
     That is exact on a finite MDP's table. At any other state it would mean replaying every block,
     so there B goes unclipped, and a sum of n norms gives way to its bound sqrt(n) |phi|_{sum M}.
     """
 
-    def __init__(self, task: Task, history: History, c: Constants) -> None:
+    def __init__(self, task: Task, history: History, c: PoLsbe) -> None:
         self._table = history.states if history.states is task.states else None
-        self._c, self._halves = c, 0
+        self._c, self._episodes = c, 0
         self._q = self._weights = np.zeros(history.gram.shape[:2])
         self._bonuses = np.zeros(self._table.shape if self._table else ())
         self._inverses = np.zeros((2, *history.gram.shape))
@@ -132,21 +121,22 @@ class _Costs:
     def add(self, q: Floats) -> None:
         self._q = self._q + q
 
-    def subtract(self, bonus: Backup, data: Data, sigma_inverse: Floats) -> None:
+    def subtract(self, bonus: Backup, data: Data, sigma_inverse: Floats, episodes: int) -> None:
         if self._table:
-            self._bonuses = self._bonuses + bonus.q
-        self._weights = self._weights + bonus.weights
-        self._inverses = self._inverses + np.array([sigma_inverse, data.inverse])
-        self._halves += 1
+            self._bonuses = self._bonuses + episodes * bonus.q
+        self._weights = self._weights + episodes * bonus.weights
+        self._inverses = self._inverses + episodes * np.array([sigma_inverse, data.inverse])
+        self._episodes += episodes
 
-    def so_far(self) -> PairFunction:
+    def so_far(self, rate: float, unit: float) -> PairFunction:
+        """The sum times `rate`, with the bonus B counted in this unit of loss."""
         c, q, bonuses, inverses = self._c, self._q, self._bonuses, self._inverses
-        vector, root = q - self._weights, math.sqrt(self._halves)
+        vector, root = q - unit * self._weights, unit * math.sqrt(self._episodes)
 
         def costs(states: Features, layers: slice) -> Floats:
             if states is self._table:
-                return c.eta * (states.dot(q) - bonuses)
+                return rate * (states.dot(q) - unit * bonuses)
             sigma, gram = (states.norm(matrices[layers]) for matrices in inverses)
-            return c.eta * (states.dot(vector[layers]) - root * (c.beta * sigma + c.beta_p * gram))
+            return rate * (states.dot(vector[layers]) - root * (c.beta * sigma + c.beta_p * gram))
 
         return costs

@@ -1,15 +1,15 @@
 """UOB-REPS, after Jin, Jin, Luo, Sra and Yu (2020): mirror descent on occupancies, for tables."""
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from pydantic import Field, PositiveFloat
 
+from optmdp.algebra.matrices import pooled
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
-from optmdp.learners.base import Play, Plays, PresetLearner, Task
+from optmdp.learners.base import Play, Plays, Task, Units
+from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
 from optmdp.learners.rivals.confidence import ConfidenceSet
 from optmdp.mdp import Features, Policy
 from optmdp.models import OccupancyProjection
@@ -18,65 +18,72 @@ from optmdp.models.projection.model import MAX_TRANSITIONS
 LEAST_WEIGHT = 1e-20  # keeps what mirror descent would drive to 0 within floating point
 
 
-@dataclass(frozen=True)
-class Constants:
-    eta: float
-    gamma: float
-    iota: float
-    growth: float
-    batch: int
-    baseline: float
-
-
-def paper_rule(task: Task, pairs: int) -> Constants:
-    H, K = task.horizon, task.episodes
-    eta = math.sqrt(H * math.log(H * pairs / 0.05) / (K * pairs))
-    return Constants(eta, eta, iota=math.log(K * pairs / 0.05), growth=2.0, batch=1, baseline=0.0)
-
-
-def practical_rule(task: Task, pairs: int) -> Constants:
-    H, K = task.horizon, task.episodes
-    eta = 25 * math.sqrt(H / (K * pairs))
-    return Constants(
-        eta, eta / 100, iota=0.01, growth=1.0, batch=math.ceil(math.sqrt(K)), baseline=0.9
-    )
-
-
-class UobReps(PresetLearner):
+class UobReps(SteppingLearner):
     """It tells states apart by their place in a finite MDP's table, and reads no features."""
 
     name: ClassVar[str] = "uob-reps"
     models: ClassVar[tuple[str, ...]] = ("occupancy-projection",)
 
-    eta: PositiveFloat | None = None
-    gamma: PositiveFloat | None = None
-    iota: float | None = Field(None, ge=1e-6)  # the logarithm in the confidence widths
-    growth: float | None = Field(None, ge=1)  # renew the set when a count has grown by this factor
-    batch: int | None = Field(None, ge=1, le=10**6)  # episodes between steps
-    baseline: float | None = Field(None, ge=0, le=1)  # the share of a layer's mean loss to subtract
+    gamma: float = by_rule(gt=0)
+    iota: float = by_rule(ge=1e-6)  # the logarithm in the confidence widths
+    growth: float = by_rule(ge=1)  # renew the set when a count has grown by this factor
+    batch: int = by_rule(ge=1, le=10**6)  # episodes between steps
+    baseline: float = by_rule(ge=0, le=1)  # the share of a layer's mean loss to subtract
+
+    @property
+    def units(self) -> Units:
+        return "raw" if super().units == "natural" else "paper"
+
+    def paper_rule(self, task: Task) -> Constants:
+        pairs = int(_table(task).available.sum())
+        H, K = task.horizon, task.episodes
+        eta = math.sqrt(H * math.log(H * pairs / 0.05) / (K * pairs))
+        return Constants(
+            eta=eta, gamma=eta, iota=math.log(K * pairs / 0.05), growth=2.0, batch=1, baseline=0.0
+        )
+
+    def practical_rule(self, task: Task) -> Constants:
+        pairs = int(_table(task).available.sum())
+        H, K = task.horizon, task.episodes
+        eta = 25 * math.sqrt(H / (K * pairs))
+        return Constants(
+            eta=eta,
+            gamma=eta / 100,
+            iota=0.01,
+            growth=1.0,
+            batch=math.ceil(math.sqrt(K)),
+            baseline=0.9,
+        )
 
     def learn(self, task: Task) -> Plays:
-        table = _table(task)
-        rule = paper_rule if self.preset == "paper" else practical_rule
-        c = self.settle(task, rule(task, int(table.available.sum())))
-        confidence = ConfidenceSet(table, c.iota, c.growth)
+        table, c = _table(task), self.settle(task)
+        confidence = ConfidenceSet(table, c.iota, c.growth, task.shared_transitions)
+        pool = task.shared_losses and task.shared_transitions  # only then is a pair the same pair
         layers, real = np.arange(task.horizon)[:, None], table.available[..., None]
         q = real / real.sum(axis=(1, 2), keepdims=True) / np.full(table.shape[1], table.shape[1])
+        size, rate = c.step_size(task), None
         while True:
             visits = (q.sum(axis=-1) + LEAST_WEIGHT**2) * table.available
             pi = visits / visits.sum(axis=-1, keepdims=True)
-            batch = yield Play(_tabular_policy(table, pi), c.batch)
+            batch = yield Play(_tabular_policy(table, pi), self.batch or size.length(c.batch))
 
-            losses = batch.losses - c.baseline * batch.losses.mean(axis=1, keepdims=True)
+            losses = batch.losses - task.scale.least
+            losses -= c.baseline * losses.mean(axis=None if pool else 1, keepdims=True)
             pairs = np.ravel_multi_index((layers, batch.states, batch.actions), table.shape)
-            totals = np.bincount(pairs.ravel(), losses.ravel(), pi.size).reshape(pi.shape)
+            totals = np.zeros(pi.shape)
+            totals.flat = np.bincount(pairs.ravel(), losses.ravel(), pi.size)
+            totals = pooled(totals) if pool else totals
             confidence.add_starts(batch)
-            estimate = totals / (confidence.upper_occupancy(pi, totals != 0) + c.gamma)
+            chances = confidence.upper_occupancy(pi, totals != 0)
+            estimate = totals / ((pooled(chances) if pool else chances) + c.gamma)
             confidence.add_transitions(batch)
 
-            step = np.exp((-c.eta * estimate).clip(max=-math.log(LEAST_WEIGHT)))
-            weights = real * np.maximum(q * step[..., None], LEAST_WEIGHT)
+            # The power brings the earlier steps to the present rate.
+            power, rate = size.rate / (rate or size.rate), size.rate
+            step = np.exp((-rate * estimate).clip(max=-math.log(LEAST_WEIGHT)))
+            weights = real * np.maximum(q**power * step[..., None], LEAST_WEIGHT)
             q = task.solvers.solve(OccupancyProjection(weights, *confidence.limits)).x
+            size.record(float(np.vdot(visits - q.sum(axis=-1), estimate)), len(batch))
 
 
 def _table(task: Task) -> Features:

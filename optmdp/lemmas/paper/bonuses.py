@@ -18,7 +18,7 @@ import numpy as np
 from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats, Ints
 from optmdp.learners import Batch, Task
-from optmdp.learners.logdet_ftrl.learner import Constants, paper_rule
+from optmdp.learners.logdet_ftrl.learner import LogdetFTRL
 from optmdp.learners.logdet_ftrl.obme import obme
 from optmdp.learners.optimism import exploration
 from optmdp.learners.parts.history import History
@@ -30,8 +30,10 @@ from optmdp.solvers import Solvers
 
 MAX_COUNT = 10**14  # counts stay exact in double precision
 
+_PAPER = LogdetFTRL(preset="paper")
 
-def largest_bonuses(c: Constants, horizon: int) -> Floats:
+
+def largest_bonuses(c: LogdetFTRL, horizon: int) -> Floats:
     """B^max_h of Algorithm 4, (H,)."""
     dilation = (1 + 1 / horizon) ** (2.0 * np.arange(horizon, 0, -1))
     return np.asarray(4 * horizon * dilation * (c.beta / c.gamma + c.alpha * c.rho**2))
@@ -42,7 +44,7 @@ def c_iota(dimension: int, episodes: int) -> float:
     return 15 * math.sqrt(math.log(12 * dimension * episodes**4))
 
 
-def premise_ratio(c: Constants, dimension: int, horizon: int, episodes: int) -> float:
+def premise_ratio(c: LogdetFTRL, dimension: int, horizon: int, episodes: int) -> float:
     """B^max over alpha / (C_iota^2 H d^2), which the premise wants at most 1."""
     limit = c.alpha / (c_iota(dimension, episodes) ** 2 * horizon * dimension**2)
     return float(largest_bonuses(c, horizon)[0] / limit)
@@ -149,7 +151,7 @@ def least_episodes(instance: Instance) -> int:
     """The least power of ten at which the paper's constants meet Lemma 22's premise."""
     d, H = instance.mdp.dimension, instance.mdp.horizon
     powers = (int(10**power) for power in count(1))
-    return next(K for K in powers if premise_ratio(paper_rule(_task(instance, K)), d, H, K) <= 1)
+    return next(K for K in powers if premise_ratio(_PAPER.settle(_task(instance, K)), d, H, K) <= 1)
 
 
 def _task(instance: Instance, episodes: int) -> Task:
@@ -162,7 +164,7 @@ def _late_episodes(trial: Trial) -> list[Episode]:
     """Uniform play until most states are known, then two epochs with policies of the real run."""
     instance, rng = trial.instance, np.random.default_rng([trial.seed, 2])
     features, task = instance.mdp.features, _task(instance, least_episodes(instance))
-    c, history, episodes = paper_rule(task), History(task), []
+    c, history, episodes = _PAPER.settle(task), History(task), []
 
     explored = min(MAX_COUNT, int(10 ** rng.uniform(0.5, 2) * task.dimension / c.rho**2))
     _add(history, instance.draw_counts(uniform_policy().table(features), explored, rng))

@@ -7,7 +7,7 @@ import numpy as np
 from optmdp.algebra.matrices import product
 from optmdp.arrays import Bools, Floats
 from optmdp.episodes import drive, start
-from optmdp.learners.logdet_ftrl.learner import Constants, LogdetFTRL, Refresh
+from optmdp.learners.logdet_ftrl.learner import LogdetFTRL, Refresh
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
 from optmdp.lemmas.base import Trial
 
@@ -18,7 +18,7 @@ EPOCHS = 8
 class Episode(NamedTuple):
     """What Algorithm 3 holds after episode k."""
 
-    constants: Constants
+    constants: LogdetFTRL
     policy: Floats  # pi_k, (H, S, A)
     sigma_inverse: Floats  # of equation (11)
     lambda_inverse: Floats

@@ -5,7 +5,7 @@ import optmdp
 from optmdp.algebra.matrices import ridge_inverse
 from optmdp.learners import Batch, Play
 from optmdp.learners.parts.epochs import Half, estimate_q
-from optmdp.learners.rivals.dilated_bonus import less_bonuses
+from optmdp.learners.rivals.dilated_bonus import dilated_sum, weighted
 from optmdp.learners.rivals.policy_cover import Cover
 from optmdp.mdp import Features, greedy_policy, uniform_policy
 from tests.learners.driver import arena_and_task
@@ -15,9 +15,8 @@ def test_the_dilated_bonus_by_hand():
     zeros = np.zeros((3, 1), int)
     batch = Batch(Features.one_hot(zeros[..., None], 1), zeros, zeros, np.ones((3, 1)))
     bonus = np.reshape([5.0, 3, 9], (3, 1, 1))
-    net = less_bonuses(Half(batch, batch, None), bonus, np.array([-1]), "plain")
-    expected = [3 - 4 / 3 * 3 - 16 / 9 * 9, 2 - 4 / 3 * 9, 1]
-    assert net.episodes.losses_to_go.ravel() == pytest.approx(expected)
+    expected = [4 / 3 * 3 + 16 / 9 * 9, 4 / 3 * 9, 0]
+    assert dilated_sum(bonus, batch).ravel() == pytest.approx(expected)
 
 
 def test_exploring_with_the_cover_leaves_the_estimate_of_q_unbiased():
@@ -28,7 +27,7 @@ def test_exploring_with_the_cover_leaves_the_estimate_of_q_unbiased():
     depths = task.rng.integers(-1, mdp.horizon, size=episodes)
     batch = arena.play(Play(cover.mixed_with(policy, depths, task.rng), episodes))
     half = Half(batch, batch, ridge_inverse(batch.gram / episodes, 0.0))
-    q = estimate_q(less_bonuses(half, np.zeros(mdp.features.shape), depths, "plain"))
+    q = estimate_q(weighted(half, lambda batch: batch.losses_to_go, depths, baseline=False))
     assert mdp.features.dot(q) == pytest.approx(mdp.q_values(mdp.losses, policy), abs=0.05)
 
 

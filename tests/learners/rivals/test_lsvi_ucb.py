@@ -10,13 +10,16 @@ from tests.learners.driver import arena_and_task
 
 def test_it_is_good_on_a_fixed_loss_and_falls_into_the_trap():
     assert optmdp.run("random", "stationary", "lsvi-ucb", episodes=1e5).ratio < 0.02
-    assert optmdp.run("lock", "trap", "lsvi-ucb", episodes=1e5).ratio > 0.5
+    assert optmdp.run("lock", "trap", "lsvi-ucb:scale=false", episodes=1e5).ratio > 0.5
 
 
 def test_each_policy_is_that_of_a_transcription_from_the_raw_episodes():
     mdp, beta = signed_mdp(), 0.3
     arena, task = arena_and_task(mdp, 100)
-    plays, phi = make_learner(f"lsvi-ucb:beta={beta},growth=0").learn(task), mdp.features.dense()
+    plays, phi = (
+        make_learner(f"lsvi-ucb:beta={beta},growth=0,preset=paper").learn(task),
+        mdp.features.dense(),
+    )
     play, batches = next(plays), []
     for _ in range(30):
         batches.append(arena.play(play))

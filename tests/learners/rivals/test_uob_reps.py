@@ -50,7 +50,7 @@ def test_huge_steps_are_still_certified():
 
 
 def test_a_conic_solver_gives_the_same_run():
-    mdp, spec = "lock:horizon=2,actions=2", "uob-reps:batch=50"
+    mdp, spec = "lock:horizon=2,actions=2", "uob-reps:batch=50,adapt=false,scale=false"
     native, conic = (optmdp.run(mdp, "trap", spec, name, 500) for name in ("native", "clarabel"))
     assert conic.solved[0]["solver"] == "clarabel"
     assert conic.regret == pytest.approx(native.regret, rel=0.02)

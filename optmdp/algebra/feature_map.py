@@ -1,0 +1,141 @@
+"""Linear changes of the features' coordinates, and the one that takes their units away."""
+
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from optmdp.algebra.features import Features
+from optmdp.arrays import Floats
+from optmdp.errors import InputError
+
+RESOLUTION = 1e-10  # a direction this much thinner than the widest is rounding
+ROUGHNESS = 1.2  # how far above its optimum the design's largest leverage may stay
+
+_ALL_LAYERS = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """phi becomes T_h' phi, followed by one more coordinate of value `constant` if that is not 0.
+
+    T is invertible, and stored as in `optmdp.algebra.matrices`: (L, d, d), or (L, d, 1) if it is
+    diagonal. L is H, or 1 where one matrix serves all layers.
+    """
+
+    matrices: Floats
+    constant: float = 0.0
+    _images: WeakKeyDictionary[Features, Features] = field(
+        default_factory=WeakKeyDictionary, init=False, repr=False
+    )
+
+    def __call__(self, states: Features, layers: slice = _ALL_LAYERS) -> Features:
+        """The image of a table (L, n, A) that holds these layers. One table has one image."""
+        if layers != _ALL_LAYERS:
+            return self._image(states, layers)
+        if states not in self._images:
+            self._images[states] = self._image(states, layers)
+        return self._images[states]
+
+    @property
+    def dimension(self) -> int:
+        """Of the image."""
+        return len(self.matrices[0]) + bool(self.constant)
+
+    @property
+    def inverse(self) -> Floats:
+        """T^-1, stored like T."""
+        diagonal = self.matrices.shape[2] == 1
+        return 1 / self.matrices if diagonal else np.asarray(np.linalg.inv(self.matrices), float)
+
+    def undo(self, image: Features, layers: slice = _ALL_LAYERS) -> Features:
+        """The table of which this is the image: that very table, if it was mapped here."""
+        for states, mapped in self._images.items():
+            if mapped is image:
+                return states
+        if self.constant:
+            image = Features.of(image.dense()[..., :-1], image.available)
+        return FeatureMap(self.inverse)(image, layers)
+
+    def carry(self, vectors: Floats) -> Floats:
+        """For vectors (..., H, d), those that give the same phi' v on the image."""
+        inverse = self.inverse
+        carried = (
+            inverse[..., 0] * vectors if inverse.shape[2] == 1 else np.matvec(inverse, vectors)
+        )
+        return np.pad(carried, [(0, 0)] * (carried.ndim - 1) + [(0, bool(self.constant) * 1)])
+
+    def times(self, factor: float) -> "FeatureMap":
+        return FeatureMap(factor * self.matrices, factor * self.constant)
+
+    def with_constant(self) -> "FeatureMap":
+        """This map with a constant coordinate, which keeps norms of at most 1 so."""
+        return replace(self, constant=1.0).times(0.5**0.5)
+
+    def _image(self, states: Features, layers: slice) -> Features:
+        matrices = self.matrices[layers] if len(self.matrices) > 1 else self.matrices
+        if states.dimension != matrices.shape[1] or not len(matrices):
+            found = f"features of d = {states.dimension} met a policy for d = {matrices.shape[1]}"
+            raise InputError(f"{found}: give both the same d, and layers below the horizon")
+        if matrices.shape[2] == states.width == 1 and not self.constant:
+            diagonals = np.broadcast_to(matrices[..., 0], (len(states.offsets), states.dimension))
+            return replace(states, values=states.dot(diagonals.copy())[..., None])
+        points = states.dense().reshape(len(states.offsets), -1, states.dimension)
+        points = points * matrices.mT if matrices.shape[2] == 1 else points @ matrices
+        if self.constant:
+            points = np.pad(points, [(0, 0), (0, 0), (0, 1)], constant_values=self.constant)
+        return Features.of(points.reshape(*states.shape, -1), states.available)
+
+
+def whitening(states: Features, by_layer: bool) -> FeatureMap:
+    """The map that puts a table's features into the unit ball, and makes them fill it.
+
+    With `by_layer` each layer has a matrix of its own, which is the same for equal layers.
+    One-hot features stay one-hot.
+    """
+    if states.width == 1:
+        sizes = np.zeros((len(states.offsets), states.dimension))
+        layers = np.arange(len(sizes))[:, None, None]
+        np.maximum.at(sizes, (layers, states.offsets), abs(states.values[..., 0]))
+        sizes = sizes if by_layer else sizes.max(axis=0, keepdims=True)
+        return FeatureMap(1 / np.where(sizes > 0, sizes, 1)[..., None])
+    if not by_layer:
+        return FeatureMap(_whiten(states.values[states.available])[None])
+    matrices: list[Floats] = []
+    for h, (values, available) in enumerate(zip(states.values, states.available, strict=True)):
+        alike = h > 0 and np.array_equal(values, states.values[h - 1])
+        matrices.append(matrices[-1] if alike else _whiten(values[available]))
+    return FeatureMap(np.array(matrices))
+
+
+def _whiten(points: Floats) -> Floats:
+    """T (d, d) that puts the points (N, d) roughly into John's position.
+
+    Their optimal design then has the second moment I / r, with r their rank. So a linear function
+    that is at most 1 on all of them has |theta|^2 <= r, as Definition 2 asks. The image is the same
+    whatever invertible map the points went through before. Directions that they lack are kept,
+    in the last coordinates, for later points.
+    """
+    count, dimension = points.shape
+    units = abs(points).max(axis=0)
+    if not units.any():
+        return np.eye(dimension)
+    units[units == 0] = 1
+    _, singular, right = np.linalg.svd(np.linalg.qr(points / units, mode="r"))
+    rank = np.count_nonzero(singular > RESOLUTION * singular[0])
+    matrix = right[:rank].T / singular[:rank] / units[:, None]
+
+    # Of all orthonormal bases of the span, take one that depends on the span alone.
+    sketch = np.random.default_rng(0).normal(size=(count, rank))
+    rotation, triangle = np.linalg.qr((points @ matrix).T @ sketch)
+    matrix = matrix @ rotation * np.sign(triangle.diagonal())
+
+    basis, weights = points @ matrix, np.full(count, 1 / count)
+    for _ in range(30):  # Titterington's multiplicative steps towards the optimal design
+        root = np.linalg.inv(np.linalg.cholesky((basis.T * weights) @ basis)).T
+        leverages = np.square(basis @ root).sum(axis=1)
+        if leverages.max() <= ROUGHNESS * rank:
+            break
+        weights *= leverages / rank
+    lacking = right[rank:].T / units[:, None] / dimension**0.5
+    return np.hstack([matrix @ root / leverages.max() ** 0.5, lacking])

@@ -1,0 +1,243 @@
+"""The one place between a problem's units and a learner's.
+
+Batches cross it inwards, and policies outwards, so that outside it everything acts on raw features.
+What a learner is given depends on its `units`:
+
+    raw      features and losses as they are, and the losses' size in `task.scale`
+    natural  the same, with the features whitened
+    paper    the paper's normal form, by a fixed map
+    valid    norms of at most 1 and losses in [0, 1]: unchanged if they are so, else by a fixed map
+
+Where the states cannot be listed, the map rests on a sample of them. If later ones outgrow it, it
+is fitted again and the learner starts afresh.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from optmdp.algebra.feature_map import FeatureMap, whitening
+from optmdp.learners.base import Batch, Play, Plays, Task, Units
+from optmdp.learners.scale import LossScale
+from optmdp.mdp import Features, Mixture, Policy, greedy_policy
+from optmdp.mdp.costs import Costs
+from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, in_unit_range, normal_map
+
+OUTGROWN = 4.0  # the mean squared norm, of whitened features, at which their map is fitted again
+KEPT = 2**26  # numbers in the tables of a class's policies that stay tabulated
+
+_RESTARTED = "the inputs outgrew their first units, so the learner started again"
+
+
+def across_boundary(learn: Callable[[Task], Plays], units: Units, task: Task) -> Plays:
+    """The plays of `learn`, which sees the task and each batch in its own units."""
+    sample = task.states or task.sample
+    if units == "natural" and sample is None:
+        sample = yield from _first_sample(task)
+    side = _SIDES[units](task, sample)
+    while True:
+        inner = side.task()
+        with closing(learn(inner)) as plays:
+            play = next(plays)
+            while True:
+                task.policy_class = side.policies(inner.policy_class)
+                batch = yield side.outward(play)
+                if not side.admits(batch):
+                    break
+                inner.episodes = task.episodes  # an agent without a K raises it as it goes
+                play = plays.send(side.inward(batch))
+        if _RESTARTED not in task.notes:
+            task.notes.append(_RESTARTED)
+
+
+class MappedPolicy(Policy):
+    """`inner`, acting on the features that `change` makes of those given."""
+
+    def __init__(self, inner: Policy, change: Callable[[Features, slice], Features]) -> None:
+        def probabilities(states: Features, layers: slice) -> Any:
+            if layers == slice(None):  # the learner may have tabulated it already
+                return inner.table(change(states, layers))
+            return inner.probabilities(change(states, layers), layers)
+
+        super().__init__(probabilities)
+        self.inner, self.change = inner, change
+
+
+class _Side(ABC):
+    """The learner's side of the boundary."""
+
+    features: FeatureMap | None = None
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._members: _MappedPolicies | None = None
+
+    @abstractmethod
+    def admits(self, batch: Batch) -> bool:
+        """Take note of a raw batch. False if the units had to change, which ends the learner."""
+
+    def task(self) -> Task:
+        task, change = replace(self._task, loss_range=None), self.features
+        if change:
+            task.dimension, task.feature_map = change.dimension, change
+            task.states, task.sample = (t and change(t) for t in (task.states, task.sample))
+        return task
+
+    def inward(self, batch: Batch) -> Batch:
+        return replace(batch, table=self.features(batch.table)) if self.features else batch
+
+    def outward(self, play: Play) -> Play:
+        policy, episodes = play
+        if self.features and isinstance(policy, Mixture):
+            return Play(
+                Mixture(self._mapped(policy.members, self.features), policy.choices), episodes
+            )
+        if self.features and isinstance(policy, Policy):
+            return Play(MappedPolicy(policy, self.features), episodes)
+        return play
+
+    def policies(self, members: Sequence[Policy] | None) -> Sequence[Policy] | None:
+        return self._mapped(members, self.features) if self.features and members else members
+
+    def _mapped(self, members: Sequence[Policy], change: FeatureMap) -> Sequence[Policy]:
+        known = self._members
+        if known is None or known.members is not members or known.change is not change:
+            table = self._task.states
+            kept = 4096 if table is None else max(64, KEPT // table.offsets.size)
+            known = self._members = _MappedPolicies(members, change, kept)
+        return known
+
+
+class _Raw(_Side):
+    def __init__(self, task: Task, sample: Features | None) -> None:
+        super().__init__(task)
+        self._scale = LossScale()
+
+    def task(self) -> Task:
+        return replace(super().task(), scale=self._scale)
+
+    def admits(self, batch: Batch) -> bool:
+        self._scale.meet(batch.losses)
+        return True
+
+
+class _Whitened(_Raw):
+    def __init__(self, task: Task, sample: Features) -> None:
+        super().__init__(task, sample)
+        self._fit(sample)
+
+    def admits(self, batch: Batch) -> bool:
+        super().admits(batch)
+        if self._task.states is not None:
+            return True
+        if len(self._blank) and self.features:
+            self._scale_new_columns(batch.table, self.features)
+        values = (self.features(batch.table) if self.features else batch.table).values
+        self._excess += float(np.vdot(values, values)) - OUTGROWN * batch.table.offsets.size
+        if self._excess > 0:
+            self._fit(_joined(self._sample, batch.table))
+            return False
+        return True
+
+    def _fit(self, sample: Features) -> None:
+        listed = self._task.states is not None
+        self._sample, self._excess = sample, (1 - OUTGROWN) * sample.offsets.size
+        self._blank = np.empty(0, np.int64)
+        change = None if listed else _for_indicators(sample)
+        if change is None:
+            change = whitening(sample, by_layer=listed)
+            if not listed:
+                self._blank = np.flatnonzero(~sample.dense().any(axis=(0, 1, 2)))
+        self.features = None if (change.matrices == 1).all() and not len(self._blank) else change
+
+    def _scale_new_columns(self, table: Features, change: FeatureMap) -> None:
+        """A column that was 0 so far can be given its unit without touching what was learnt."""
+        sizes = abs(table.dense()[..., self._blank]).max(axis=(0, 1, 2))
+        if (met := sizes > 0).any():
+            matrices = change.matrices.copy()
+            matrices[:, self._blank[met]] /= sizes[met, None]
+            self.features, self._blank = FeatureMap(matrices), self._blank[~met]
+
+
+class _Fixed(_Side):
+    def __init__(self, task: Task, sample: Features | None, stretch: float) -> None:
+        super().__init__(task)
+        self._stretch = stretch
+        self._range = task.loss_range() if task.loss_range else (0.0, 1.0)
+        self._sample, self._low, self._width = sample, 0.0, 1.0
+        if sample is not None:
+            self._fit(sample)
+
+    def admits(self, batch: Batch) -> bool:
+        seen = self.inward(batch)
+        losses_fit = in_unit_range(seen.losses.min(), seen.losses.max())
+        if losses_fit and (self._task.states is not None or in_unit_ball(seen.table)):
+            return True
+        if not losses_fit:  # leave as much room again on each side
+            low, high = batch.losses.min(), batch.losses.max()
+            low, high = min(low, self._range[0]), max(high, self._range[1])
+            self._range = 2 * low - high, 2 * high - low
+        self._sample = self._task.states or _joined(self._sample, batch.table)
+        self._fit(self._sample)
+        return False
+
+    def inward(self, batch: Batch) -> Batch:
+        batch = super().inward(batch)
+        if (self._low, self._width) == (0, 1):
+            return batch
+        return replace(batch, losses=(batch.losses - self._low) / self._width)
+
+    def _fit(self, sample: Features) -> None:
+        listed = self._task.states is not None
+        change, self._low, self._width = normal_map(sample, listed, *self._range, self._stretch)
+        self.features = change if listed or not change else change.times(0.5)  # room for new states
+
+
+_SIDES: dict[Units, Callable[..., _Side]] = {
+    "raw": _Raw,
+    "natural": _Whitened,
+    "paper": partial(_Fixed, stretch=MAX_STRETCH),
+    "valid": partial(_Fixed, stretch=np.inf),
+}
+
+
+class _MappedPolicies(Sequence[Policy]):
+    """A member that is played again is the same object, so the run need not evaluate it again."""
+
+    def __init__(self, members: Sequence[Policy], change: FeatureMap, kept: int) -> None:
+        self.members, self.change = members, change
+        self._mapped = lru_cache(kept)(partial(MappedPolicy, change=change))
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._mapped(self.members[index])
+
+
+def _first_sample(task: Task) -> Generator[Play, Batch, Features]:
+    """The states of a few episodes of uniform play."""
+    episodes = min(max(8, 4 * task.dimension // task.horizon), 100)
+    uniform = greedy_policy(Costs(vector=np.zeros((task.horizon, task.dimension))))
+    return (yield Play(uniform, episodes)).table
+
+
+def _for_indicators(sample: Features) -> FeatureMap | None:
+    """Sparse indicators, such as tiles, are only rescaled: a sample holds too few to whiten."""
+    points = abs(sample.dense()[sample.available])
+    units = points.max(axis=0)
+    if not 0 < np.count_nonzero(points) <= points.size / 4 or (points * (units - points)).any():
+        return None
+    units[units == 0] = np.median(units[units > 0])
+    return FeatureMap(1 / (units * np.linalg.norm(points / units, axis=1).max())[None, :, None])
+
+
+def _joined(first: Features | None, second: Features) -> Features:
+    parts = [second] if first is None else [first, second]
+    values = np.concatenate([part.dense() for part in parts], axis=1)
+    return Features.of(values, np.concatenate([part.available for part in parts], axis=1))

@@ -1,0 +1,83 @@
+"""Learners whose constants follow a rule: the printed one, or one that learns."""
+
+from abc import abstractmethod
+from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from optmdp.errors import InputError
+from optmdp.learners.base import Learner, Task, Units
+from optmdp.learners.parts.step_size import StepSize
+
+Constants: TypeAlias = dict[str, Any]  # a value for each option that is `by_rule`
+
+
+def by_rule(**limits: Any) -> Any:
+    """An option that is None until the user sets it, or `settle` takes it from the preset."""
+    return Field(None, **limits)
+
+
+class PresetLearner(Learner):
+    """A learner whose options, unless they are set, follow one of two rules."""
+
+    preset: Literal["practical", "paper"] = "practical"
+    scale: bool = by_rule()  # whiten the features, and take the losses' unit from those met
+    pool: bool = by_rule()  # layers that are alike share their data
+
+    @abstractmethod
+    def paper_rule(self, task: Task) -> Constants: ...
+
+    @abstractmethod
+    def practical_rule(self, task: Task) -> Constants: ...
+
+    @property
+    def units(self) -> Units:
+        return "natural" if self.with_options(scale=self.preset == "practical").scale else "paper"
+
+    def settle(self, task: Task) -> Self:
+        """This learner with every option set for `task`, which is told what they are."""
+        practical = self.preset == "practical"
+        rule = self.practical_rule(task) if practical else self.paper_rule(task)
+        rule = self._switches(practical) | rule
+        settled = self.with_options(**rule)
+        task.parameters |= {key: getattr(settled, key) for key in rule}
+        if not settled.pool:
+            task.shared_transitions = task.shared_losses = False
+        return settled
+
+    def with_options(self, **rule: Any) -> Self:
+        """A copy that takes these values for the options that are not set."""
+        unset = {key: value for key, value in rule.items() if getattr(self, key) is None}
+        return self.model_copy(update=unset)
+
+    def refuse_idle(self, option: str, reason: str) -> None:
+        """Raise an error if the user set an option that would do nothing."""
+        if getattr(self, option) != type(self).model_fields[option].default:
+            raise InputError(f"{self.name}: {option} does nothing {reason}: leave it out")
+
+    def _switches(self, practical: bool) -> Constants:
+        return {"scale": practical, "pool": practical}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _none_is_unset(cls, options: Any) -> Any:
+        known = cls.model_fields
+        unset = {key for key, field in known.items() if field.default is None}
+        return {key: v for key, v in dict(options).items() if v is not None or key not in unset}
+
+
+class SteppingLearner(PresetLearner):
+    """A learner that takes regularised steps, of a size that adapts unless `eta` is set."""
+
+    eta: float = by_rule(gt=0)  # the step size; with `adapt`, the first one
+    adapt: bool = by_rule()
+    damping: float = Field(0.25, gt=0)  # how fast a step that adapts falls: see `StepSize`
+
+    def step_size(self, task: Task, episodes: int = 1) -> StepSize:
+        """For a settled learner, whose eta applies to the mean loss of so many episodes."""
+        if not self.adapt:
+            self.refuse_idle("damping", "unless the step size adapts")
+        return StepSize(task, self.eta / episodes, self.damping * self.adapt)
+
+    def _switches(self, practical: bool) -> Constants:
+        return super()._switches(practical) | {"adapt": practical and self.eta is None}

@@ -1,0 +1,69 @@
+"""A step size, and an epoch's length, that fall when the losses make the policy swing."""
+
+import math
+
+import numpy as np
+
+from optmdp.arrays import Floats, Ints
+from optmdp.learners.base import Task
+from optmdp.learners.parts.history import History
+from optmdp.mdp import Policy
+
+CALM = 0.04  # epochs keep their length until the swings reach this share of H K^(3/4)
+SHORTEST = 1 / 8  # of an epoch's usual length
+
+
+class StepSize:
+    """The rate at which FTRL follows losses that are summed over the episodes:
+
+        1 / rate = spread / eta + damping * (the sum of the swings) / (H min(A, d))
+
+    A step's swing is <old policy - new policy, the losses that caused the step>. The swings add up
+    to the stability term of FTRL's regret, and 1 / rate multiplies its penalty term, so the rule
+    keeps the two in balance. While one policy stays best they add up to little. When the best keeps
+    changing, the rate falls like one over the root of the steps taken. With no damping it is eta,
+    in units of the losses' spread, and epochs keep their length.
+    """
+
+    def __init__(self, task: Task, eta: float, damping: float) -> None:
+        self._task, self._eta = task, eta
+        self._weight = damping / (task.horizon * min(task.actions, task.dimension))
+        self._swings = 0.0
+        self._last: tuple[tuple[Ints, Ints], Floats, Floats, int] | None = None
+
+    @property
+    def rate(self) -> float:
+        """On losses in their own units."""
+        return 1 / (self._task.scale.spread / self._eta + self._weight * self._swings)
+
+    def length(self, usual: int) -> int:
+        """The episodes until the next step.
+
+        An opponent gains from each episode that the policy lags, so epochs shorten as the swings
+        add up. Their lengths are random, so that no wave can be timed to them.
+        """
+        if not self._weight:
+            return usual
+        task = self._task
+        strain = self._swings / (CALM * task.scale.spread * task.horizon * task.episodes**0.75)
+        least = min(usual, max(SHORTEST * usual, 6 * task.dimension))
+        return math.ceil(max(usual / max(strain, 1), least) * (2 + 2 * task.rng.random()) / 3)
+
+    def record(self, swing: float, episodes: int) -> None:
+        """Count a swing in these episodes' total loss. A spike counts as a loss of usual size."""
+        self._swings += min(max(swing, 0), episodes * self._task.horizon * self._task.scale.spread)
+
+    def follow(self, history: History, policy: Policy, q: Floats, episodes: int) -> None:
+        """After an epoch of `policy`, whose mean Q function is estimated as phi' q.
+
+        Counts the swing from the epoch before, at the states that were visited then.
+        """
+        if not self._weight:
+            return
+        table = policy.table(history.states)
+        if self._last:
+            visited, old, values, count = self._last
+            shift = np.vecdot(old - table[:, : old.shape[1]], values)
+            self.record(count * float(shift[visited].sum()) / visited[1].shape[1], count)
+        visited = np.arange(len(table))[:, None], history.latest
+        self._last = visited, table, history.states.dot(q), episodes

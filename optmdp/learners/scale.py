@@ -1,0 +1,44 @@
+"""The size of the losses that a learner has met, which is the unit of its steps and bonuses."""
+
+import math
+
+import numpy as np
+
+from optmdp.arrays import Floats
+
+_KEPT = 16  # more than are ever left out
+_ROUNDING = 1e-13
+
+
+class LossScale:
+    """Losses lie from `least` to `least + spread`, bar a few. Until it is shown any, in [0, 1].
+
+    The episode with the greatest loss and the one with the least are left out from the hundredth
+    on, and one more of each with every power of ten. So a lone spike sets no unit, and recurring
+    ones do. That concerns the unit alone: the losses themselves are never changed.
+    """
+
+    def __init__(self) -> None:
+        self.least, self.spread = 0.0, 1.0
+        self._episodes = 0
+        self._greatest = self._negated_least = np.empty(0)  # of the episodes, in falling order
+
+    def meet(self, losses: Floats) -> None:
+        """Take in the losses (H, n) of some episodes."""
+        self._episodes += losses.shape[1]
+        if len(self._greatest) < _KEPT or losses.max() > self._greatest[-1]:
+            self._greatest = _largest(self._greatest, losses.max(axis=0))
+        if len(self._negated_least) < _KEPT or -losses.min() > self._negated_least[-1]:
+            self._negated_least = _largest(self._negated_least, -losses.min(axis=0))
+
+        # Where nearly all losses are equal, the few others are the whole signal.
+        for skipped in max(0, int(math.log10(self._episodes)) - 1), 0:
+            low, high = -float(self._negated_least[skipped]), float(self._greatest[skipped])
+            if high - low > _ROUNDING * abs(high):
+                self.least, self.spread = low, high - low
+                return
+        self.least, self.spread = low, abs(low) or 1.0
+
+
+def _largest(kept: Floats, new: Floats) -> Floats:
+    return np.sort(np.concatenate([kept, new]))[: -_KEPT - 1 : -1]

@@ -1,0 +1,81 @@
+"""The paper's normal form (Definition 2): features of norm at most 1, and losses in [0, 1]."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from optmdp.algebra.feature_map import FeatureMap, whitening
+from optmdp.algebra.features import Features
+from optmdp.algebra.transitions import Transitions
+from optmdp.mdp.checks import TOLERANCE
+from optmdp.mdp.factored import constant_vector
+from optmdp.mdp.linear import LinearMDP
+
+# Features that whitening would stretch by more than this need a theta far past the paper's sqrt(d).
+MAX_STRETCH = 100.0
+
+
+class NormalMap(NamedTuple):
+    """Features go through `features`, unless that is None. A loss becomes (loss - low) / width."""
+
+    features: FeatureMap | None = None
+    low: float = 0.0
+    width: float = 1.0
+
+
+def normal_map(
+    states: Features, by_layer: bool, low: float, high: float, stretch: float = MAX_STRETCH
+) -> NormalMap:
+    """The map into the normal form, for these features and losses from `low` to `high`.
+
+    What is in that form already stays as it is. Shifted losses are linear only if the constant is,
+    so where it is not, the features gain a constant coordinate.
+    """
+    if in_unit_range(low, high):
+        low, high = 0.0, 1.0
+    features = None if in_unit_ball(states) and stretch == np.inf else whitening(states, by_layer)
+    if features and in_unit_ball(states) and abs(features.matrices).max() <= stretch:
+        features = None
+    if low and not constant_vector(states).any(axis=1).all():
+        features = (features or FeatureMap(np.ones((1, states.dimension, 1)))).with_constant()
+    return NormalMap(features, low, high - low or 1.0)
+
+
+def in_unit_range(low: float, high: float) -> bool:
+    return low >= -TOLERANCE and high <= 1 + TOLERANCE
+
+
+def in_unit_ball(states: Features) -> bool:
+    return bool(np.vecdot(states.values, states.values).max() <= (1 + TOLERANCE) ** 2)
+
+
+def normal_form(mdp: LinearMDP) -> LinearMDP:
+    """The same process in the normal form, in which its own loss and its decoy lie in [0, 1]."""
+    vectors = {"theta": mdp.theta, "decoy": mdp.decoy}
+    given = {name: vector for name, vector in vectors.items() if vector is not None}
+    losses = np.ravel([mdp.factors.dot(v)[mdp.factors.available] for v in given.values()])
+    extremes = (losses.min(), losses.max()) if given else (0.0, 1.0)
+    change, low, width = normal_map(mdp.factors, True, *extremes)
+    factors, psi = mdp.factors, mdp.psi
+    if change:
+        factors, psi = change(factors), _carried_psi(mdp, change)
+        given = {name: change.carry(vector) for name, vector in given.items()}
+    features = factors
+    if mdp.features is not mdp.factors:
+        shown = normal_map(mdp.features, True, *extremes).features
+        features = shown(mdp.features) if shown else mdp.features
+    if (features, factors, low, width) == (mdp.features, mdp.factors, 0, 1):
+        return mdp
+    theta, decoy = (
+        (given[name] - low * constant_vector(factors)) / width if name in given else None
+        for name in vectors
+    )
+    return replace(mdp, features=features, factors=factors, psi=psi, theta=theta, decoy=decoy)
+
+
+def _carried_psi(mdp: LinearMDP, change: FeatureMap) -> Transitions:
+    measures = np.zeros((mdp.states, mdp.horizon, mdp.factors.dimension))
+    for h in range(mdp.horizon - 1):
+        measures[:, h] = mdp.psi.dense(h, mdp.factors.dimension, mdp.states).T
+    return Transitions.of(change.carry(measures).transpose(1, 2, 0)[:-1], change(mdp.factors).width)
