@@ -1,5 +1,7 @@
 """Definition 2's conditions and the size limits, with errors that name the place."""
 
+from collections.abc import Set
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -38,6 +40,28 @@ def shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
     if array.shape != shape:
         raise InputError(f"{name} has shape {array.shape}: give {shape}")
     return array
+
+
+def as_flags(available: ArrayLike | Set[int] | None, shape: tuple[int, ...]) -> Bools:
+    """Which actions each state has: all, those that are flagged, or those in a set of ids."""
+    if available is None:
+        return np.ones(shape, bool)
+    if isinstance(available, Set):
+        if unknown := available - set(range(shape[-1])):
+            found = f"available holds the action {next(iter(unknown))}"
+            raise InputError(f"{found}: give ids from 0 to {shape[-1] - 1}")
+        available = np.broadcast_to([a in available for a in range(shape[-1])], shape)
+    boolean = isinstance(available, np.ndarray) and available.dtype == bool
+    given = np.asarray(available) if boolean else finite_array("available", available)
+    flags = np.array(given, bool, order="C")
+    if given.shape != shape or not (boolean or (given == flags).all()):
+        raise InputError(
+            f"available is not {shape} flags: give true or false for each action, or a set of "
+            "the actions' ids, such as {0, 2}"
+        )
+    if not (np.count_nonzero(flags) if flags.ndim == 1 else flags.any(axis=-1).all()):
+        raise InputError("no action is available: give each state at least one")
+    return flags
 
 
 def as_features(values: ArrayLike, available: ArrayLike | None = None) -> Features:
