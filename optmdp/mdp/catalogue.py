@@ -1,5 +1,6 @@
 """From a spec to an MDP."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ FAMILIES = {
 SOURCES = {
     "GYMNASIUM-ID": "optmdp.mdp.importers.toy_text:ToyText",
     "FILE.csv": "optmdp.mdp.importers.csv_files:CsvFile",
+    "FILE.tsv": "optmdp.mdp.importers.csv_files:CsvFile",
     "FILE.npz": "optmdp.mdp.importers.numpy_files:NpzFile",
 }
 
@@ -48,13 +50,26 @@ def make_mdp(spec: str | Path | MDP | Any) -> MDP:
 def _from_spec(spec: str) -> object:
     name, options = parse_spec(spec)
     listing = ",".join(f"{key}={value}" for key, value in options.items())
+    label = f"{name}:{listing}" if listing else name
     if source := SOURCES.get("FILE" + Path(name).suffix.lower()):
-        label = f"{name}:{listing}" if listing else name
         return load_object(source)(**options).read(Path(name), label)
-    if name in FAMILIES or ":" in name:
+    if name in FAMILIES:
+        return build("MDP", spec, FAMILIES)
+    module, _, attribute = name.rpartition(":")
+    is_id = bool(re.search(r"-v\d+$", attribute))
+    if module and not is_id and not _is_environment_class(load_object(name)):
         return build("MDP", spec, FAMILIES)
     from optmdp.mdp.importers import toy_text
 
-    if identifier := toy_text.resolve_id(name):
-        return replace(toy_text.from_id(identifier, options), name=f"{identifier}:{listing}")
-    raise unknown("MDP", name, [*FAMILIES, *toy_text.known_ids(), "a .csv or .npz file"])
+    if module and not is_id:
+        return replace(toy_text.from_creator(load_object(name), name, options), name=label)
+    if module:
+        load_object(f"{module}:__name__")  # importing it registers its environments
+    if identifier := toy_text.resolve_id(attribute):
+        label = f"{name.removesuffix(attribute)}{identifier}:{listing}"
+        return replace(toy_text.from_id(identifier, options), name=label)
+    raise unknown("MDP", name, [*FAMILIES, *toy_text.known_ids(), "a .csv, .tsv or .npz file"])
+
+
+def _is_environment_class(found: object) -> bool:
+    return isinstance(found, type) and hasattr(found, "unwrapped")

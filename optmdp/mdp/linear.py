@@ -14,6 +14,7 @@ from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import checks
 from optmdp.mdp.base import MDP, Paths, RewardScale
+from optmdp.mdp.names import Names
 from optmdp.mdp.policies import Policy, greedy
 from optmdp.mdp.sampling import Sampler
 
@@ -36,6 +37,9 @@ class LinearMDP(MDP):
     rewards: RewardScale | None = None
     name: str = "custom"
     exact: bool = False  # measure regret on every state, however many: see `optmdp.mdp.sampled`
+    source_names: Names | None = None
+    discount: float = 1.0  # theta_h holds the factor discount^h already
+    notes: tuple[str, ...] = ()  # what a user should know of how the source was read
 
     def __post_init__(self) -> None:
         checks.check_features(self.features)
@@ -76,6 +80,11 @@ class LinearMDP(MDP):
         for table in {self.features, self.factors}:
             parts += [table.values, table.offsets, table.available]
         return all(map(_layers_equal, parts))
+
+    @property
+    def names(self) -> Names:
+        """What its source calls the states and actions; by default, their indices."""
+        return self.source_names or Names.numbered(self.states, self.actions)
 
     @property
     def losses(self) -> Floats:

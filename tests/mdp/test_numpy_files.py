@@ -39,6 +39,24 @@ def test_tables(load):
     assert load(":horizon=2,features=low-rank", P=P, losses=R / 2).dimension == 3
 
 
+def test_further_arrays_are_noted_and_never_read(load):
+    mdp = load(":horizon=2", P=P, cost=R, gamma=0.5, start=1, remarks=np.array([{}]))
+    assert mdp.plan()[1] == 2 + 0.5 * 2
+    assert mdp.notes == ("mine.npz: ignored the arrays remarks",)
+
+
+def test_icu_sepsis_s_names_put_the_state_first_even_where_shapes_cannot_show_it(load):
+    rewards = np.broadcast_to(R[..., None], (2, 2, 2))
+    mdp = load(":horizon=4", tx_mat=P.swapaxes(0, 1), r_mat=rewards, d_0=[1.0, 0.0])
+    assert mdp.optimal_return() == pytest.approx(6)
+
+
+@pytest.mark.parametrize(("horizon", "expected"), [(20, 0.792216410055), (500, 0.875141699610)])
+def test_icu_sepsis(public_mdps, horizon, expected):
+    mdp = make_mdp(f"{public_mdps}/icu_sepsis.npz:horizon={horizon}")
+    assert mdp.optimal_return() == pytest.approx(expected, abs=1e-11)
+
+
 def test_the_layout_in_memory_does_not_matter(load):
     odd = load(":horizon=4", P=np.asfortranarray(P.astype(">f2")), R=R.astype(np.uint8))
     assert odd.optimal_return() == pytest.approx(6)
@@ -51,7 +69,8 @@ def test_the_layout_in_memory_does_not_matter(load):
         ("", {"P": P, "horizon": [1, 2]}, "whole number"),
         ("", {"arr_0": P}, "holds arr_0.*transitions="),
         ("", {}, "no arrays"),
-        (":horizon=2", {"P": P, "discount": 0.9}, "unknown array 'discount'"),
+        (":horizon=2", {"P": P, "avaliable": R}, "did you mean 'available'"),
+        (":horizon=2", {"P": P, "theta": R}, "unknown array 'theta'"),
         (":horizon=2", {"P": P, "transitions": P}, "two names"),
         (":horizon=2", {"P": P * 1j}, "real numbers"),
         (":horizon=2", {"P": P, "R": R.astype(str)}, "real numbers"),

@@ -83,15 +83,17 @@ class RiverSwim(TableOptions, Family):
 
     def build(self) -> LinearMDP:
         check_size(self.horizon, self.states, 2)
-        left, right, last = 0, 1, self.states - 1
-        rows = [(s, left, max(s - 1, 0), 1.0, 0.005 * (s == 0)) for s in range(self.states)]
-        rows += [(0, right, 0, 0.4, 0.0), (0, right, 1, 0.6, 0.0)]
-        rows += [(last, right, last - 1, 0.4, 1.0), (last, right, last, 0.6, 1.0)]
-        drift = {-1: 0.05, 0: 0.6, 1: 0.35}
-        rows += [(s, right, s + step, p, 0.0) for s in range(1, last) for step, p in drift.items()]
-        decoy = np.ones(2 * self.states)
-        decoy[left] = 0.95
-        return self.layered(Table.of_rows(rows), {0: 1.0}, str(self), decoy)
+        size, left, right = self.states, 0, 1
+        # Each state has four rows: swimming left, then the three ends of swimming right.
+        states, actions = np.arange(size).repeat(4), np.tile([left, right, right, right], size)
+        successors = (states + np.tile([-1, -1, 0, 1], size)).clip(0, size - 1)
+        chances = np.tile([1, 0.05, 0.6, 0.35], (size, 1))
+        chances[0, 1:], chances[-1, 1:] = (0, 0.4, 0.6), (0.4, 0.6, 0)
+        rewards, decoy = np.zeros((size, 4)), np.zeros(2 * size)
+        rewards[0, 0], rewards[-1, 1:], decoy[left] = 0.005, 1, 0.05
+        moves = states, actions, successors, chances.ravel()
+        table = Table(*moves, range(size), range(2), rewards.ravel())
+        return self.layered(table, {0: 1.0}, str(self), decoy)
 
 
 class DeepSea(Family):

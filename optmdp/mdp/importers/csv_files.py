@@ -1,131 +1,169 @@
-"""Transition tables in CSV, a row for each (state, action, next state)."""
+"""Transition tables in CSV or TSV, a row for each (state, action, next state)."""
 
-import csv
+import unicodedata
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from optmdp.arrays import Floats
-from optmdp.errors import InputError, unknown
+from optmdp.arrays import Bools, Ints
+from optmdp.errors import InputError
+from optmdp.mdp.importers.sheets import ACTION, COST, LOSS, REWARD, STATE, Column, Sheet, read_sheet
 from optmdp.mdp.importers.tables import Table, TableOptions
 from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.names import Labels, find_start, positions
 
-REQUIRED = ["idstatefrom", "idaction", "idstateto", "probability"]
-COLUMNS = [*REQUIRED, "reward", "loss", "idoutcome"]
-SYNONYMS = {"state": "idstatefrom", "action": "idaction", "nextstate": "idstateto"}
-MAX_BYTES = 2**28
+COLUMNS = {
+    "state": STATE,
+    "action": ACTION,
+    "next_state": Column(
+        "nextstate idstateto stateto tostate statenext newstate targetstate destinationstate "
+        "successorstate resultingstate resultstate endstate nextstateid nextstatename stateprime "
+        "successor next to target destination dest dst sprime snext nexts sp ns st1 s2 s1 end",
+        required=True,
+    ),
+    "probability": Column(
+        "probability transitionprobability probabilities transitionprob transprob prob proba probs "
+        "chance likelihood pr p",
+        numeric=True,
+        required=True,
+    ),
+    "reward": REWARD,
+    "loss": LOSS,
+    "cost": COST,
+    "terminal": Column("terminal terminated done isterminal isdone terminates"),
+    "idoutcome": Column("idoutcome", numeric=True),
+}
+LAYOUT = (
+    "give the header state,action,next_state,probability,reward (or cost), "
+    "then a row for each possible next state"
+)
+YES, NO = {"1", "true", "t", "yes", "y", "x"}, {"0", "false", "f", "no", "n", ""}
 
 
 class CsvFile(TableOptions):
-    """A transition table: idstatefrom, idaction, idstateto, probability, and reward or loss."""
+    """A transition table: state, action, next_state, probability, and reward, cost or loss."""
 
     name: ClassVar[str] = "a CSV table"
 
-    start: int | None = None  # by default the lowest id
+    start: str | int | None = None  # by default the first state that does not absorb
     outcome: int | None = None  # picks one of the models that `idoutcome` numbers
 
     def read(self, path: Path, name: str) -> LinearMDP:
-        columns = self._one_model(_columns(path), path)
-        states, actions, successors = (columns[key].astype(np.int64) for key in REQUIRED[:3])
-        amounts = columns.get("reward"), columns.get("loss")
-        table = Table(states, actions, successors, columns["probability"], *amounts)
-        start = int(states.min()) if self.start is None else self.start
-        return self.layered(table, {start: 1.0}, name)
+        table = _table(self._one_model(read_sheet(path, COLUMNS, LAYOUT)))
+        if self.start is None:
+            return self.layered(table, None, name)
+        return self.layered(table, {find_start(self.start, table.state_names, name): 1.0}, name)
 
-    def _one_model(self, columns: dict[str, Floats], path: Path) -> dict[str, Floats]:
-        outcomes = columns.get("idoutcome", np.zeros_like(columns["probability"]))
+    def _one_model(self, sheet: Sheet) -> Sheet:
+        if self.outcome is None and "idoutcome" not in sheet:
+            return sheet
+        outcomes = sheet.numbers("idoutcome") if "idoutcome" in sheet else np.zeros(len(sheet))
         first, last = int(outcomes.min()), int(outcomes.max())
         if self.outcome is None and first == last:
-            return columns
+            return sheet
         if not (chosen := outcomes == self.outcome).any():
             raise InputError(
-                f"{path}: the column idoutcome numbers its models {first} to {last}: "
+                f"{sheet.path}: the column idoutcome numbers its models {first} to {last}: "
                 f"pick one, as in outcome={first}"
             )
-        return {key: values[chosen] for key, values in columns.items()}
+        return sheet.where(chosen)
 
 
-def _columns(path: Path) -> dict[str, Floats]:
+def _table(sheet: Sheet) -> Table:
+    """A row that ends the episode may leave all but its state empty."""
+    ends = _ends(sheet)
+    states, successors = sheet.labels("state"), sheet.labels("next_state", may_be_blank=ends)
+    state_names, state, successor = _number_states(states, successors)
+    _refuse_misspelling(sheet, state_names, state, successor)
+    actions = sheet.labels("action", may_be_blank=ends | (state == successor))
+    action_names = _in_order([name for name in actions.names if name]) or [""]
+    action_names += [""] * (len(actions.names) - len(action_names))
+
+    paid = [key for key in ("reward", "cost", "loss") if key in sheet]
+    if len(paid) > 1:
+        both = " and ".join(sheet.titles[key] for key in paid)
+        raise InputError(f"{sheet.path} has the columns {both}: keep one, or rename the other")
+    blank = np.where(ends, 0.0, np.nan) if ends.any() else np.nan
+    amounts = sheet.numbers(paid[0], blank) if paid else None
+    table = Table(
+        state,
+        positions(actions.names, action_names)[actions.codes],
+        successor,
+        sheet.numbers("probability", blank + 1),
+        state_names,
+        action_names,
+        rewards=amounts if paid == ["reward"] else None,
+        losses=None if paid == ["reward"] else amounts,
+        notes=sheet.notes,
+    )
+    return _ended(table, ends) if ends.any() else table
+
+
+def _ends(sheet: Sheet) -> Bools:
+    if "terminal" not in sheet:
+        return np.zeros(len(sheet), bool)
+    codes, words = sheet.labels("terminal", may_be_blank=True)
+    yes, no = (np.array([word.lower() in side for word in words])[codes] for side in (YES, NO))
+    sheet.require(yes | no, "terminal", "give true or false")
+    return np.asarray(yes)
+
+
+def _in_order(names: list[str]) -> list[str]:
+    """Whole numbers ascend. Other names stay as the file brings them up."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB: use arrays")
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path} ({error.strerror}): check the path") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not CSV text in UTF-8: save it as CSV UTF-8") from None
-    # Spreadsheets pad rows with empty cells, and keep rows that have nothing else.
-    padded = text.replace(' "', '"').replace('""', "").split("\n")
-    every = [line.rstrip(", \t") for line in padded]
-    lines = list(filter(None, every))
-
-    def place(index: int) -> str:
-        return f"{path}, line {[n for n, line in enumerate(every, 1) if line][index]}"
-
-    if not lines:
-        raise InputError(f"{path} is empty: give a header and a row for each transition")
-    names = _header(_cells(lines[0]), f"{path}, line {every.index(lines[0]) + 1}")
-    if len(lines) < 2:
-        raise InputError(f"{path} has no transitions: give a row for each")
-    values = _parse(lines[1:], names)
-    if values is None:
-        low, high = 1, len(lines)
-        while high - low > 1:  # bisect for the first line at fault
-            middle = (low + high) // 2
-            faulty = _parse(lines[low:middle], names) is None
-            low, high = (low, middle) if faulty else (middle, high)
-        raise InputError(place(low) + _fault(_cells(lines[low]), names))
-    return {name: column for name, column in zip(names, values.T, strict=True) if name}
-
-
-def _parse(lines: list[str], names: list[str]) -> Floats | None:
-    """A number for each line and column, or None if a line is at fault."""
-    # A column without a name, such as a row index, may hold anything.
-    unnamed: Any = {i: lambda _: 0.0 for i, name in enumerate(names) if not name}
-    try:
-        values = np.loadtxt(
-            lines, delimiter=",", quotechar='"', comments=None, converters=unnamed, ndmin=2
-        )
+        return sorted(names, key=int)
     except ValueError:
-        return None
-    if values.shape != (len(lines), len(names)) or not np.isfinite(values).all():
-        return None
-    ids = values[:, [name.startswith("id") for name in names]]
-    return values if ((ids == ids.round()) & (abs(ids) < 2**53)).all() else None
+        return names
 
 
-def _fault(cells: list[str], names: list[str]) -> str:
-    if len(cells) > len(names):
-        counts = f"{len(cells)} values under {len(names)} columns"
-        return f" has {counts}: write decimals with a point, not a comma"
-    for name, cell in zip(names, cells + [""] * len(names), strict=False):
-        if name and (not cell.strip() or _parse([cell], [name]) is None):
-            kind = (
-                "a whole number" if name.startswith("id") else "a plain finite number, like -0.25"
-            )
-            return f": {name} is {cell[:40]!r}: give {kind}"
-    return " has a stray quote: remove it"
+def _number_states(states: Labels, successors: Labels) -> tuple[list[str], Ints, Ints]:
+    """All the states' names, and each row's state and successor. An empty successor stays put."""
+    known = positions(successors.names, states.names)
+    without_rows = [successors.names[i] for i in np.flatnonzero(known < 0)]
+    names = _in_order([*states.names, *filter(None, without_rows)])
+    place = positions([*states.names, *without_rows], names)
+    known[known < 0] = len(states.names) + np.arange(len(without_rows))
+    state, successor = place[states.codes], place[known][successors.codes]
+    return (
+        names,
+        state,
+        np.where(successor < 0, state, successor) if "" in without_rows else successor,
+    )
 
 
-def _cells(line: str) -> list[str]:
-    return next(csv.reader([line[:10_000]]))
+def _refuse_misspelling(sheet: Sheet, names: list[str], state: Ints, successor: Ints) -> None:
+    """`Dry` beside `dry` would pass for a terminal state, or for one that is never reached."""
+    seen = np.zeros((2, len(names)), bool)
+    seen[0, state] = seen[1, successor] = True
+    if seen.all():
+        return
+    in_both, first = seen.all(axis=0), dict[str, int]()
+    for index, name in enumerate(names):
+        if len(name) > 1 and not name.isdigit():
+            plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+            twin = first.setdefault(plain, index)
+            if twin != index and not (in_both[twin] and in_both[index]):
+                odd, usual = (twin, index) if in_both[index] else (index, twin)
+                raise InputError(
+                    f"{sheet.place(((state == odd) | (successor == odd)).argmax())}: the state "
+                    f"{names[odd]!r} looks like {names[usual]!r}: spell them alike, or rename one"
+                )
 
 
-def _header(cells: list[str], place: str) -> list[str]:
-    names = ["".join(filter(str.isalnum, cell.lower())) for cell in cells]
-    names = [SYNONYMS.get(name, name) for name in names]
-    if not set(names) & set(COLUMNS):
-        raise InputError(
-            f"{place}: {','.join(cells)[:80]!r} is not a comma-separated header: remove any title "
-            f"row, separate by commas (not semicolons or tabs), and name {', '.join(COLUMNS[:5])}"
-        )
-    for cell, name in zip(cells, names, strict=True):
-        # An ignored column, such as a terminal flag, could change what the table means.
-        if name and name not in COLUMNS:
-            raise InputError(f"{place}: {unknown('column', cell.strip(), COLUMNS)}, or remove it")
-        if name and names.count(name) > 1:
-            raise InputError(f"{place}: the column {name} appears twice: keep one")
-    if missing := [name for name in REQUIRED if name not in names]:
-        raise InputError(f"{place}: the column {missing[0]} is missing: add it")
-    return names
+def _ended(table: Table, ends: Bools) -> Table:
+    """Nothing is paid after a row that ends the episode.
+
+    Where its successor would go on to pay or to move, the row leads to a new state instead.
+    """
+    amounts = table.losses if table.rewards is None else table.rewards
+    active = (table.states != table.successors) | (False if amounts is None else amounts != 0)
+    diverted = ends & np.isin(table.successors, table.states[active])
+    if not diverted.any():
+        return table
+    end = "(end)"
+    while end in table.state_names:
+        end = f"({end})"
+    successors = np.where(diverted, len(table.state_names), table.successors)
+    return replace(table, successors=successors, state_names=[*table.state_names, end])

@@ -4,10 +4,13 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import NonNegativeInt, PositiveInt
@@ -20,8 +23,16 @@ from optmdp.mdp.linear import LinearMDP
 from optmdp.specs import Options, whole_number
 
 FACTORED = ["features", "psi", "theta", "decoy", "start", "available"]
-TABLE = ["transitions", "rewards", "losses", "horizon", "start", "available"]
-SYNONYMS = {"phi": "features", "p": "transitions", "r": "rewards", "reward": "rewards"}
+TABLE = ["transitions", "rewards", "losses", "horizon", "start", "available", "discount"]
+BY_STATE = "tx_mat"  # ICU-Sepsis's name for transitions that are (S, A, S), as its rewards are
+SYNONYMS = {
+    "phi": "features",
+    "p": "transitions",
+    **dict.fromkeys(["r", "reward", "r_mat"], "rewards"),
+    **dict.fromkeys(["loss", "cost", "costs"], "losses"),
+    **dict.fromkeys(["d_0", "isd", "initial_state_distrib"], "start"),
+    "gamma": "discount",
+}
 
 # What zipfile and NumPy raise on a damaged file. RuntimeError means encryption.
 _DAMAGE = (
@@ -38,18 +49,33 @@ class NpzFile(Options):
     horizon: PositiveInt | None = None
     features: Literal["one-hot", "low-rank"] | None = None
     start: NonNegativeInt | None = None
+    discount: float | None = None
     exact: bool = False  # measure regret on every state, however many
 
     def read(self, path: Path, name: str) -> LinearMDP:
-        arrays = _arrays(path)
-        if self.start is not None:
-            arrays["start"] = self.start
+        arrays, ignored = _arrays(path)
+        arrays |= self.model_dump(include={"start", "discount"}, exclude_none=True)
         try:
-            return (self._table if "transitions" in arrays else self._factored)(arrays, name)
+            if "transitions" in arrays or BY_STATE in arrays:
+                mdp = self._table(arrays, name)
+            elif "features" in arrays:
+                mdp = self._factored(arrays, name)
+            else:
+                raise InputError(
+                    f"it holds {', '.join([*arrays, *ignored][:8]) or 'no arrays'}: with "
+                    "numpy.savez, save features=, psi= and theta=, or transitions= and rewards="
+                )
         except InputError as error:
             raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
+        note = f"{path.name}: ignored the arrays {', '.join(ignored)}"
+        return replace(mdp, notes=(*mdp.notes, note)) if ignored else mdp
 
     def _table(self, arrays: dict[str, Any], name: str) -> LinearMDP:
+        if "transitions" not in arrays:
+            arrays["transitions"] = arrays.pop(BY_STATE)
+            for key in "transitions", "rewards", "losses":
+                if np.ndim(arrays.get(key, 0)) == 3:
+                    arrays[key] = arrays[key].swapaxes(0, 1)
         _only(arrays, TABLE)
         saved = arrays.pop("horizon", None)
         if (horizon := self.horizon or saved) is None:
@@ -58,11 +84,6 @@ class NpzFile(Options):
         return from_table(**arrays, horizon=horizon, features=self.features or "one-hot", name=name)
 
     def _factored(self, arrays: dict[str, Any], name: str) -> LinearMDP:
-        if "features" not in arrays:
-            raise InputError(
-                f"it holds {', '.join(list(arrays)[:8]) or 'no arrays'}: save features=, psi= and "
-                "theta=, or a dense table's transitions= and rewards=, with numpy.savez"
-            )
         _only(arrays, FACTORED)
         mdp = from_arrays(**arrays, name=name, exact=self.exact)
         if self.features or self.horizon not in (None, mdp.horizon):
@@ -77,8 +98,10 @@ def map_npy(path: Path) -> NDArray[Any]:
     return array
 
 
-def _arrays(path: Path) -> dict[str, Any]:
+def _arrays(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """The arrays that we know, and the names of the others."""
     arrays: dict[str, Any] = {}
+    known, ignored = list(dict.fromkeys([*FACTORED, *TABLE, BY_STATE])), []
     with _reading(path, "numpy.savez"), zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             key = member.filename.removesuffix(".npy").lower()
@@ -86,6 +109,12 @@ def _arrays(path: Path) -> dict[str, Any]:
                 raise InputError(f"{path} holds {key} under two names: keep one")
             if b"PK\1\2" in member.extra + member.comment:  # zipfile would skip that array
                 raise zipfile.BadZipFile("its directory is corrupt")
+            if key not in known:
+                if get_close_matches(key, known, cutoff=0.8):  # a slip would lose it in silence
+                    raise InputError(f"{path}: {unknown('array', key, known)}")
+                archive.open(member).close()  # which checks that its name is not damaged
+                ignored.append(key)
+                continue
             if member.file_size > 8 * MAX_NUMBERS + 4096:
                 raise InputError(f"{path}: {key} is past the limit of 1 GiB: use a smaller MDP")
             with archive.open(member) as file:
@@ -93,11 +122,11 @@ def _arrays(path: Path) -> dict[str, Any]:
                 if file.read(1):  # which also makes sure that the checksum was read
                     raise EOFError(f"{key} is longer than its header says")
             arrays[key] = array if array.ndim else array.item()
-    return arrays
+    return arrays, ignored
 
 
 def _only(arrays: dict[str, Any], names: list[str]) -> None:
-    # An array that is ignored, such as a discount, could change what the file means.
+    """Refuse an array of the other form, whose meaning would be lost."""
     for key in arrays:
         if key not in names:
             raise unknown("array", key, names)

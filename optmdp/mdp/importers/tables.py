@@ -1,39 +1,47 @@
 """A linear MDP from a stationary transition table."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions
-from optmdp.arrays import Floats, Ints
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import checks
 from optmdp.mdp.base import RewardScale
 from optmdp.mdp.importers.low_rank import with_low_rank_features
 from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.names import Name, Names
 from optmdp.specs import Options
+
+MAX_ROUNDING = 0.05  # of a sum of probabilities; past it, a missing row is likelier than rounding
 
 
 @dataclass(frozen=True)
 class Table:
-    """A row for each (state, action, next state). Ids are any integers; repeated rows add up."""
+    """A row for each (state, action, next state), given as indices of their names.
+
+    Repeated rows add up. A state without rows is terminal.
+    """
 
     states: Ints
     actions: Ints
     successors: Ints
     probabilities: Floats
+    state_names: Sequence[Name]
+    action_names: Sequence[Name]
     rewards: Floats | None = None
-    losses: Floats | None = None  # in [0, 1], in place of rewards
-    action_count: int | None = None  # if given, an action keeps its id where a state lacks others
+    losses: Floats | None = None  # in place of rewards
+    packed: bool = True  # whether a state's actions may move up, to leave out those that it lacks
+    notes: Sequence[str] = ()
 
-    @classmethod
-    def of_rows(cls, rows: list[tuple[int, int, int, float, float]]) -> "Table":
-        states, actions, successors, probabilities, rewards = zip(*rows, strict=True)
-        ids = np.array([states, actions, successors], np.int64)
-        return cls(ids[0], ids[1], ids[2], np.array(probabilities, float), np.array(rewards, float))
+    def place(self, row: int | np.integer) -> str:
+        state, action = self.state_names[self.states[row]], self.action_names[self.actions[row]]
+        return f"state {state}, action {action}"
 
 
 class TableOptions(Options):
@@ -41,68 +49,153 @@ class TableOptions(Options):
 
     horizon: PositiveInt
     features: Literal["one-hot", "low-rank"] = "one-hot"
+    discount: float = Field(1, gt=0, le=1)  # what layer h pays counts discount^h times
 
     def layered(
-        self, table: Table, start: dict[int, float], name: str, decoy: Floats | None = None
+        self, table: Table, start: dict[int, float] | None, name: str, decoy: Floats | None = None
     ) -> LinearMDP:
-        """Repeat the table in every layer. States, and each state's actions, go in order of id.
+        """Repeat the table in every layer, with a coordinate for each pair.
 
-        Expected rewards are rescaled to losses that fill [0, 1]. The decoy, a loss for each pair,
-        is by default 1 - loss.
+        The start is by default the first state that does not absorb. `decoy` is paid at each pair,
+        in the table's units; by default it swaps the best pay for the worst.
         """
         _check_rows(table, name)
-        ids, state_of_row = _number(table.states)
-        action_ids, action_of_row = _number(table.actions)
-        pairs, pair = _number(state_of_row * len(action_ids) + action_of_row)
-        state, action = pairs // len(action_ids), action_ids[pairs % len(action_ids)]
-        sums, dimension = _add_up(pair, table.probabilities), len(pairs)
-        if (faulty := abs(sums - 1) > checks.TOLERANCE).any():
-            raise InputError(
-                f"{name}: the probabilities of state {ids[state[faulty][0]]}, action "
-                f"{action[faulty][0]} sum to {sums[faulty][0]:.9g}: make them sum to 1"
-            )
-        probabilities = table.probabilities / sums[pair]
+        size, notes = len(table.state_names), list(table.notes)
+        table, without_rows = _with_terminal_rows(table)
+        if len(without_rows):
+            listing = ", ".join(str(table.state_names[s]) for s in without_rows[:8])
+            more = f" and {len(without_rows) - 8:,} more" * (len(without_rows) > 8)
+            notes.append(f"these states have no rows, so they are terminal: {listing}{more}")
+        pairs, pair = _number(table.states * len(table.action_names) + table.actions)
+        state, action = np.divmod(pairs, len(table.action_names))
+        slot, width = _slots(table, state, action)
+        checks.check_size(self.horizon, size, width)
+        coordinates, slots = np.full((2, size, width), -1)
+        coordinates[state, slot], slots[state, slot] = np.arange(len(pairs)), action
+        phi = Features.one_hot(np.tile(coordinates, (self.horizon, 1, 1)), len(pairs))
 
-        if table.action_count is None:
-            action = np.arange(dimension) - state.searchsorted(state)
-        shape = self.horizon, len(ids), table.action_count or int(action.max()) + 1
-        checks.check_size(*shape)
-        coordinates = np.full(shape, -1)
-        coordinates[:, state, action] = np.arange(dimension)
-        phi = Features.one_hot(coordinates, dimension)
+        probabilities = _normalised(table, pair, name, notes)
+        possible = slice(None) if probabilities.min() > 0 else probabilities > 0
+        pair, probabilities = pair[possible], probabilities[possible]
+        moves, move = _number(pair * size + table.successors[possible])
+        origin, successor = np.divmod(moves, size)
+        mass = _add_up(move, probabilities)[:, None]
+        psi = Transitions.repeated(mass, origin, successor, self.horizon - 1)
+        absorbs: Bools = np.ones(size, bool)
+        absorbs[state[origin[state[origin] != successor]]] = False
 
-        possible = probabilities > 0
-        moves, move = _number(pair[possible] * len(ids) + _successors(table, ids, name)[possible])
-        if self.horizon * len(moves) > checks.MAX_NUMBERS:
-            limit = f"past the limit of {checks.MAX_NUMBERS:,}: shorten the horizon"
-            raise InputError(f"{name}: horizon x transitions is {limit}")
-        mass = _add_up(move, probabilities[possible])
-        psi = Transitions.repeated(mass[:, None], *np.divmod(moves, len(ids)), self.horizon - 1)
+        terminal, scale, theta = absorbs.copy(), None, None
+        amounts = table.losses if table.rewards is None else table.rewards
+        if amounts is not None:
+            means = _expected(pair, probabilities, amounts[possible])
+            terminal[state[means != 0]] = False
+            theta, decoy, scale = self._losses(means, decoy, table.rewards is not None)
+        else:
+            terminal &= np.bincount(state) == 1  # a choice of actions is there to be paid for
 
-        scale = theta = None
-        if table.rewards is not None:
-            rewards = _expected(pair, probabilities, table.rewards)
-            if np.ptp(rewards) <= 1e-14 * np.abs(table.rewards[possible]).max():
-                rewards[:] = rewards[0]  # a fair game: rescaling would make losses of its rounding
-            scale = RewardScale.of(rewards)
-            theta = np.tile(scale.losses(rewards), (self.horizon, 1))
-        elif table.losses is not None:
-            theta = np.tile(_expected(pair, probabilities, table.losses), (self.horizon, 1))
-        if theta is not None:
-            decoy = 1 - theta if decoy is None else np.tile(decoy, (self.horizon, 1))
-        mdp = LinearMDP(phi, phi, psi, _start(start, ids, name), theta, decoy, scale, name)
+        first = np.zeros(size)
+        start = {int(absorbs.argmin()): 1.0} if start is None else start
+        first[list(start)] = list(start.values())
+        ended = np.flatnonzero(terminal).tolist()
+        names = Names(table.state_names, table.action_names, slots, ended)
+        mdp = LinearMDP(
+            *(phi, phi, psi, first, theta, decoy, scale, name),
+            source_names=names,
+            discount=self.discount,
+            notes=tuple(notes),
+        )
         if self.features == "one-hot":
             return mdp
         single = np.array_equal(table.probabilities, table.probabilities.astype(np.float32))
         return with_low_rank_features(mdp, single_precision=single)
 
+    def _losses(
+        self, means: Floats, decoy: Floats | None, rewarded: bool
+    ) -> tuple[Floats, Floats, RewardScale | None]:
+        """theta and the decoy, (H, d). Rewards are rescaled to fill [0, 1]; losses are kept."""
+        weights = self.discount ** np.arange(self.horizon)[:, None]
+        low, high = means.min(), means.max()
+        if decoy is None:
+            in_unit_range = not rewarded and low >= 0 and high <= 1
+            decoy = 1 - means if in_unit_range else high - (means - low)
+        if not rewarded:
+            return weights * means, weights * decoy, None
+        scale = RewardScale.of(weights * [low, high])
+        return scale.losses(weights * means), scale.losses(weights * decoy), scale
+
+
+def _with_terminal_rows(table: Table) -> tuple[Table, Ints]:
+    """Each state without rows gets a nameless action, which stays there and pays nothing."""
+    has_rows = np.zeros(len(table.state_names), bool)
+    has_rows[table.states] = True
+    if not len(added := np.flatnonzero(~has_rows)):
+        return table, added
+    actions = [*table.action_names, *[""] * ("" not in table.action_names)]
+    nothing = np.zeros(len(added))
+    return replace(
+        table,
+        states=np.append(table.states, added),
+        actions=np.append(table.actions, np.full(len(added), actions.index(""))),
+        successors=np.append(table.successors, added),
+        probabilities=np.append(table.probabilities, nothing + 1),
+        action_names=actions,
+        rewards=None if table.rewards is None else np.append(table.rewards, nothing),
+        losses=None if table.losses is None else np.append(table.losses, nothing),
+    ), added
+
+
+def _slots(table: Table, state: Ints, action: Ints) -> tuple[Ints, int]:
+    """Each pair's index among its state's actions, and A.
+
+    An action has one index in all states, unless that would make A larger than any state needs.
+    """
+    named = len(table.action_names) - (table.action_names[-1] == "")
+    counts = np.bincount(state)
+    if table.packed and (counts.max() != named or (counts[state[action == named]] > 1).any()):
+        return np.arange(len(state)) - (counts.cumsum() - counts)[state], int(counts.max())
+    return action % named, named  # the nameless action of a terminal state comes first
+
+
+def _normalised(table: Table, pair: Ints, name: str, notes: list[str]) -> Floats:
+    """The probabilities, with each pair's scaled to sum to 1 if only rounding kept them from it."""
+    sums = _add_up(pair, table.probabilities)
+    if (errors := abs(sums - 1)).max() > checks.TOLERANCE:
+        rows = np.flatnonzero((errors > checks.TOLERANCE)[pair])
+        explained = np.minimum(_rounding(pair[rows], table.probabilities[rows]), MAX_ROUNDING)
+        if (faulty := rows[errors[pair[rows]] > explained[pair[rows]] - 1e-12]).size:
+            found = f"the probabilities of {table.place(faulty[0])} sum to"
+            remedy = "; ".join(["make them sum to 1", *notes])
+            raise InputError(f"{name}: {found} {sums[pair[faulty[0]]]:.9g}: {remedy}")
+        notes.append(f"rounded probabilities were scaled to sum to 1, by up to {errors.max():.2g}")
+    return table.probabilities / sums[pair] if errors.any() else table.probabilities
+
+
+def _rounding(pair: Ints, probabilities: Floats) -> Floats:
+    """How far rounding can have moved each pair's sum: half a unit in each entry's last place.
+
+    A pair is taken to be rounded to as many decimals, at least 2, or as many significant digits, as
+    its longest entry has.
+    """
+    decimals = np.full(len(pair), 12)
+    for places in range(11, 1, -1):
+        decimals[abs(probabilities.round(places) - probabilities) < 1e-15] = places
+    zeros = -np.ceil(np.log10(probabilities.clip(1e-12, 1))).astype(int)  # after the point
+    most_decimals, most_digits = np.zeros((2, pair.max() + 1), int)
+    np.maximum.at(most_decimals, pair, decimals)
+    np.maximum.at(most_digits, pair, decimals - zeros)
+    return _add_up(pair, 0.5 * 0.1 ** np.minimum(most_decimals[pair], most_digits[pair] + zeros))
+
 
 def _number(ids: Ints) -> tuple[Ints, Ints]:
     """The distinct ids in order, and each one's index among them. Tables mostly come sorted."""
-    steps = np.diff(ids, prepend=ids[0] - 1)
-    if steps.min() < 0:
-        return np.unique(ids, return_inverse=True)
-    return ids[steps > 0], np.cumsum(steps > 0) - 1
+    order = None
+    if (ids[1:] < ids[:-1]).any():
+        ids = ids[order := ids.argsort(kind="stable")]  # quick where it is nearly sorted
+    is_new = np.append(True, ids[1:] != ids[:-1])
+    index = is_new.cumsum() - 1
+    if order is not None:
+        index[order] = index.copy()
+    return ids[is_new], index
 
 
 def _add_up(groups: Ints, amounts: Floats) -> Floats:
@@ -111,46 +204,24 @@ def _add_up(groups: Ints, amounts: Floats) -> Floats:
 
 def _expected(pair: Ints, probabilities: Floats, amounts: Floats) -> Floats:
     """Each pair's mean. It is taken about one of its amounts, so that equal ones stay equal."""
-    reference, possible = np.empty(pair.max() + 1), probabilities > 0
-    reference[pair[possible]] = amounts[possible]
-    return reference + _add_up(pair, probabilities * (amounts - reference[pair]))
-
-
-def _successors(table: Table, ids: Ints, name: str) -> Ints:
-    gapless = ids[-1] - ids[0] == len(ids) - 1
-    found = table.successors - ids[0] if gapless else ids.searchsorted(table.successors)
-    index: Ints = found.clip(0, len(ids) - 1)
-    if (faulty := (ids[index] != table.successors) & (table.probabilities > 0)).any():
-        raise InputError(
-            f"{_place(table, faulty.argmax(), name)} leads to state {table.successors[faulty][0]}, "
-            "which has no rows: if it is terminal, add a row that returns to it with probability 1 "
-            "and reward 0"
-        )
-    return index
-
-
-def _start(start: dict[int, float], ids: Ints, name: str) -> Floats:
-    if missing := set(start) - set(ids.tolist()):
-        known = f"the ids run from {ids[0]} to {ids[-1]}"
-        raise InputError(f"{name}: there is no state {min(missing)} to start from: {known}")
-    first = np.zeros(len(ids))
-    first[ids.searchsorted(list(start))] = list(start.values())
-    return first
+    reference = np.empty(pair.max() + 1)
+    reference[pair] = amounts
+    means = reference + _add_up(pair, probabilities * (amounts - reference[pair]))
+    if np.ptp(means) <= 1e-14 * max(amounts.max(), -amounts.min()):
+        means[:] = means[0]  # a fair game: rescaling would make losses of its rounding
+    return means
 
 
 def _check_rows(table: Table, name: str) -> None:
     if table.rewards is not None and table.losses is not None:
         raise InputError(f"{name} has both rewards and losses: keep one")
+    finite = "give a finite one, or leave the action out (in arrays, with `available`)"
     ranges = [
-        ("probability", table.probabilities, 0, np.inf, "give one in [0, 1]"),
-        ("reward", table.rewards, -1e300, 1e300, "give a finite one"),
-        ("loss", table.losses, 0, 1, "give one in [0, 1], or negate the costs to make rewards"),
+        ("probability", table.probabilities, 0, 1e300, "give one in [0, 1]"),
+        ("reward", table.rewards, -1e300, 1e300, finite),
+        ("loss", table.losses, -1e300, 1e300, finite),
     ]
     for what, values, low, high, remedy in ranges:
         if values is not None and not (values.min() >= low and values.max() <= high):
             row = ((values >= low) & (values <= high)).argmin()
-            raise InputError(f"{_place(table, row, name)} has {what} {values[row]}: {remedy}")
-
-
-def _place(table: Table, row: np.intp, name: str) -> str:
-    return f"{name}: state {table.states[row]}, action {table.actions[row]}"
+            raise InputError(f"{name}: {table.place(row)} has {what} {values[row]}: {remedy}")

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optmdp.arrays import Bools, Floats, Ints, finite_array, first_true
+from optmdp.arrays import Bools, Floats, Ints, first_true
 from optmdp.errors import InputError
 from optmdp.mdp import checks
 from optmdp.mdp.factored import start_distribution
@@ -23,21 +23,27 @@ def from_table(
     *,
     horizon: int,
     losses: Any = None,
+    costs: Any = None,
     start: int | ArrayLike = 0,
     available: ArrayLike | None = None,
     features: str = "one-hot",
+    discount: float = 1.0,
     name: str = "table",
 ) -> LinearMDP:
     """The first `horizon` steps of a stationary MDP.
 
     transitions: (A, S, S), or a list of A matrices (S, S), dense or sparse. Rows sum to 1.
     rewards:     (S,), (S, A) or (A, S, S), or a list with a vector or a matrix for each action.
-    losses:      in place of rewards, in the same layouts. They lie in [0, 1] and are not rescaled.
+    losses:      in place of rewards, in the same layouts. They are not rescaled.
+    costs:       another name for losses.
     start:       a state, or a distribution (S,).
     available:   (S, A), false for the actions that a state lacks. Their rows are ignored.
     features:    `one-hot` or `low-rank`.
+    discount:    what layer h pays counts discount^h times.
     """
-    options = ArrayTable(horizon=horizon, features=features)
+    options = ArrayTable(horizon=horizon, features=features, discount=discount)
+    if losses is not None and costs is not None:
+        raise InputError(f"{name} has both losses and costs: keep one")
     matrices = _matrices("transitions", transitions)
     shape = matrices[0].shape[0], len(matrices)
     mask = np.ones(shape, bool)
@@ -48,9 +54,10 @@ def from_table(
     moves, probabilities = _entries(matrices, mask, name)
     amounts = [
         None if values is None else _amounts(label, values, shape, *moves)
-        for label, values in [("rewards", rewards), ("losses", losses)]
+        for label, values in [("rewards", rewards), ("losses", costs if losses is None else losses)]
     ]
-    table = Table(*moves, probabilities, amounts[0], amounts[1], action_count=shape[1])
+    names = range(shape[0]), range(shape[1])
+    table = Table(*moves, probabilities, *names, amounts[0], amounts[1], packed=False)
     first = start_distribution(start, shape[0])
     return options.layered(table, {int(s): first[s] for s in np.flatnonzero(first)}, name)
 
@@ -64,19 +71,30 @@ def _is_list(values: Any) -> bool:
     return holds_objects or isinstance(values, list | tuple)
 
 
+def _real(label: str, values: Any, axes: int | None = None, wanted: str = "") -> Floats:
+    """An array that need not be finite: only its entries for possible moves are read."""
+    try:
+        array = np.asarray(values).astype(float, casting="same_kind", copy=False)
+    except (TypeError, ValueError):
+        raise InputError(f"{label} must be a rectangular array of real numbers") from None
+    if axes not in (None, array.ndim):
+        raise InputError(f"{label} has shape {array.shape}: give {wanted}")
+    return array
+
+
 def _matrices(label: str, values: Any) -> list[Any]:
     """A square matrix for each action, dense or sparse."""
     if _is_sparse(values) and values.ndim == 3:
         values = [values[a] for a in range(values.shape[0])]
     if _is_list(values) and (isinstance(values, np.ndarray) or any(map(_is_sparse, values))):
         matrices = [
-            m if _is_sparse(m) else finite_array(f"{label}[{a}]", m, "(S, S)")
+            m if _is_sparse(m) else _real(f"{label}[{a}]", m, 2, "(S, S)")
             for a, m in enumerate(values)
         ]
     elif _is_sparse(values):
         raise InputError(f"{label} is one sparse matrix: give a list, with one (S, S) an action")
     else:
-        matrices = list(array := finite_array(label, values, "(A, S, S)"))
+        matrices = list(array := _real(label, values, 3, "(A, S, S)"))
         if array.shape[0] == array.shape[2] != array.shape[1]:
             found = f"{label} has shape {array.shape}, which looks like (S, A, S)"
             raise InputError(f"{found}: give (A, S, S), as with {label}.transpose(1, 0, 2)")
@@ -133,9 +151,9 @@ def _amounts(
     else:
         if _is_list(values):
             values = [part.toarray() if _is_sparse(part) else part for part in values]
-        array = finite_array(label, values)
+        array = _real(label, values)
         if by_action and array.shape[1:] in [(size,), (size, 1), (1, size)]:
-            if array.shape == shape and (array != array.T).any():
+            if array.shape == shape and not np.array_equal(array, array.T, equal_nan=True):
                 found = f"{label} is a list of lists with S = A, so it could be read either way"
                 raise InputError(f"{found}: give a NumPy array of shape (S, A)")
             array = array.reshape(count, size).T

@@ -1,0 +1,293 @@
+"""CSV and TSV files as people save them. We find the header, and pandas parses what follows it."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from optmdp.arrays import Bools, Floats
+from optmdp.errors import InputError
+from optmdp.mdp.names import Labels, tidy
+
+MAX_BYTES = 2**28
+MAX_TITLE_LINES = 100
+SEPARATORS = ",;\t|"
+
+
+class Column(NamedTuple):
+    """A column that a reader looks for."""
+
+    spellings: str  # in lower case, with letters and digits only; an earlier one is preferred
+    numeric: bool = False
+    required: bool = False
+
+
+STATE = Column(
+    "state idstatefrom statefrom fromstate currentstate sourcestate startstate stateid statename "
+    "curstate currstate oldstate from source src origin current s st s0 start",
+    required=True,
+)
+ACTION = Column("action idaction actionid actionname act decision control move a at", required=True)
+REWARD = Column("reward rewards expectedreward immediatereward rew payoff profit r", numeric=True)
+LOSS = Column("loss losses", numeric=True)
+COST = Column("cost costs expectedcost immediatecost", numeric=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """The rows of a file that are not blank, under the reader's own names for the columns."""
+
+    path: Path
+    frame: pd.DataFrame  # indexed by line number
+    numeric: list[str]
+    titles: dict[str, str]  # what the file calls each column
+    ignored: list[str]  # the titles of its other columns
+    comma_line: int | None = None  # a line which shows that decimals are written with a comma
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.titles
+
+    @property
+    def notes(self) -> list[str]:
+        listing = ", ".join(map(repr, self.ignored))
+        return [f"{self.path.name}: ignored the columns {listing}"] if self.ignored else []
+
+    def place(self, row: int | np.integer) -> str:
+        return f"{self.path}, line {self.frame.index[int(row)]}"
+
+    def where(self, chosen: Bools) -> "Sheet":
+        return replace(self, frame=self.frame[chosen])
+
+    def numbers(self, key: str, blank: float | Floats = np.nan) -> Floats:
+        """A numeric column. An empty cell is refused, unless `blank` has a number for its row."""
+        cells = self.frame[key]
+        values = cells.to_numpy(float) if cells.dtype.kind in "iuf" else self._from_text(cells)
+        if not np.isfinite(values).all():
+            values = np.where(cells.isna(), blank, values)
+            example = "-0.25"
+            if self.comma_line:
+                example = f"-0,25, as line {self.comma_line} has a decimal comma"
+            self.require(np.isfinite(values), key, f"give a plain finite number, like {example}")
+        return values
+
+    def labels(self, key: str, may_be_blank: bool | Bools = False) -> Labels:
+        """A column of names, listed in the order in which they first appear."""
+        codes, distinct = pd.factorize(self.frame[key].to_numpy(), use_na_sentinel=False)
+        tidied = list(map(tidy, _spelt_out(distinct, numeric=False)))
+        index = {name: i for i, name in enumerate(dict.fromkeys(tidied))}
+        if len(index) < len(tidied):
+            codes = np.array([index[name] for name in tidied])[codes]
+        if "" in index:
+            self.require((codes != index[""]) | may_be_blank, key, "give a name or a number")
+        return Labels(codes, list(index))
+
+    def require(self, valid: Bools, key: str, remedy: str) -> None:
+        """Refuse the first row that is not valid, quoting its cell in this column."""
+        if not valid.all():
+            row = int(valid.argmin())
+            [cell] = _spelt_out(self.frame[key].to_numpy()[row : row + 1], key in self.numeric)
+            shown = repr(cell[:40]) if cell else "empty"
+            raise InputError(f"{self.place(row)}: {self.titles[key]} is {shown}: {remedy}")
+
+    def _from_text(self, cells: "pd.Series[Any]") -> Floats:
+        """A column that pandas left as text, for a percentage, a typeset minus sign, or a fault."""
+        text = cells.astype(str).str.strip().str.replace("\u2212", "-")
+        if self.comma_line:  # a long column may be text in parts, and numbers in others
+            as_text = cells.map(type) == str  # noqa: E721
+            text = text.mask(as_text, text.str.replace(".", "?").str.replace(",", "."))
+        values = pd.to_numeric(text.str.replace(r"\s*%$", "e-2", regex=True), errors="coerce")
+        return values.to_numpy(float)
+
+
+class _Header(NamedTuple):
+    line: int
+    separator: str
+    cells: list[str]
+    places: dict[str, int]  # of the columns that were looked for
+
+
+def read_sheet(path: Path, columns: Mapping[str, Column], layout: str) -> Sheet:
+    """The `columns` that a file has. `layout` tells a user what to write, if some are missing."""
+    data = _read(path)
+    header = _find_header(path, data, columns, layout)
+    if (separator := header.separator.encode()) + b"\n" in data or b" \n" in data:
+        padding = separator + b" \t"  # spreadsheets fill short rows up with empty cells
+        data = b"\n".join([line.rstrip(padding) for line in data.split(b"\n")])
+    numeric = [key for key in header.places if columns[key].numeric]
+    frame = _parse(path, data, header, numeric, ".")
+    if comma_line := _decimal_comma(path, frame[numeric], header.separator):
+        frame = _parse(path, data, header, numeric, ",")
+    if frame.empty:
+        raise InputError(f"{path} has a header but no rows: {layout}")
+    titles = {key: header.cells[place] for key, place in header.places.items()}
+    ignored = [cell for cell in header.cells if cell and cell not in titles.values()]
+    return Sheet(path, frame, numeric, titles, ignored, comma_line)
+
+
+def _read(path: Path) -> bytes:
+    """The file as UTF-8, with plain line ends and its comments blanked."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB: use arrays")
+        data = path.read_bytes()
+        if not data.isascii():
+            data = data.decode("utf-8-sig").encode()
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}): check the path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not text in UTF-8: save it as CSV UTF-8") from None
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"#" in data or b"`" in data:
+        data = re.sub(rb"\n(# |#$|```).*", b"\n", data, flags=re.MULTILINE)
+    return data
+
+
+def _find_header(path: Path, data: bytes, columns: Mapping[str, Column], layout: str) -> _Header:
+    """The first line, and its separator, that names all the required columns."""
+    required = [key for key, column in columns.items() if column.required]
+    candidates = []
+    for number, line in zip(range(1, MAX_TITLE_LINES + 2), io.BytesIO(data), strict=False):
+        text = line[:100_000].decode(errors="ignore").rstrip()
+        for separator in SEPARATORS:
+            padded = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+            cells = [cell.strip() for cell in padded]
+            while cells and not cells[-1]:
+                cells.pop()
+            header = _Header(number, separator, cells, _match(cells, columns))
+            if all(key in header.places for key in required):
+                for cell in (cells[place] for place in header.places.values()):
+                    if [other.lower() for other in cells].count(cell.lower()) > 1:
+                        twice = f"the column {cell} appears twice: keep one"
+                        raise InputError(f"{path}, line {number}: {twice}")
+                return header
+            candidates.append(header)
+    if not data.strip():
+        raise InputError(f"{path} is empty: {layout}")
+    nearest = max(candidates, key=lambda header: len(header.places))
+    if len(nearest.places) < 2:
+        raise InputError(
+            f"{path} has no header that names its columns, separated by commas, semicolons or "
+            f"tabs: {layout}"
+        )
+    missing = " or ".join(key for key in required if key not in nearest.places)
+    found = f"there is no column {missing} among {', '.join(nearest.cells)[:120]}"
+    raise InputError(f"{path}, line {nearest.line}: {found}: {layout}")
+
+
+def _match(cells: list[str], columns: Mapping[str, Column]) -> dict[str, int]:
+    """Where each column is. Case, punctuation and a unit in brackets make no difference."""
+    titles = [re.sub("['\u2019\u2032]$", "prime", cell.lower()) for cell in cells]
+    bare = [re.sub(r"\s*[(\[].*", "", title) for title in titles]
+    spelt = ["".join(filter(str.isalnum, title)) for title in titles + bare]
+    places: dict[str, int] = {}
+    for key, column in columns.items():
+        found = (spelt.index(word) for word in column.spellings.split() if word in spelt)
+        if (place := next(found, None)) is not None:
+            places[key] = place % len(cells)
+    return places
+
+
+def _parse(
+    path: Path, data: bytes, header: _Header, numeric: Sequence[str], decimal: str
+) -> pd.DataFrame:
+    """The columns that were looked for, without blank rows.
+
+    Names stay text, so that 0011 is not 11. Most fit in 8 bytes, and those are held as one integer
+    each, which is three times as fast as a Python string.
+    """
+    named = [place for key, place in header.places.items() if key not in numeric]
+    width, numbers = len(header.cells), {header.places[key] for key in numeric}
+    kinds: dict[Any, Any] = {place: "S8" for place in range(width + 1) if place not in numbers}
+    cells = _cells(path, data, header, kinds, decimal)
+    if cut := [place for place in named if cells[place].view(np.uint8)[7::8].any()]:
+        cells = _cells(path, data, header, kinds | dict.fromkeys(cut, object), decimal)
+    columns = {
+        key: cells[place].view(np.uint64) if cells[place].dtype == "S8" else cells[place]
+        for key, place in header.places.items()
+    }
+    lines = pd.RangeIndex(header.line + 1, header.line + 1 + len(cells[0]))
+    blank = np.ones(len(lines), bool)
+    for key, column in columns.items():
+        if blank.any():
+            blank &= (
+                column == 0 if key not in numeric and column.dtype != object else pd.isna(column)
+            )
+    frame = pd.DataFrame(columns, lines, copy=False)
+    return frame[~blank] if blank.any() else frame
+
+
+def _cells(
+    path: Path, data: bytes, header: _Header, kinds: dict[Any, Any], decimal: str
+) -> list[NDArray[Any]]:
+    """Every column below the header, with an entry for each line."""
+    body, width = io.BytesIO(data), len(header.cells)
+    for _ in range(header.line):
+        body.readline()
+
+    def too_wide(row: int) -> InputError:
+        found = f"line {header.line + 1 + row} has more values than the {width} columns"
+        remedy = "quote a name that holds a separator, and write decimals with a point"
+        return InputError(f"{path}, {found}: {remedy}")
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                body,
+                sep=header.separator,
+                decimal=decimal,
+                names=range(width + 1),  # one more, to catch a value that has no column
+                dtype=kinds,
+                keep_default_na=False,  # a state may be called NA or None
+                na_values=[""],
+                skipinitialspace=True,
+                skip_blank_lines=False,  # so that rows can be traced to their lines
+            )
+    except pd.errors.ParserError as error:
+        found = re.search(r"(line|row) (\d+)", str(error))
+        if found and found[1] == "line":
+            raise too_wide(int(found[2]) - 1) from None
+        place = f"{path}, line {header.line + int(found[2]) + 1}" if found else path
+        raise InputError(f"{place} has a quote that is never closed: remove it") from None
+    if not frame.index.equals(pd.RangeIndex(len(frame))):  # pandas made an index of the excess
+        raise too_wide(0)
+    *cells, excess = (np.ascontiguousarray(frame[place]) for place in range(width + 1))
+    if (filled := excess.view(np.uint64)).any():
+        raise too_wide(int(filled.nonzero()[0][0]))
+    return cells
+
+
+def _spelt_out(cells: NDArray[Any], numeric: bool) -> list[str]:
+    """Cells as the file has them."""
+    if numeric or cells.dtype == object:
+        return ["" if pd.isna(cell) else str(cell) for cell in cells.tolist()]
+    return list(map(bytes.decode, cells.view("S8").tolist()))
+
+
+def _decimal_comma(path: Path, numbers: pd.DataFrame, separator: str) -> int | None:
+    """The first line whose number must have a decimal comma, if any has."""
+    doubtful = None
+    for _, cells in numbers.select_dtypes(exclude="number").items():
+        text = cells.astype(str).str.strip()
+        commas = text[text.str.fullmatch(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?\s*%?")]
+        # Semicolons go with decimal commas. Elsewhere 1,250 may well be over a thousand.
+        grouped = commas.str.fullmatch(r"\D?[1-9]\d{0,2},\d{3}") & (separator != ";")
+        if not grouped.all():
+            return int(commas.index[~grouped][0])
+        if len(commas) and not doubtful:
+            doubtful = f"line {commas.index[0]}: the comma in {commas.iloc[0]!r}"
+    if doubtful:
+        remedy = "write decimals with a point, and thousands with no separator"
+        raise InputError(f"{path}, {doubtful} could mark decimals or thousands: {remedy}")
+    return None

@@ -1,0 +1,96 @@
+"""What a source calls its states and actions, and the way from those names back to indices."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from optmdp.arrays import Ints
+from optmdp.errors import InputError
+
+Name: TypeAlias = int | str
+
+
+class Labels(NamedTuple):
+    """A column of names: row i holds names[codes[i]]. The names are distinct."""
+
+    codes: Ints
+    names: Sequence[str]
+
+    def at(self, row: int | np.integer) -> str:
+        return self.names[self.codes[row]]
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    """State s is called states[s], and its action a is called actions[slots[s, a]]."""
+
+    states: Sequence[Name]
+    actions: Sequence[Name]
+    slots: Ints  # (S, A); -1 where the state has no such action
+    terminal: Sequence[int] = ()  # the states in which play has ended, and nothing more is paid
+
+    @classmethod
+    def numbered(cls, states: int, actions: int) -> "Names":
+        slots = np.broadcast_to(np.arange(actions), (states, actions))
+        return cls(range(states), range(actions), slots)
+
+    def action(self, state: int | np.integer, action: int | np.integer) -> Name:
+        return self.actions[self.slots[state, action]]
+
+    def place(self, state: int | np.integer, action: int | np.integer) -> str:
+        """A pair, as an error message names it."""
+        return f"state {self.states[state]}, action {self.action(state, action)}"
+
+    def pairs(self, states: Labels, actions: Labels) -> tuple[Ints, Ints]:
+        """The indices s and a of each row. s is -1 for an unknown state, a for an unknown pair."""
+        state = positions(states.names, self.states)[states.codes]
+        action = positions(actions.names, self.actions)[actions.codes]
+        owners, slots = np.nonzero(self.slots >= 0)
+        keys = owners * len(self.actions) + self.slots[owners, slots]  # these ascend
+        wanted = state * len(self.actions) + action
+        found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        return state, np.where((keys[found] == wanted) & (action >= 0), slots[found], -1)
+
+
+def tidy(name: str) -> str:
+    """One spelling for each name: no spaces around it, accents composed, and 7 for 7.0."""
+    if name.isdigit():
+        return name
+    name = unicodedata.normalize("NFC", name).strip(" \t\n\0\u00a0\u200b\ufeff")
+    try:
+        number = float(name)
+    except ValueError:
+        return name
+    whole = number.is_integer() and abs(number) < 2**53
+    return str(int(number)) if whole and not name.replace("_", "").isdigit() else name
+
+
+def positions(wanted: Sequence[Name], known: Sequence[Name]) -> Ints:
+    """Where each wanted name stands among the known ones, or -1.
+
+    Spreadsheets drop leading zeros, so 007 matches 7, unless either list tells the two apart.
+    """
+    sought, listed = list(map(str, wanted)), list(map(str, known))
+    index = {name: i for i, name in enumerate(listed)}
+    if not all(name in index for name in sought):
+        short_sought, short_listed = (
+            [name.lstrip("0") or "0" if name.isdigit() else name for name in names]
+            for names in (sought, listed)
+        )
+        short_index = {name: i for i, name in enumerate(short_listed)}
+        if len(short_index) == len(listed) and len(set(short_sought)) == len(sought):
+            sought, index = short_sought, short_index
+    return np.array([index.get(name, -1) for name in sought], np.int64)
+
+
+def find_start(start: Name, states: Sequence[Name], source: str) -> int:
+    """The index of the state that a user named. Spaces within a name make no difference."""
+    names = [str(state).replace(" ", "") for state in states]
+    for sought, known in [(str(start), states), (tidy(str(start)).replace(" ", ""), names)]:
+        if (index := int(positions([sought], known)[0])) >= 0:
+            return index
+    listing = ", ".join(map(str, states[:8])) + ", ..." * (len(states) > 8)
+    raise InputError(f"{source}: there is no state {start} to start from: give one of {listing}")
