@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from optmdp import defaults
 from optmdp.adversaries.base import Adversary, LossSequence
+from optmdp.adversaries.spreadsheet import LossSheet
 from optmdp.adversaries.stored import LossArray, LossFile, Stored
 from optmdp.adversaries.vectors import LossFunction, VectorAdversary
 from optmdp.arrays import finite_array
@@ -24,6 +25,8 @@ __all__ = [
     "LossFile",
     "LossFunction",
     "LossSequence",
+    "LossSheet",
+    "Stored",
     "VectorAdversary",
     "default_episodes",
     "make_adversary",
@@ -37,12 +40,13 @@ ADVERSARIES = {
     "trap": "optmdp.adversaries.mixing:Trap",
     "drifting": "optmdp.adversaries.mixing:Drifting",
 }
+_FILES: dict[str, type[Stored]] = {".npy": LossFile, ".csv": LossSheet, ".tsv": LossSheet}
 
 AdversaryLike: TypeAlias = str | Path | Adversary | ArrayLike | Callable[..., Any]
 
 
 def make_adversary(spec: AdversaryLike) -> Adversary:
-    """The adversary of a built-in name, a .npy file or a plug-in, `package.module:Class`.
+    """The adversary of a built-in name, a file or a plug-in, `package.module:Class`.
 
     An array of loss vectors is taken too, and so is a function from the episode's number to one.
     """
@@ -70,10 +74,10 @@ def default_episodes(adversary: Adversary) -> int:
 
 def _from_spec(spec: str) -> object:
     name, options = parse_spec(spec)
-    if name.lower().endswith(".npy"):
-        return LossFile(**{**options, "path": name})
+    if reader := _FILES.get(Path(name).suffix.lower()):
+        return reader(**{**options, "path": name})
     if ":" not in name and name not in ADVERSARIES:
-        raise unknown("adversary", name, [*ADVERSARIES, "a .npy file"])
+        raise unknown("adversary", name, [*ADVERSARIES, "a .csv or .npy file"])
     if ":" in name and inspect.isfunction(function := load_object(name)):
         return LossFunction(**{**options, "function": function})
     return build("adversary", spec, ADVERSARIES)

@@ -1,7 +1,7 @@
 """What an adversary is: an oblivious stream of loss vectors."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,7 @@ class LossSequence:
     blend: bool = False  # a promise that theta is (1 - w, w) in all layers, with w in [0, 1]
     loss_range: LossRange | None = None  # if it is known without reading the blocks
     rewards: RewardScale | None = None  # if the losses were made from rewards
+    notes: Sequence[str] = ()  # what the user should be told
 
 
 class Adversary(Options):

@@ -12,9 +12,10 @@ def command(as_json: JsonFlag = False) -> None:
     from optmdp.mdp.catalogue import FAMILIES, SOURCES
     from optmdp.solvers.catalogue import backend_table
 
+    files = {"FILE.csv": "optmdp.adversaries:LossSheet", "FILE.npy": "optmdp.adversaries:LossFile"}
     sections = {
         "mdps": _entries(FAMILIES | SOURCES),
-        "adversaries": _entries(ADVERSARIES | {"FILE.npy": "optmdp.adversaries:LossFile"}),
+        "adversaries": _entries(ADVERSARIES | files),
         "learners": _entries(LEARNERS),
         "solvers": [row | {"models": ", ".join(row["models"])} for row in backend_table()],
     }

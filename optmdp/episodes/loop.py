@@ -65,7 +65,7 @@ def run(
         parameters=task.parameters,
         solved=solvers.usage(),
         phases=dict(arena.seconds),
-        notes=task.notes + solvers.notes(),
+        notes=[*mdp.finest.notes, *arena.dealer.sequence.notes, *task.notes, *solvers.notes()],
         **_measured(arena),
     )
     result.notes.extend(_cautions(result, mdp))

@@ -18,7 +18,7 @@ DEFAULTS = {
     "adversary": defaults.ADVERSARY,
     "learner": defaults.LEARNER,
     "solver": "auto",
-    "episodes": defaults.EPISODES,
+    "episodes": None,  # the adversary decides: see `default_episodes`
     "seeds": 1,
 }
 MAX_RUNS = 100_000
@@ -40,7 +40,7 @@ class Grid:
     """Every combination of these is a run."""
 
     entries: dict[str, list[Entry]]  # by axis
-    episodes: list[int]
+    episodes: list[int | None]
     seeds: list[int]
 
     @property
@@ -123,7 +123,7 @@ def _values(table: Mapping[str, Any], folder: Path) -> dict[str, list[Any]]:
         if key in AXES:
             values[key] = [entry for item in items for entry in _entries(key, item, folder)]
         elif key == "episodes":
-            values[key] = [_count(key, item, 1, MAX_EPISODES) for item in items]
+            values[key] = [None if K is None else _count(key, K, 1, MAX_EPISODES) for K in items]
         elif _is_single(given):
             values[key] = list(range(_count(key, given, 1, MAX_RUNS)))
         else:

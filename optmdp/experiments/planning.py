@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from optmdp.adversaries import make_adversary
+from optmdp.adversaries import default_episodes, make_adversary
 from optmdp.episodes import Arena, run, start
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 from optmdp.experiments.grid import AXES, Entry, Experiment
@@ -102,10 +103,14 @@ def plan(experiment: Experiment) -> list[PlannedRun]:
     """Each distinct run once, in the order written."""
     parts = _labelled({entry: resolve(entry) for entry in experiment.entries})
     jobs: dict[str, PlannedRun] = {}
+    usual_length = cache(lambda spec: default_episodes(make_adversary(spec)))
     for grid in experiment.grids:
         for chosen in product(*([parts[entry] for entry in grid.entries[axis]] for axis in AXES)):
             settings = {axis: part.setting for axis, part in zip(AXES, chosen, strict=True)}
-            for episodes, seed in product(grid.episodes, grid.seeds):
+            lengths = [
+                K or usual_length(chosen[AXES.index("adversary")].spec()) for K in grid.episodes
+            ]
+            for episodes, seed in product(lengths, grid.seeds):
                 record = Record(settings, episodes, seed, engine_digest())
                 jobs.setdefault(record.key, PlannedRun(record, list(chosen)))
     return list(jobs.values())

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_origin
 
 from pydantic import BaseModel
 
-from optmdp.adversaries import ADVERSARIES, Adversary, make_adversary
+from optmdp.adversaries import ADVERSARIES, Stored, make_adversary
 from optmdp.errors import InputError
 from optmdp.experiments.grid import Entry
 from optmdp.experiments.plug_ins import module_names, plug_in_sources
@@ -104,7 +104,7 @@ def _meaning(
     values: dict[str, Any] = {key: _typed(text) for key, text in given.items()}
     if _NAME in files:
         reader = SOURCES.get(f"FILE{Path(name).suffix.lower()}") if axis == "mdp" else None
-        name, defaults = files[_NAME].name, _defaults(load_object(reader) if reader else Adversary)
+        name, defaults = files[_NAME].name, _defaults(load_object(reader) if reader else Stored)
     elif axis == "mdp" and name not in FAMILIES and ":" not in name:
         name, defaults = _environment(name)
     else:
