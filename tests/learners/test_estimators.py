@@ -24,7 +24,7 @@ def test_a_long_epoch_gives_the_true_q_up_to_a_constant_a_layer(mdp, estimator, 
     if estimator == "returns":
         q = from_returns(halves, baseline)
     else:
-        q = Backups(history, baseline, pool=False)(halves, policy)
+        q = Backups(task, history, baseline, pool=False)(halves, policy)
     errors = mdp.features.dot(q) - mdp.q_values(mdp.losses, policy)
     for error, reached in zip(errors, mdp.occupancy(policy) > 0, strict=True):
         assert np.ptp(error[reached]) < 0.02

@@ -66,7 +66,7 @@ def test_the_default_preset_equals_a_transcription_of_the_manual(mdp, shared):
 
     d, whitened = task.dimension, refreshes[0].history.states.dense()
     rule = {"eta": 600 / H**0.5, "gamma": 0.4 / tau, "beta": 0.7 / (d * K**0.5), "tau": tau}
-    rule |= {"alpha": 0.1 * (K / d) ** 0.5, "rho": 3 * K**-0.25, "damping": 0.25}
+    rule |= {"alpha": 0.25 * (K / d) ** 0.5, "rho": 3 * K**-0.25, "damping": 0.2}
     explored = [episode for batch in batches[:-6] for episode in batch]
     expected, lengths = practical(whitened, explored, batches[-6:], K, shared=shared, **rule)
     assert_allclose(played[-6:], expected, atol=1e-6)

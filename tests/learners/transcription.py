@@ -97,11 +97,12 @@ def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau,
     losses, bonuses = np.zeros((2, H, d + 1, d + 1))
     policies, lengths, excess, swings, last = [], [], np.zeros((H, d)), 0, None
     for episodes in epochs:
-        rate = 1 / (2 * tau * spread() / eta + damping * swings / (H * min(A, d)))
+        rate = 1 / (2 * tau * spread() / eta + damping * swings / (H * min(A, d) ** 0.5))
         total = losses - spread() * bonuses
         policy = np.array([[line_5(phi[h, s], total[h], rate) for s in range(S)] for h in range(H)])
         policies.append(policy)
-        lengths.append(2 * tau / max(1, swings / (0.04 * spread() * H * K**0.75)))
+        strain = swings / (0.02 * spread() * H * K**0.75)
+        lengths.append(max(2 * tau / max(1, strain), 4 * d))
         n, ramp = len(episodes), len(seen) / K
         seen += episodes
 

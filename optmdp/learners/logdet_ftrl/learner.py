@@ -94,10 +94,10 @@ class LogdetFTRL(SteppingLearner):
             eta=600 / math.sqrt(H),
             gamma=0.4 / tau,
             beta=0.7 / (d * math.sqrt(K)),
-            alpha=0.1 * math.sqrt(K / d),
+            alpha=0.25 * math.sqrt(K / d),
             tau=tau,
             rho=3 * K**-0.25,
-            eps_cov=K**-0.25,
+            eps_cov=K**-0.25 / 4,
             exploration="pooled",
             budget=2 * K**0.75,
             minimiser="lsvi-ucb",
@@ -111,7 +111,7 @@ class LogdetFTRL(SteppingLearner):
         c, planned = self.settle(task), task.episodes  # line 1
         history, ftrl = History(task, self.memory), self._ftrl_step(task)
         size, pool = c.step_size(task, 2 * c.tau), task.shared_losses and c.estimator == "backups"
-        backups = Backups(history, c.baseline, pool)
+        backups = Backups(task, history, c.baseline, pool)
         play = play_whole_epoch if c.refresh == "epoch" else play_epoch
 
         yield from self._explore(task, history, c)  # line 3

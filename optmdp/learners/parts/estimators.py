@@ -10,6 +10,7 @@ import numpy as np
 from optmdp.algebra.features import per_table
 from optmdp.algebra.matrices import pooled, product
 from optmdp.arrays import Floats
+from optmdp.learners.base import Task
 from optmdp.learners.parts.epochs import Half, estimate_centred_q, estimate_q
 from optmdp.learners.parts.history import History
 from optmdp.mdp import Policy
@@ -41,7 +42,8 @@ class Backups:
     have been played with `pool` too.
     """
 
-    def __init__(self, history: History, baseline: bool, pool: bool) -> None:
+    def __init__(self, task: Task, history: History, baseline: bool, pool: bool) -> None:
+        self._scale = task.scale
         self._history, self._baseline, self._pool = history, baseline, pool
         self._excess = np.zeros(history.gram.shape[:2])
 
@@ -55,6 +57,8 @@ class Backups:
         for batch, _, sigma_inverse in halves:
             moment = batch.features.sum(batch.losses) - product(batch.gram, prior)
             theta = theta + product(sigma_inverse, pooled(moment) if self._pool else moment) / count
-        self._excess = theta - level * unit
         losses = states.dot(theta) - level[..., None]
+        # A spike counts in its own epoch, and is not recalled at its full size in later ones.
+        size = max(1, abs(losses).max(where=states.available, initial=0) / self._scale.spread)
+        self._excess = (theta - level * unit) / size
         return np.asarray(theta + self._history.backup(losses, policy=policy.table(states)).weights)

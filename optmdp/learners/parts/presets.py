@@ -71,7 +71,7 @@ class SteppingLearner(PresetLearner):
 
     eta: float = by_rule(gt=0)  # the step size; with `adapt`, the first one
     adapt: bool = by_rule()
-    damping: float = Field(0.25, gt=0)  # how fast a step that adapts falls: see `StepSize`
+    damping: float = Field(0.2, gt=0)  # how fast a step that adapts falls: see `StepSize`
 
     def step_size(self, task: Task, episodes: int = 1) -> StepSize:
         """For a settled learner, whose eta applies to the mean loss of so many episodes."""

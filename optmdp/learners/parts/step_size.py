@@ -9,14 +9,14 @@ from optmdp.learners.base import Task
 from optmdp.learners.parts.history import History
 from optmdp.mdp import Policy
 
-CALM = 0.04  # epochs keep their length until the swings reach this share of H K^(3/4)
-SHORTEST = 1 / 8  # of an epoch's usual length
+CALM = 0.02  # epochs keep their length until the swings reach this share of H K^(3/4)
+SHORTEST = 1 / 16  # of an epoch's usual length
 
 
 class StepSize:
     """The rate at which FTRL follows losses that are summed over the episodes:
 
-        1 / rate = spread / eta + damping * (the sum of the swings) / (H min(A, d))
+        1 / rate = spread / eta + damping * (the sum of the swings) / (H sqrt(min(A, d)))
 
     A step's swing is <old policy - new policy, the losses that caused the step>. The swings add up
     to the stability term of FTRL's regret, and 1 / rate multiplies its penalty term, so the rule
@@ -27,7 +27,7 @@ class StepSize:
 
     def __init__(self, task: Task, eta: float, damping: float) -> None:
         self._task, self._eta = task, eta
-        self._weight = damping / (task.horizon * min(task.actions, task.dimension))
+        self._weight = damping / (task.horizon * min(task.actions, task.dimension) ** 0.5)
         self._swings = 0.0
         self._last: tuple[tuple[Ints, Ints], Floats, Floats, int] | None = None
 
@@ -46,7 +46,7 @@ class StepSize:
             return usual
         task = self._task
         strain = self._swings / (CALM * task.scale.spread * task.horizon * task.episodes**0.75)
-        least = min(usual, max(SHORTEST * usual, 6 * task.dimension))
+        least = min(usual, max(SHORTEST * usual, 4 * task.dimension))
         return math.ceil(max(usual / max(strain, 1), least) * (2 + 2 * task.rng.random()) / 3)
 
     def record(self, swing: float, episodes: int) -> None:

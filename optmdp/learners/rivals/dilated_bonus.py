@@ -85,7 +85,10 @@ class DilatedBonus(SteppingLearner):
         cover = yield from policy_cover(task, history, c.rounds, c.repeats, c.alpha, c.xi)
 
         policies, rng, bias = self.policies(task), task.rng, task.episodes ** (-1 / 15)
-        size, backups = c.step_size(task, 2 * c.tau), Backups(history, True, task.shared_losses)
+        size, backups = (
+            c.step_size(task, 2 * c.tau),
+            Backups(task, history, True, task.shared_losses),
+        )
         matrix, vector = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
         bonus_vector = np.zeros_like(vector)
         while True:

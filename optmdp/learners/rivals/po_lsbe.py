@@ -58,7 +58,7 @@ class PoLsbe(SteppingLearner):
         c, policies, history = self.settle(task), EntropyPolicies(), History(task)
         costs, bias = _Costs(task, history, c), 1 / task.episodes
         size, pool = c.step_size(task, c.tau), task.shared_losses and c.estimator == "backups"
-        backups = Backups(history, True, pool)
+        backups = Backups(task, history, True, pool)
         while True:
             policy = policies(costs.so_far(size.rate, task.scale.spread))
             tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
