@@ -5,3 +5,5 @@ ADVERSARY = "switching"
 LEARNER = "logdet-ftrl"
 EPISODES = 100_000
 VERIFY_MDP = "random"
+ATTACK_MDP = "random"
+ATTACK_EPISODES = 10_000

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from itertools import pairwise
 from numbers import Integral
 from os.path import isfile  # Path.is_file raises on text too long to be a name
 from pathlib import Path
@@ -17,7 +18,7 @@ from optmdp.errors import InputError, unknown
 # An experiment then finds the file and keys its contents. An option of type Path needs no mark.
 NAMES_A_FILE = "names a file"
 
-_ITEM = re.compile(r"""((?:"[^"]*"|\([^()]*\)|\[[^\[\]]*\]|[^,])*+),""")
+_MARKS = re.compile(r'"[^"]*"|[,()\[\]]')
 
 
 def parse_spec(spec: str, folder: Path = Path()) -> tuple[str, dict[str, str]]:
@@ -35,7 +36,7 @@ def parse_spec(spec: str, folder: Path = Path()) -> tuple[str, dict[str, str]]:
             name, listing = spec[:end], spec[end + 1 :]
             break
     options: dict[str, str] = {}
-    for item in _ITEM.findall(f"{listing},") if listing else []:
+    for item in _items(listing) if listing else []:
         key, _, value = (part.strip() for part in item.partition("="))
         if not key or not value:
             raise InputError(f"{spec}: cannot read {item!r}: write options as key=value")
@@ -45,12 +46,22 @@ def parse_spec(spec: str, folder: Path = Path()) -> tuple[str, dict[str, str]]:
     return name.strip(), options
 
 
+def _items(listing: str) -> list[str]:
+    """Split at the commas that are outside brackets and double quotes."""
+    cuts, depth = [-1], 0
+    for mark in _MARKS.finditer(listing):
+        depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
+        if mark[0] == "," and depth <= 0:
+            cuts.append(mark.start())
+    return [listing[before + 1 : after] for before, after in pairwise([*cuts, len(listing)])]
+
+
 def write_spec(name: str, options: Mapping[str, Any]) -> str:
     """The inverse of `parse_spec`."""
     items = []
     for key, value in options.items():
         text = str(value).lower() if isinstance(value, bool) else str(value)
-        whole = len(_ITEM.findall(f"{text},")) == 1
+        whole = _items(f"{text},") == [text, ""]
         items.append(f"{key}={text}" if whole else f'{key}="{text}"')
     return f"{name}:{','.join(items)}" if items else name
 

@@ -18,9 +18,9 @@ from optmdp.specs import parse_spec, whole_number, write_spec
         ("logdet-ftrl:minimiser=my.module:Class", "logdet-ftrl", {"minimiser": "my.module:Class"}),
         (r"C:\runs\n=5\table.csv:horizon=3", r"C:\runs\n=5\table.csv", {"horizon": "3"}),
         (
-            "Lake:gains=(1,-1),map=[SF,HG],n=2",
+            "Lake:gains=(1,-1),map=[[S,F],[H,G]],n=2",
             "Lake",
-            {"gains": "(1,-1)", "map": "[SF,HG]", "n": "2"},
+            {"gains": "(1,-1)", "map": "[[S,F],[H,G]]", "n": "2"},
         ),
         ('m:A:path="a=1,b=2/x.npy",n=2', "m:A", {"path": "a=1,b=2/x.npy", "n": "2"}),
     ],
@@ -29,7 +29,7 @@ def test_names_and_values_may_hold_colons(spec, name, options):
     assert parse_spec(spec) == (name, options)
 
 
-@given(st.dictionaries(st.text("abc", min_size=1), st.text("a1,:=/.", min_size=1), max_size=3))
+@given(st.dictionaries(st.text("abc", min_size=1), st.text("a1,:=/.[)", min_size=1), max_size=3))
 def test_a_written_spec_reads_back(options):
     assert parse_spec(write_spec("module:Class", options)) == ("module:Class", options)
 

@@ -1,9 +1,10 @@
-"""How `optmdp run` shows progress: a bar on a terminal, and plain lines in a log."""
+"""How commands show progress: a bar on a terminal, and plain lines in a log."""
 
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from time import monotonic
 
 from optmdp.cli.output import progress_bar
@@ -65,6 +66,14 @@ def plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say(f"optmdp: {message}")
         yield
+
+
+@contextmanager
+def percentage(label: str) -> Iterator[Callable[[float], None]]:
+    """A bar for the share done. It appears with the first, so bad input gets its one line alone."""
+    with ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(progress_bar(label, 100)))
+        yield lambda share: bar()(round(100 * share))
 
 
 @contextmanager

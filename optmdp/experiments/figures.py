@@ -50,7 +50,7 @@ Panels = Mapping[str, Sequence[Series]]  # by title
 
 
 @contextmanager
-def drawing() -> Iterator[None]:
+def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
     """Figures are made and saved inside this, whatever the user's own Matplotlib settings."""
     plain = {key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"}
     with rc_context(plain | _STYLE), warnings.catch_warnings():

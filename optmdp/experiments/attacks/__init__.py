@@ -1,0 +1,1 @@
+"""The search for the oblivious loss sequence that is worst for a learner."""

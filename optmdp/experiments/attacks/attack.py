@@ -1,0 +1,163 @@
+"""`optmdp.attack`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from optmdp import defaults
+from optmdp.adversaries import ADVERSARIES, AdversaryLike, make_adversary
+from optmdp.episodes import Result, run
+from optmdp.episodes.loop import MAX_EPISODES
+from optmdp.errors import InputError
+from optmdp.experiments.attacks.distil import distil
+from optmdp.experiments.attacks.outcome import Attack
+from optmdp.experiments.attacks.palette import Palette
+from optmdp.experiments.attacks.patterns import Pattern, Rhythm, Steps, openings
+from optmdp.experiments.attacks.search import OPENING, VARYING, Race
+from optmdp.experiments.plug_ins import homes_of, importing
+from optmdp.learners import Learner, make_learner
+from optmdp.mdp import MDP, make_mdp
+from optmdp.mdp.sampled import as_played
+from optmdp.specs import whole_number
+
+FRESH_SEEDS = 32
+MAX_NUMBERS = 2**26  # in a loss sequence
+LEAST_BUDGET, USUAL_BUDGET, MAX_BUDGET = 20, 400, 10**6
+USUAL_PLAYS = 70_000  # in a whole search, which bounds the default budget of a slower learner
+_SEARCH_SEEDS = 2**32  # and on, far from the seeds that the result is measured on
+
+
+def attack(
+    mdp: str | Path | MDP = defaults.ATTACK_MDP,
+    learner: str | Learner = defaults.LEARNER,
+    episodes: float | str = defaults.ATTACK_EPISODES,
+    *,
+    solver: str = "auto",
+    budget: int | None = None,
+    seeds: int = FRESH_SEEDS,
+    seed: int = 0,
+    progress: Callable[[float], object] = lambda _: None,
+) -> Attack:
+    """Search for the oblivious loss sequence that gives `learner` the most regret on `mdp`.
+
+    Args:
+        budget: The runs that the search may take. By default 400, or fewer, down to 20, for a
+            learner that changes its policy often.
+        seeds: The result is measured on the seeds 0 to `seeds` - 1, which the search never sees.
+        seed: Decides the search.
+        progress: Is called with the share of the runs done so far.
+    """
+    episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
+    seeds, seed = (
+        whole_number("seeds", seeds, FRESH_SEEDS, 10**4),
+        whole_number("seed", seed, 0, 2**30),
+    )
+    if budget is not None:
+        budget = whole_number("budget", budget, LEAST_BUDGET, MAX_BUDGET)
+    specs = [(spec, Path()) for spec in (mdp, learner, solver) if isinstance(spec, str)]
+    with importing(homes_of(specs)):
+        victim, played = make_learner(learner), as_played(make_mdp(mdp))
+        return _Siege(played, victim, solver, episodes, seed, progress).conduct(budget, seeds)
+
+
+class _Siege:
+    """All the runs of one attack."""
+
+    def __init__(
+        self,
+        mdp: MDP,
+        learner: Learner,
+        solver: str,
+        episodes: int,
+        seed: int,
+        progress: Callable[[float], object],
+    ) -> None:
+        self._mdp, self._learner, self._solver, self._episodes = mdp, learner, solver, episodes
+        self._rng, self._first_seed = np.random.default_rng(seed), _SEARCH_SEEDS * (1 + seed)
+        self._progress, self._runs, self._planned = progress, 0, 10**9
+        self._palette = Palette(mdp, self._rng)
+        if episodes > (most := MAX_NUMBERS // self._palette.low.size):
+            found = f"{episodes:,} episodes of {mdp.name} are past the limit of {most:,}"
+            raise InputError(f"{found}, as the sequence is kept in memory: attack fewer")
+
+    def conduct(self, budget: int | None, seeds: int) -> Attack:
+        rhythm, plays = self._rhythm()
+        budget = budget or min(USUAL_BUDGET, max(LEAST_BUDGET, USUAL_PLAYS // plays))
+        names = list(ADVERSARIES) if self._mdp.finest.theta is not None else []
+        contest = len(names) + (budget // 20 if names else 0)
+        self._planned = 1 + contest + budget + seeds * (2 if names else 1)
+
+        built_ins = Race[str](lambda name, n: self._run(name, self._first_seed + n).regret)
+        for name in names:
+            built_ins.enter(name)
+        built_in = built_ins.winner(contest) if names else None
+        pattern = self._search(budget, rhythm, built_in)
+
+        losses = self._losses(pattern)
+        results = [self._run(losses, seed) for seed in range(seeds)]
+        rivals = [self._run(built_in, seed) for seed in range(seeds)] if built_in else []
+        return Attack.of(self._mdp, losses, str(pattern), budget, results, rivals)
+
+    def _search(self, budget: int, rhythm: Rhythm, built_in: str | None) -> Pattern:
+        palette, rng = self._palette, self._rng
+        race = Race[Pattern](lambda p, n: self._run(self._losses(p), self._first_seed + n).regret)
+        if built_in and palette.own:
+            race.enter(self._as_pattern(built_in))
+        for pattern, runs in self._distilled(budget):
+            race.runs += runs
+            race.enter(pattern)
+        guesses = openings(palette, self._episodes, rhythm, rng)
+        while race.runs < max(OPENING * budget, 0.75 * LEAST_BUDGET):
+            race.enter(next(guesses))
+        ranks = (int(rng.geometric(0.4)) - 1 for _ in count())
+        race.climb(lambda pattern: pattern.varied(rng, rhythm, palette), ranks, VARYING * budget)
+        return race.winner(budget)
+
+    def _distilled(self, budget: int) -> Iterator[tuple[Pattern, int]]:
+        """Against the uniform policy, and then against mixtures that lean to one target policy."""
+        palette, copies = self._palette, min(4, 1 + budget // 100)
+        leaning = [(palette.uniform + mean) / 2 for mean in palette.means[: budget // 60]]
+        for index, reference in enumerate([palette.uniform, *leaning]):
+            seeds = [self._first_seed - 1 - index * copies - n for n in range(copies)]
+            setting = self._mdp, self._learner, self._solver, self._episodes
+            yield distil(*setting, seeds, palette, reference), copies
+            self._runs += copies
+
+    def _rhythm(self) -> tuple[Rhythm, int]:
+        """The learner's usual play, from one run on a fixed loss, and how many plays that took."""
+        ends: list[int] = []
+        fixed = Steps(np.array(self._palette.favouring[:1]), self._episodes, *np.zeros((2, 1)))
+        self._run(self._losses(fixed), self._first_seed, ends.append)
+        lengths = np.diff(ends, prepend=0).tolist()
+        epoch, times = Counter(lengths).most_common(1)[0]
+        if times * epoch < self._episodes / 4:  # it keeps no beat
+            return Rhythm(int(np.median(np.repeat(lengths, lengths))), 0), len(ends)
+        return Rhythm(epoch, ends[len(ends) - 1 - lengths[::-1].index(epoch)] % epoch), len(ends)
+
+    def _as_pattern(self, name: str) -> Pattern:
+        """A built-in adversary is a blend of two losses, from which the search may start too."""
+        sequence, finest = (
+            make_adversary(name).losses(self._mdp, self._episodes, self._rng),
+            self._mdp.finest,
+        )
+        ends = sequence.features(finest, finest.features).values
+        levels = np.array([self._palette.fitted(ends[..., end].copy()) for end in (0, 1)])
+        shares = np.concatenate([block[:, 0, 1] for block in sequence.blocks])
+        return Steps.through(levels, shares, f"after {name}")
+
+    def _losses(self, pattern: Pattern) -> np.ndarray:
+        vectors = pattern.vectors()
+        return vectors[:, 0] if self._palette.shared else vectors
+
+    def _run(
+        self, adversary: AdversaryLike, seed: int, played: Callable[[int], object] | None = None
+    ) -> Result:
+        result = run(
+            self._mdp, adversary, self._learner, self._solver, self._episodes, seed, played
+        )
+        self._runs += 1
+        self._progress(min(1, self._runs / self._planned))
+        return result
