@@ -18,6 +18,7 @@ from optmdp.specs import Options
 Units: TypeAlias = Literal["natural", "paper", "valid", "raw"]  # see optmdp.learners.boundary
 
 MAX_BATCH_STEPS = 2**17  # a learner that is free to choose asks for no more at once
+MAX_BATCH_NUMBERS = 2**23  # nor for more features, where a batch brings its own states: 64 MiB
 
 
 @dataclass
@@ -45,7 +46,10 @@ class Task:
 
     @property
     def largest_batch(self) -> int:
-        return max(1, MAX_BATCH_STEPS // self.horizon)
+        steps = MAX_BATCH_STEPS
+        if self.states is None:
+            steps = min(steps, MAX_BATCH_NUMBERS // (self.actions * self.dimension))
+        return max(1, steps // self.horizon)
 
 
 class Play(NamedTuple):

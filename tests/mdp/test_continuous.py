@@ -63,3 +63,10 @@ def test_logdet_ftrl_learns_and_the_stated_error_covers_a_much_finer_rule():
     finer = optmdp.run("continuous:nodes=1500", "stationary", "logdet-ftrl", episodes=3000)
     assert result.ratio < 0.15
     assert abs(result.regret - finer.regret) <= result.regret_error < 0.05 * result.regret
+
+
+def test_a_batch_of_wide_states_is_limited_by_its_size_in_memory():
+    sizes = []
+    mdp = "continuous:dimension=4,actions=2000,nodes=16"
+    optmdp.run(mdp, learner="uniform", episodes=400, progress=sizes.append)
+    assert sizes[0] * 3 * 2000 * 4 * 8 <= 64 * 2**20
