@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from optmdp.episodes import Result, run
     from optmdp.episodes.agent import Agent
     from optmdp.episodes.live import run_live
+    from optmdp.episodes.log import Log
+    from optmdp.episodes.saved_policies import load_policy
     from optmdp.experiments import load_results, run_experiment, write_report
     from optmdp.learners.exp_weights.occupancy import estimate_occupancy
     from optmdp.lemmas import verify
@@ -20,6 +22,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Agent",
     "InputError",
+    "Log",
     "OptmdpError",
     "Result",
     "SolveError",
@@ -27,6 +30,7 @@ __all__ = [
     "check_learner",
     "check_mdp",
     "estimate_occupancy",
+    "load_policy",
     "load_results",
     "make_mdp",
     "run",
@@ -47,6 +51,8 @@ _HOMES = {
     "make_mdp": "optmdp.mdp",
     "run": "optmdp.episodes",
     "Agent": "optmdp.episodes.agent",
+    "Log": "optmdp.episodes.log",
+    "load_policy": "optmdp.episodes.saved_policies",
     "run_live": "optmdp.episodes.live",
     "check_adversary": "optmdp.checkers",
     "check_learner": "optmdp.checkers",

@@ -37,6 +37,10 @@ class FeatureMap:
             self._images[states] = self._image(states, layers)
         return self._images[states]
 
+    def at_state(self, layer: int, features: Floats) -> Floats:
+        """The image of one state's features (A, d), whose size is not checked."""
+        return self._mapped(features, self.matrices[layer if len(self.matrices) > 1 else 0])
+
     @property
     def dimension(self) -> int:
         """Of the image."""
@@ -81,10 +85,14 @@ class FeatureMap:
             diagonals = np.broadcast_to(matrices[..., 0], (len(states.offsets), states.dimension))
             return replace(states, values=states.dot(diagonals.copy())[..., None])
         points = states.dense().reshape(len(states.offsets), -1, states.dimension)
-        points = points * matrices.mT if matrices.shape[2] == 1 else points @ matrices
+        image = self._mapped(points, matrices)
+        return Features.of(image.reshape(*states.shape, -1), states.available)
+
+    def _mapped(self, points: Floats, matrices: Floats) -> Floats:
+        points = points * matrices.mT if matrices.shape[-1] == 1 else points @ matrices
         if self.constant:
-            points = np.pad(points, [(0, 0), (0, 0), (0, 1)], constant_values=self.constant)
-        return Features.of(points.reshape(*states.shape, -1), states.available)
+            return np.concatenate([points, np.full((*points.shape[:-1], 1), self.constant)], -1)
+        return points
 
 
 def whitening(states: Features, by_layer: bool) -> FeatureMap:

@@ -7,12 +7,12 @@ for a pair, so a table never pays for its dimension.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from optmdp.algebra.matrices import full
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
@@ -60,6 +60,12 @@ class Features:
     def width(self) -> int:
         return int(self.values.shape[-1])
 
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether they are wide and mostly 0, as tiles are, so that it pays to skip the zeros."""
+        some = self.values.reshape(-1, self.width)[:: 1 + self.offsets.size // 61]
+        return self.width >= _WIDE and np.count_nonzero(some) <= some.size / 8
+
     def __getitem__(self, index: Any) -> "Features":
         """Index the pairs as NumPy would. The first axis of the result must still be layers."""
         values, offsets, available = (
@@ -91,14 +97,15 @@ class Features:
     def dot(self, vectors: Floats) -> Floats:
         """phi' v for every pair."""
         self._check_fit(vectors)
-        return _dot(*self._rows(), vectors).reshape(self.shape)
+        return dots(*self._rows(), vectors).reshape(self.shape)
 
     def squared_norm(self, matrices: Floats) -> Floats:
         """phi' M phi for every pair."""
         self._check_fit(matrices)
         values, offsets = self._rows()
-        if matrices.shape[-1] != self.width:  # a policy learnt on a table, given plain arrays
-            matrices = full(matrices)
+        # Widths differ where a policy learnt on a table is given plain arrays, or the reverse.
+        if matrices.shape[-1] != self.width or self.is_sparse:
+            return sparse_squared_norms(values, offsets, matrices).reshape(self.shape)
         if self.width == self.dimension >= _WIDE:
             return _squared_norm_by_blas(values, matrices).reshape(self.shape)
         return _squared_norm(values, offsets, matrices).reshape(self.shape)
@@ -195,7 +202,7 @@ def _gather(values: Floats, offsets: Ints, states: Ints, actions: Ints) -> tuple
 
 
 @kernel
-def _dot(values: Floats, offsets: Ints, vectors: Floats) -> Floats:
+def dots(values: Floats, offsets: Ints, vectors: Floats) -> Floats:
     layers, count, width = values.shape
     result = np.empty((layers, count))
     for h in range(layers):
@@ -217,6 +224,31 @@ def _squared_norm(values: Floats, offsets: Ints, matrices: Floats) -> Floats:
             for i in range(width):
                 for j in range(width):
                     total += values[h, n, i] * matrices[h, block + i, j] * values[h, n, j]
+            result[h, n] = total
+    return result
+
+
+@kernel
+def sparse_squared_norms(values: Floats, offsets: Ints, matrices: Floats) -> Floats:
+    """phi' M phi from the entries of phi that are not 0. M's blocks may have any width."""
+    (layers, count, width), side = values.shape, np.uint64(matrices.shape[2])
+    result = np.empty((layers, count))
+    blocked = matrices.shape[2] < matrices.shape[1]
+    places, entries = np.empty(width, np.uint64), np.empty(width)
+    for h in range(layers):
+        for n in range(count):
+            size, total = 0, 0.0
+            for i in range(width):
+                if values[h, n, i] != 0:
+                    places[size], entries[size] = offsets[h, n] + i, values[h, n, i]
+                    size += 1
+            for i in range(size):
+                row, inner = matrices[h, places[i]], 0.0
+                first = np.uint64(places[i] // side * side if blocked else np.uint64(0))
+                for j in range(size):
+                    if first <= places[j] and places[j] < first + side:
+                        inner += row[places[j] - first] * entries[j]
+                total += entries[i] * inner
             result[h, n] = total
     return result
 

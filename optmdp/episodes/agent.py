@@ -1,28 +1,47 @@
 """A learner in the user's own loop: `act`, then `observe`, step after step."""
 
 from bisect import bisect_right
+from collections.abc import Set
+from itertools import accumulate, islice
+from math import isnan, nan
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp import defaults
-from optmdp.arrays import Bools, Floats, Ints
-from optmdp.episodes.arena import policies_of
-from optmdp.episodes.driver import ask, start
-from optmdp.episodes.loop import MAX_EPISODES
-from optmdp.errors import InputError
-from optmdp.learners import Batch, Learner, Task, make_learner
-from optmdp.mdp import Features, Policy, checks
+from optmdp.arrays import Bools, Floats
+from optmdp.episodes.journal import Journal, Reader, in_memory, reading
+from optmdp.episodes.learning import Learning
+from optmdp.episodes.log import Log, logged_episodes
+from optmdp.episodes.settings import Settings, one_number
+from optmdp.episodes.steps import Episode
+from optmdp.errors import InputError, OptmdpError
+from optmdp.learners import Learner, Task, make_learner
+from optmdp.mdp import Policy, checks
+from optmdp.mdp.mapped_policies import PaddedPolicy
 from optmdp.solvers import Backend, Solvers
-from optmdp.specs import whole_number
+
+_DOUBLE = np.dtype(np.float64)
+_BLOCK = 256  # uniform numbers that are drawn at once
 
 
 class Agent:
-    """Each step is `action = agent.act(features)`, then `agent.observe(loss)`.
+    """Each step is `action = agent.act(features)`, then `agent.observe(loss)`, in any units.
 
-    An episode ends after `horizon` steps. If episodes may end sooner, give `terminal_loss`, the
-    loss of each step that is left: the learner then sees an absorbing state, on a coordinate of
-    its own. `episodes` is K, from which learners set their constants.
+    Args:
+        dimension, horizon, actions: d, H and A. An episode ends after H steps.
+        episodes: K, from which learners set their constants. It is 1,024 if left out, and doubles
+            whenever it is reached.
+        terminal_loss: The loss of each step that is left, if episodes may end early. The learner
+            then sees an absorbing state, on a coordinate of its own.
+        shared_transitions: Whether an action leads to the same states at every step of an episode.
+        shared_losses: Whether it also has the same loss at every step of an episode.
+        journal: A file to which each episode is added as it ends. If it exists, the agent goes on
+            from it. With None, episodes are kept in a temporary file; with False they are not
+            kept, and the agent can neither be saved nor recover from an interrupt.
+        start_from: Episodes of any policy to learn from first: a journal, a saved agent or a `Log`.
     """
 
     def __init__(
@@ -32,138 +51,245 @@ class Agent:
         dimension: int,
         horizon: int,
         actions: int,
-        episodes: float,
+        episodes: float | None = None,
         terminal_loss: float | None = None,
+        shared_transitions: bool = False,
+        shared_losses: bool = False,
+        journal: str | Path | Literal[False] | None = None,
+        start_from: str | Path | Log | None = None,
         solver: str | Backend = "auto",
         seed: int = 0,
     ) -> None:
-        sizes = {"dimension": dimension, "horizon": horizon, "actions": actions}
-        dimension, horizon, actions = (whole_number(*size, 1, 10**9) for size in sizes.items())
-        checks.check_size(horizon, 1, actions, dimension)
-        self._shape = actions, dimension
-        self._terminal_loss = None if terminal_loss is None else _loss(terminal_loss)
-        self.learner = make_learner(learner)
-        self._rng, for_learner = np.random.default_rng(whole_number("seed", seed, 0, 2**63)).spawn(
-            2
+        self._set_up(
+            learner,
+            solver,
+            dimension=dimension,
+            horizon=horizon,
+            actions=actions,
+            episodes=episodes,
+            terminal_loss=terminal_loss,
+            shared_transitions=shared_transitions,
+            shared_losses=shared_losses,
+            seed=seed,
         )
-        self.task = Task(
-            dimension + (terminal_loss is not None),
-            horizon,
-            actions,
-            whole_number("episodes", episodes, 1, MAX_EPISODES),
-            None,
-            for_learner,
-            Solvers(solver, self.learner.models),
-        )
-        self.played = 0  # whole episodes
-        self.layer = 0  # of the next step
-        self.total_loss = 0.0
-        self._acted = False
-        self._plays = start(self.learner, self.task)
-        self._record = self._next_play(None)
+        if journal and _is_written(journal):
+            with reading(journal) as read:
+                if read.saved:
+                    raise InputError(f"{journal} is a saved agent, not a journal: use Agent.load")
+                self._go_on(read, journal, resume=True)
+            return
+        log = [] if start_from is None else logged_episodes(start_from, self._settings)
+        if log and not self.learner.learns_from_logs:
+            found = f"{self.learner} can learn only from episodes that it chose"
+            raise InputError(f"{found}: start logdet-ftrl, tracker, psrl or lsvi-ucb from a log")
+        self._go_on(in_memory(vars(self._settings), log), journal, resume=False)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | Path,
+        *,
+        journal: str | Path | None = None,
+        learner: str | Learner | None = None,
+        solver: str | Backend | None = None,
+    ) -> Self:
+        """The agent of a file from `save`, or of a journal, which it then goes on writing.
+
+        `journal` names a new journal instead. A file cannot make us run code, so a `learner` or
+        `solver` that is not built in must be given again.
+        """
+        agent = cls.__new__(cls)
+        with reading(path) as read:
+            given = Settings.arguments(read, learner=learner, solver=solver)
+            agent._set_up(**given)
+            target = journal or (None if read.saved else path)
+            resume = bool(target and _is_written(target))
+            if target and resume and (read.saved or not Path(target).samefile(path)):
+                raise InputError(f"{target} exists: load that journal itself, or name a new one")
+            agent._go_on(read, target, resume)
+        return agent
+
+    def save(self, path: str | Path) -> None:
+        """Write all that `load` needs to go on exactly, even from the middle of a step."""
+        self._settle()
+        self._kept().save(Path(path), self._open.steps)
 
     @property
     def policy(self) -> Policy:
-        """The policy of the present episode, or of the last. It takes `task.dimension` features."""
-        record = self._record
-        return record.policies[int(record.choices[min(record.episode, len(record.choices) - 1)])]
+        """The policy of the present episode; after episode K, of that one."""
+        self._settle()
+        policy, settings = self._learning.policy, self._settings
+        if settings.terminal_loss is None:
+            return policy
+        return PaddedPolicy(policy, settings.dimension)
 
-    def act(self, features: ArrayLike, available: ArrayLike | None = None) -> int:
-        """Choose an action, given this state's features (A, d) and which actions it has, (A,)."""
-        if self._acted:
-            raise InputError("act was called twice: call observe(loss) after each action")
-        if self.played == self.task.episodes:
-            raise InputError(f"all {self.played:,} episodes are played: give the agent more")
-        record, phi = self._record, checks.shaped("features", features, self._shape)
-        mask = None if available is None else checks.shaped("available", available, phi.shape[:1])
-        row = record.row(self.layer, phi, mask)
-        cumulative = record.distribution(self.layer, row)
-        action = bisect_right(cumulative, self._rng.random() * cumulative[-1])
-        record.states[self.layer, record.episode] = row
-        record.actions[self.layer, record.episode] = action
-        self._acted = True
+    @property
+    def task(self) -> Task:
+        """What the learner was told, with its `parameters`, `notes` and `solvers`."""
+        return self._learning.task
+
+    @property
+    def played(self) -> int:
+        """The finished episodes, without those that it started from."""
+        self._settle()
+        return self._learning.played
+
+    @property
+    def total_loss(self) -> float:
+        self._settle()
+        return self._learning.total_loss
+
+    @property
+    def layer(self) -> int:
+        """The steps of this episode whose loss has been observed."""
+        self._settle()
+        return len(self._open.steps) - self._open.awaits_loss()
+
+    @property
+    def action(self) -> int | None:
+        """The action whose loss is awaited, if there is one."""
+        return self._open.steps[-1][1] if self._open.awaits_loss() else None
+
+    def act(self, features: ArrayLike, available: ArrayLike | Set[int] | None = None) -> int:
+        """Choose an action, given this state's features (A, d).
+
+        If the state lacks some actions, `available` is a flag for each, or the set of those it has.
+        """
+        if self._open.awaits_loss():
+            raise InputError("act was called twice: call observe(loss) first, or abandon()")
+        if self._open.ended or self._learning.due or not self._learning.sound:
+            self._settle()
+            if self._learning.due:
+                self._learning.learn()
+        plain = type(features) is np.ndarray and features.dtype is _DOUBLE
+        if not (plain and features.shape == self._shape):  # type: ignore[union-attr]
+            features = checks.shaped("features", features, self._shape)
+        phi: Floats = features  # type: ignore[assignment]
+        flags = self._all if available is None else checks.as_flags(available, self._shape[:1])
+
+        episode, learning = self._open, self._learning
+        layer, policy, state = len(episode.steps), learning.policy, phi.tobytes() + flags.tobytes()
+        if (answer := learning.answers.get(key := (policy, layer, state))) is None:
+            answer = learning.answers[key] = state, *self._distribution(policy, layer, phi, flags)
+        state, chances, sums = answer
+        uniform = self._uniform(episode.number * self._settings.horizon + layer)
+        action = bisect_right(sums, uniform * sums[-1])
+        episode.steps.append((state, action, chances[action] / sums[-1], nan))
         return action
 
     def observe(self, loss: float, done: bool = False) -> None:
-        """Report the last action's loss, in [0, 1], and whether the episode ended with it."""
-        if not self._acted:
-            raise InputError("observe was called before act: call act(features) first")
-        record, loss, steps = self._record, _loss(loss), self.layer + 1
-        if done and steps < self.task.horizon:
-            if self._terminal_loss is None:
-                found = f"an episode ended after {steps} of {self.task.horizon} steps"
+        """Report the last action's loss, and whether the episode ended with it.
+
+        After an interrupt in here, repeat the call or go on: the loss is counted once.
+        """
+        episode, horizon = self._open, self._settings.horizon
+        if episode.awaits_loss():
+            loss, steps = one_number("the loss", loss), len(episode.steps)
+            if done and steps < horizon and self._settings.terminal_loss is None:
+                found = f"an episode ended after {steps} of {horizon} steps"
                 raise InputError(f"{found}: give the agent terminal_loss, the loss of a step left")
-            record.losses[steps:, record.episode] = self._terminal_loss
-        record.losses[self.layer, record.episode] = loss
-        self._acted, self.layer = False, steps
-        if done or steps == self.task.horizon:
-            self.total_loss += float(record.losses[:, record.episode].sum())
-            self.layer, self.played = 0, self.played + 1
-            record.episode += 1
-            if record.episode == len(record.choices) and self.played < self.task.episodes:
-                self._record = self._next_play(record.batch())
+            state, action, chance, _ = episode.steps[-1]
+            episode.ended = steps == horizon or bool(done)
+            episode.steps[-1] = state, action, chance, loss
+        elif not episode.ended:
+            raise InputError("observe was called before act: call act(features) first")
+        if episode.ended:
+            self._settle()
 
-    def _next_play(self, batch: Batch | None) -> "_Record":
-        play = ask(self._plays, batch)
-        assert play is not None
-        return _Record(self.task, *policies_of(play, self.task.episodes - self.played))
+    def abandon(self) -> None:
+        """Forget the unfinished episode, if there is one. The next `act` starts another."""
+        self._settle()
+        if self._open.steps:
+            self._open = _OpenEpisode(self._open.number, [], ended=True)
+            self._settle()
+
+    def _set_up(self, learner: str | Learner, solver: str | Backend, **given: Any) -> None:
+        self.learner = make_learner(learner)
+        self._solvers = Solvers(solver, self.learner.models)
+        settings = Settings.checked(self.learner, str(self._solvers), **given)
+        self._settings, self._shape = settings, (settings.actions, settings.dimension)
+        self._all = np.ones(settings.actions, bool)
+        self._padded = np.zeros((settings.actions, settings.learner_dimension))
+        self._unpadded = self._padded[:, : settings.dimension]
+        self._uniforms: tuple[int, list[float]] = -1, []
+
+    def _go_on(
+        self, read: Reader, journal: str | Path | Literal[False] | None, resume: bool
+    ) -> None:
+        """Learn from the episodes of `read`, and keep later ones after them."""
+        self._settings.check_matches(read)
+        self._learning = self._replayed(read, None)
+        self._open = _OpenEpisode(read.count, read.open_episode())
+        path = Path(journal).absolute() if journal else None
+        self._journal = None if journal is False else Journal(path, read, resume)
+
+    def _replayed(self, read: Reader, count: int | None) -> Learning:
+        learning = Learning(self.learner, self._solvers, self._settings, read.logged)
+        for episode in islice(read, count):
+            learning.add(episode)
+        learning.catch_up()
+        return learning
+
+    def _settle(self) -> None:
+        """Hand an episode that has ended to the journal and the learner.
+
+        Each part knows whether it was done, so after an interrupt the next call does the rest.
+        """
+        episode, journal = self._open, self._journal
+        ended = episode.ended and not episode.awaits_loss()
+        if ended and journal and journal.count == episode.number:
+            journal.append(episode.steps)
+        if not self._learning.sound:
+            with self._kept().reading() as read:
+                self._learning = self._replayed(read, self._kept().count)
+        if ended:
+            if self._learning.records == episode.number:
+                self._learning.add(episode.steps)
+            if self._learning.due:
+                self._learning.catch_up()
+            self._open = _OpenEpisode(episode.number + 1, [])
+
+    def _kept(self) -> Journal:
+        if self._journal is None:
+            raise OptmdpError("this agent has not kept its episodes: leave out journal=False")
+        return self._journal
+
+    def _distribution(
+        self, policy: Policy, layer: int, phi: Floats, flags: Bools
+    ) -> tuple[list[float], list[float]]:
+        """The probabilities of a state's actions, and their running sums."""
+        self._unpadded[...] = phi
+        if not np.vdot(self._padded, self._padded) <= checks.MAX_MAGNITUDE**2:
+            checks.shaped("features", phi, self._shape)  # names an entry that is not finite
+            raise InputError(f"the features are too large: {checks.WITHIN_LIMIT}")
+        if flags is not self._all:
+            self._padded *= flags[:, None]
+        chances = policy.at_state(layer, self._padded, flags).tolist()
+        sums = list(accumulate(chances))
+        if not abs(sums[-1] - 1) < 1e-5:
+            raise InputError("these features make the policy's costs overflow: check their units")
+        return chances, sums
+
+    def _uniform(self, step: int) -> float:
+        """It depends on the seed and the step's number alone, so no file need keep it."""
+        block, place = divmod(step, _BLOCK)
+        if self._uniforms[0] != block:
+            rng = np.random.default_rng([self._settings.seed, 1, block])
+            self._uniforms = block, rng.random(_BLOCK).tolist()
+        return self._uniforms[1][place]
 
 
-class _Record:
-    """The episodes of one play. A state met again is not checked, stored or solved for again."""
+class _OpenEpisode:
+    """The episode under way. Its last step's loss is NaN between `act` and `observe`."""
 
-    def __init__(self, task: Task, policies: list[Policy], choices: Ints) -> None:
-        self.policies, self.choices, self.episode = policies, choices, 0
-        self.states, self.actions = np.zeros((2, task.horizon, len(choices)), np.int64)
-        self.losses = np.zeros((task.horizon, len(choices)))
-        self._distributions: dict[tuple[int, int, int], list[float]] = {}
-        self._rows: list[dict[bytes, int]] = [{} for _ in range(task.horizon)]
-        # Row 0 of each layer is the absorbing state, where the steps that never happen are left.
-        absorbing = np.zeros((task.actions, task.dimension))
-        absorbing[0, -1] = 1
-        self._absorbing: tuple[Floats, Bools] = absorbing, np.arange(task.actions) == 0
-        self._table = [[self._absorbing] for _ in range(task.horizon)]
+    __slots__ = "ended", "number", "steps"
 
-    def row(self, layer: int, phi: Floats, available: Floats | None) -> int:
-        rows, key = self._rows[layer], phi.tobytes()
-        key += b"" if available is None else available.tobytes()
-        if key not in rows:
-            mask = np.ones(len(phi), bool) if available is None else available > 0
-            if not mask.any():
-                raise InputError("no action is available: give the state at least one")
-            if (norms := np.sqrt(np.vecdot(phi, phi)) * mask).max() > 1 + checks.TOLERANCE:
-                found = f"the feature of action {norms.argmax()} has norm {norms.max():.6g}"
-                raise InputError(f"{found}: divide all features by the largest norm they can have")
-            padded = np.zeros_like(self._absorbing[0])
-            padded[:, : phi.shape[1]] = phi
-            rows[key] = len(self._table[layer])
-            self._table[layer].append((padded, mask))
-        return rows[key]
+    def __init__(self, number: int, steps: Episode, ended: bool = False) -> None:
+        self.number, self.steps, self.ended = number, steps, ended
 
-    def distribution(self, layer: int, row: int) -> list[float]:
-        """The cumulative probabilities of the state's actions, in the present episode."""
-        choice = int(self.choices[self.episode])
-        if (key := (choice, layer, row)) not in self._distributions:
-            phi, mask = self._table[layer][row]
-            state = Features.of(phi[None, None], mask[None, None])
-            probabilities = self.policies[choice].probabilities(state, slice(layer, layer + 1))
-            self._distributions[key] = probabilities.cumsum().tolist()
-        return self._distributions[key]
-
-    def batch(self) -> Batch:
-        size = max(map(len, self._table))
-        layers = [layer + [self._absorbing] * (size - len(layer)) for layer in self._table]
-        values, masks = (
-            np.array([[s[part] for s in layer] for layer in layers]) for part in (0, 1)
-        )
-        return Batch(Features.of(values, masks), self.states, self.actions, self.losses)
+    def awaits_loss(self) -> bool:
+        return bool(self.steps) and isnan(self.steps[-1][3])
 
 
-def _loss(given: float) -> float:
-    try:
-        loss = float(given)
-    except (TypeError, ValueError):
-        loss = float("nan")
-    if not -checks.TOLERANCE <= loss <= 1 + checks.TOLERANCE:
-        raise InputError(f"the loss is {given}: give one number in [0, 1]")
-    return loss
+def _is_written(path: str | Path) -> bool:
+    return Path(path).exists() and Path(path).stat().st_size > 0

@@ -44,18 +44,19 @@ def drive(
     arena: Arena,
     progress: Callable[[int], object] | None = None,
     play: Callable[[Play], Batch] | None = None,
-) -> None:
-    """Hand each play to the arena and its batch back, until the episodes or the plays end.
+) -> Play | None:
+    """Hand each play to the arena and its batch back, until either ends. Returns the last play.
 
     `play` stands in for `arena.play`, for a caller that wants to see each play or its batch.
     """
-    batch = None
+    asked = batch = None
     with closing(plays):
         while arena.played < arena.episodes:
             started = perf_counter()
             if (asked := ask(plays, batch)) is None:
-                return
+                break
             arena.seconds["learner"] += perf_counter() - started
             batch = (play or arena.play)(asked)
             if progress:
                 progress(arena.played)
+    return asked

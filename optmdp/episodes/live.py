@@ -12,12 +12,19 @@ from numpy.typing import ArrayLike
 from optmdp import defaults
 from optmdp.arrays import Floats, finite_array
 from optmdp.episodes.agent import Agent
+from optmdp.episodes.loop import MAX_EPISODES
+from optmdp.episodes.settings import one_number
 from optmdp.errors import InputError
 from optmdp.learners import Learner
-from optmdp.mdp import checks
+from optmdp.mdp import Policy, checks
 from optmdp.mdp.base import RewardScale
 from optmdp.solvers import Backend
 from optmdp.specs import whole_number
+
+_RETURNS = {
+    "reset": "(observation, info)",
+    "step": "(observation, reward, terminated, truncated, info)",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +32,17 @@ class LiveResult:
     """What each episode really lost and earned."""
 
     learner: str
-    losses: Floats  # (K,), each in [0, H]
+    losses: Floats  # (K,): in [0, H] if the range of rewards was given, else minus the returns
     returns: Floats  # (K,), in the environment's units
     terminated: int  # episodes that the environment ended before the horizon
     truncated: int  # episodes that it cut short before the horizon
     seconds: float
     parameters: dict[str, Any]
     notes: list[str]
+    policy: Policy | None  # that of the last episode; it stays behind when the result is pickled
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"policy": None}
 
     def __repr__(self) -> str:
         last = self.returns[-max(1, len(self.returns) // 10) :].mean()
@@ -46,8 +57,10 @@ def run_live(
     features: Callable[[Any], ArrayLike],
     *,
     horizon: int,
-    rewards: tuple[float, float],
     episodes: float,
+    rewards: tuple[float, float] | None = None,
+    shared_transitions: bool = False,
+    shared_losses: bool = False,
     learner: str | Learner = defaults.LEARNER,
     solver: str | Backend = "auto",
     seed: int = 0,
@@ -55,9 +68,12 @@ def run_live(
 ) -> LiveResult:
     """Play the first `horizon` steps of each episode, and report realised losses.
 
-    features: from an observation to its actions' features (A, d), each of norm at most 1.
-    rewards:  the least and the greatest reward of a step. Once an episode has ended the reward is
-              0, so the range is widened to hold 0. It is then mapped onto losses in [0, 1].
+    Args:
+        features: From an observation to its actions' features (A, d), in any units.
+        rewards: The least and the greatest reward of a step, to have them checked and mapped onto
+            losses in [0, 1]. An ended episode earns 0, so the range is widened to hold 0.
+        shared_transitions, shared_losses: As for `Agent`. Both hold if neither the environment
+            nor the features depend on the time within an episode.
     """
     started, seed = perf_counter(), whole_number("seed", seed, 0, 2**63)
     space = getattr(environment, "action_space", None)
@@ -69,49 +85,76 @@ def run_live(
     if limit is not None and limit < horizon:
         found = f"horizon {horizon} is past the environment's time limit of {limit}"
         raise InputError(f"{found}: lower it, or raise max_episode_steps")
-    low, high = checks.shaped("rewards", rewards, (2,)).tolist()
-    if low > high:
-        raise InputError(f"rewards is {rewards}: give (least, greatest)")
-    low, high = min(low, 0.0), max(high, 0.0)
-    scale = RewardScale.of(np.array([low, high]))
+    low, high = (-np.inf, np.inf) if rewards is None else _range(rewards)
+    scale = RewardScale(0.0, 1.0) if rewards is None else RewardScale.of(np.array([low, high]))
 
-    observation, _ = environment.reset(seed=seed)
+    observation, _ = _returned("reset", environment.reset(seed=seed), 2)
     agent = Agent(
         learner,
         dimension=finite_array("features", features(observation), "(A, d)").shape[1],
         horizon=horizon,
         actions=int(space.n),
-        episodes=episodes,
+        episodes=whole_number("episodes", episodes, 1, MAX_EPISODES),
         terminal_loss=scale.best / scale.spread,
+        shared_transitions=shared_transitions,
+        shared_losses=shared_losses,
+        journal=False,
         solver=solver,
         seed=seed,
     )
     returns, slack = np.zeros(agent.task.episodes), checks.TOLERANCE * scale.spread / 2
-    ended = cut = 0
+    first_action, ended, cut = int(space.start), 0, 0
     for k in range(len(returns)):
         if k:
             observation, _ = environment.reset()
+        earned = 0.0
         for h in range(horizon):
-            action = int(space.start) + agent.act(features(observation))
-            observation, given, terminated, truncated, _ = environment.step(action)
-            if not low - slack <= (reward := float(given)) <= high + slack:
+            outcome = environment.step(first_action + agent.act(features(observation)))
+            observation, given, terminated, truncated, _ = _returned("step", outcome, 5)
+            if not low - slack <= (reward := one_number("the reward", given)) <= high + slack:
                 raise InputError(
                     f"the reward at episode {k}, step {h} is {reward:g}, outside [{low:g}, "
-                    f"{high:g}]: widen `rewards`, or wrap the environment in ClipReward"
+                    f"{high:g}]: widen `rewards`, or leave it out"
                 )
-            returns[k] += reward
+            earned += reward
             agent.observe((scale.best - reward) / scale.spread, terminated or truncated)
             if (terminated or truncated) and h + 1 < horizon:
                 ended, cut = ended + bool(terminated), cut + (not terminated)
                 break
+        returns[k] = earned
         if progress:
             progress(k + 1)
 
-    notes = list(agent.task.notes)
+    task = agent.task
+    notes = task.notes + task.solvers.notes()
     if cut:
         notes.append(
             f"{cut:,} episodes were truncated before the horizon, and count as ended there"
         )
-    losses = (horizon * scale.best - returns) / scale.spread
-    seconds, parameters = perf_counter() - started, agent.task.parameters
-    return LiveResult(str(agent.learner), losses, returns, ended, cut, seconds, parameters, notes)
+    return LiveResult(
+        learner=str(agent.learner),
+        losses=(horizon * scale.best - returns) / scale.spread,
+        returns=returns,
+        terminated=ended,
+        truncated=cut,
+        seconds=perf_counter() - started,
+        parameters=task.parameters,
+        notes=notes,
+        policy=agent.policy,
+    )
+
+
+def _range(rewards: tuple[float, float]) -> tuple[float, float]:
+    low, high = checks.shaped("rewards", rewards, (2,)).tolist()
+    if low > high:
+        raise InputError(f"rewards is {rewards}: give (least, greatest)")
+    return min(low, 0.0), max(high, 0.0)
+
+
+def _returned(method: str, values: Any, count: int) -> Any:
+    """What the environment's method returned, if it is as many values as Gymnasium has."""
+    several = isinstance(values, tuple | list)
+    if not (several and len(values) == count):
+        found = f"{len(values)} values" if several else f"a {type(values).__name__}"
+        raise InputError(f"the environment's {method} returned {found}: return {_RETURNS[method]}")
+    return values

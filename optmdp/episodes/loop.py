@@ -15,6 +15,7 @@ from optmdp.adversaries import AdversaryLike, default_episodes, make_adversary
 from optmdp.episodes.arena import Arena
 from optmdp.episodes.driver import drive, start
 from optmdp.episodes.result import Curve, Result
+from optmdp.episodes.saved_policies import final_policy
 from optmdp.learners import Learner, make_learner
 from optmdp.mdp import MDP, make_mdp
 from optmdp.mdp.sampled import Sampled, as_played
@@ -50,7 +51,7 @@ def run(
         started = perf_counter()
         arena = Arena(mdp, adversary, episodes, seed)
         task = arena.task(solvers)
-        drive(start(learner, task), arena, progress)
+        last = drive(start(learner, task), arena, progress)
         class_gap = arena.ledgers[0].class_gap(task.policy_class) if task.policy_class else None
 
     result = Result(
@@ -66,6 +67,7 @@ def run(
         solved=solvers.usage(),
         phases=dict(arena.seconds),
         notes=[*mdp.finest.notes, *arena.dealer.sequence.notes, *task.notes, *solvers.notes()],
+        policy=last and final_policy(last, mdp),
         **_measured(arena),
     )
     result.notes.extend(_cautions(result, mdp))

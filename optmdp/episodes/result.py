@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
+from optmdp.mdp import Policy
 
 CANCELLED = 0.1  # the share of its dynamic regret below which the uniform policy's may mean nothing
 
@@ -24,7 +25,7 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One run. It is plain data, and holds no solver."""
+    """One run. But for its policy, which is neither stored nor pickled, it is plain data."""
 
     mdp: str
     adversary: str
@@ -49,6 +50,10 @@ class Result:
     value: float | None = None  # an episode's mean expected total, in the source's units and sign
     best_value: float | None = None  # the best fixed policy's
     uniform_value: float | None = None
+    policy: Policy | None = None  # the last one played
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"policy": None}
 
     @property
     def ratio(self) -> float:
@@ -76,8 +81,10 @@ class Result:
         return bool(self.uniform_regret > 2 * first_quarter.max())
 
     def summary(self) -> dict[str, Any]:
-        """All but the curve, ready for JSON."""
-        facts = {key: v for key, v in vars(self).items() if key != "curve" and v is not None}
+        """All but the curve and the policy, ready for JSON."""
+        facts = {
+            key: v for key, v in self.__getstate__().items() if key != "curve" and v is not None
+        }
         return dict(json.loads(json.dumps(facts, default=_plain)))
 
     def to_data(self) -> dict[str, Any]:

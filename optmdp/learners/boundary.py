@@ -26,6 +26,7 @@ from optmdp.learners.base import Batch, Play, Plays, Task, Units
 from optmdp.learners.scale import LossScale
 from optmdp.mdp import Features, Mixture, Policy, greedy_policy
 from optmdp.mdp.costs import Costs
+from optmdp.mdp.mapped_policies import MappedPolicy
 from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, in_unit_range, normal_map
 
 OUTGROWN = 4.0  # the mean squared norm, of whitened features, at which their map is fitted again
@@ -53,19 +54,6 @@ def across_boundary(learn: Callable[[Task], Plays], units: Units, task: Task) ->
                 play = plays.send(side.inward(batch))
         if _RESTARTED not in task.notes:
             task.notes.append(_RESTARTED)
-
-
-class MappedPolicy(Policy):
-    """`inner`, acting on the features that `change` makes of those given."""
-
-    def __init__(self, inner: Policy, change: Callable[[Features, slice], Features]) -> None:
-        def probabilities(states: Features, layers: slice) -> Any:
-            if layers == slice(None):  # the learner may have tabulated it already
-                return inner.table(change(states, layers))
-            return inner.probabilities(change(states, layers), layers)
-
-        super().__init__(probabilities)
-        self.inner, self.change = inner, change
 
 
 class _Side(ABC):

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optmdp.algebra.features import Features
+from optmdp.algebra.features import Features, dots, sparse_squared_norms
 from optmdp.arrays import Floats
+from optmdp.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,11 +29,57 @@ class Costs:
         costs = states.dot(self.vector[layers])
         if self.matrix is not None:
             costs += states.squared_norm(self.matrix[layers])
-        if self.bonus is not None:
-            bonus = states.norm(self.bonus[layers])
-            costs -= bonus * (bonus > self.threshold)
-        if self.floor > -np.inf:
-            np.maximum(costs, self.floor, out=costs)
-        if self.ceiling is not None:
-            np.minimum(costs, self.ceiling[layers, None, None], out=costs)
+        if self.bonus is not None or self.floor > -np.inf or self.ceiling is not None:
+            squares = 0 * costs if self.bonus is None else states.squared_norm(self.bonus[layers])
+            ceilings = np.full(len(costs), np.inf if self.ceiling is None else self.ceiling[layers])
+            rows = costs.reshape(len(costs), -1), squares.reshape(len(costs), -1)
+            _take_bonus_and_clip(*rows, float(self.threshold), float(self.floor), ceilings)
         return costs
+
+    def at_state(self, layer: int, features: Floats) -> Floats:
+        """The costs (A,) of one state's features (A, d), in one call that checks no sizes."""
+        here = slice(layer, layer + 1)
+        return _at_state(
+            features,
+            self.vector[here],
+            _NONE if self.matrix is None else self.matrix[here],
+            _NONE if self.bonus is None else self.bonus[here],
+            float(self.threshold),
+            float(self.floor),
+            np.inf if self.ceiling is None else float(self.ceiling[layer]),
+        )
+
+
+_NONE = np.empty((0, 0, 0))
+
+
+@kernel
+def _at_state(
+    features: Floats,
+    vector: Floats,
+    matrix: Floats,
+    bonus: Floats,
+    threshold: float,
+    floor: float,
+    ceiling: float,
+) -> Floats:
+    actions, dimension = features.shape
+    phi, offsets = features.reshape(1, actions, dimension), np.zeros((1, actions), np.int64)
+    costs = dots(phi, offsets, vector)
+    if len(matrix):
+        quadratic = sparse_squared_norms(phi, offsets, matrix)
+        for a in range(actions):
+            costs[0, a] += quadratic[0, a]
+    squares = sparse_squared_norms(phi, offsets, bonus) if len(bonus) else np.zeros((1, actions))
+    _take_bonus_and_clip(costs, squares, threshold, floor, np.full(1, ceiling))
+    return costs.reshape(actions)
+
+
+@kernel
+def _take_bonus_and_clip(
+    costs: Floats, squares: Floats, threshold: float, floor: float, ceilings: Floats
+) -> None:
+    for h in range(len(costs)):
+        for n in range(costs.shape[1]):
+            bonus = np.sqrt(max(squares[h, n], 0.0))
+            costs[h, n] = min(max(costs[h, n] - bonus * (bonus > threshold), floor), ceilings[h])

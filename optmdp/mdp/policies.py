@@ -1,9 +1,11 @@
 """Policies: maps from a layer and a batch of action features to probabilities."""
 
+import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
-from typing import TypeAlias
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,30 +15,52 @@ from optmdp.algebra.features import Features
 from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
-from optmdp.mdp.checks import shaped
+from optmdp.files import write_whole
+from optmdp.mdp.checks import as_flags
+from optmdp.mdp.costs import Costs
 
 # A number for every pair of a table (L, n, A), given which L layers of the MDP it holds.
 PairFunction: TypeAlias = Callable[[Features, slice], Floats]
+Arrays: TypeAlias = dict[str, Any]  # a policy as data: see `optmdp.episodes.saved_policies`
 
 ALL_LAYERS = slice(None)
+FORMAT, VERSION = "optmdp policy", 1
+
+
+class _HasTable(Protocol):
+    """An MDP, whose module builds on this one."""
+
+    @property
+    def table(self) -> Features | None: ...
 
 
 class Policy:
-    """A policy given by a function of the features, so it also acts at states never seen."""
+    """A policy given by a function of the features, so it also acts at states never seen.
 
-    def __init__(self, probabilities: PairFunction) -> None:
-        self.probabilities = probabilities
+    `states` are those of the finite MDP that it was made for, if there is one.
+    """
+
+    def __init__(self, probabilities: PairFunction, states: Features | None = None) -> None:
+        self.probabilities, self._states = probabilities, states
         self._tables: WeakKeyDictionary[Features, Floats] = WeakKeyDictionary()
 
     def __call__(
-        self, layer: int, features: ArrayLike, available: ArrayLike | None = None
+        self, layer: int, features: ArrayLike, available: ArrayLike | Set[int] | None = None
     ) -> Floats:
         """pi(. | s) as (n, A), for the action features (n, A, d) of n states. Layers start at 0."""
         values = finite_array("features", features, "(n, A, d)")
-        mask = None if available is None else shaped("available", available, values.shape[:2])
-        states = Features.of(values[None], None if mask is None else mask[None] > 0)
+        states = Features.of(values[None], as_flags(available, values.shape[:2])[None])
         probabilities: Floats = self.probabilities(states, slice(layer, layer + 1))[0]
         return probabilities
+
+    def at_state(self, layer: int, features: Floats, available: Bools) -> Floats:
+        """pi(. | s) as (A,) at one state, quickly: the layer and the arrays are not checked.
+
+        `features` (A, d) are 0 for the actions that are not available.
+        """
+        state = Features.of(features[None, None], available[None, None])
+        table = np.ascontiguousarray(self.probabilities(state, slice(layer, layer + 1)), float)
+        return np.asarray(checked_table(table, state)[0, 0])
 
     def table(self, states: Features) -> Floats:
         """pi(a | s) as (H, S, A) on a table of all layers, computed once."""
@@ -49,6 +73,25 @@ class Policy:
     def remember(self, states: Features, table: Floats) -> None:
         """Take `table` as the answer on these states, for a caller that has it already."""
         self._tables[states] = table
+
+    def arrays(self) -> Arrays | None:
+        """The arrays and numbers that determine it at every state. None if it is made of code."""
+        return None
+
+    def save(self, path: str | Path, mdp: _HasTable | None = None) -> None:
+        """Write a file for `optmdp.load_policy`.
+
+        A policy made of code is saved as its table on a finite MDP: `mdp`, or that of its run.
+        """
+        if (arrays := self.arrays()) is None:
+            if (states := self._states if mdp is None else mdp.table) is None:
+                found = "this policy is made of code, and a file holds only data"
+                raise InputError(f"{found}: save its table on a finite MDP, with save(path, mdp)")
+            arrays = {"table": self.table(states), "dimension": states.dimension}
+            arrays |= {part: getattr(states, part) for part in ("values", "offsets", "available")}
+        content = io.BytesIO()
+        np.savez_compressed(content, allow_pickle=False, format=FORMAT, version=VERSION, **arrays)
+        write_whole(Path(path), content.getvalue())
 
     @classmethod
     def of(cls, function: Callable[[int, Floats], ArrayLike]) -> "Policy":
@@ -75,6 +118,7 @@ class Rule(ABC):
     """How a state's costs become probabilities. Calling a rule on costs makes a policy."""
 
     name: str | None = None  # by which a saved policy asks for it; None if it cannot be saved
+    accuracy: float | None = None  # the gap to which it solves a model, if it solves one
 
     def __call__(self, costs: PairFunction) -> "CostPolicy":
         return CostPolicy(self, costs)
@@ -82,6 +126,11 @@ class Rule(ABC):
     @abstractmethod
     def apply(self, states: Features, costs: Floats) -> Floats:
         """The probabilities (L, n, A) for a table's costs."""
+
+    def at_state(self, features: Floats, costs: Floats, available: Bools) -> Floats:
+        """The same at one state: (A,) for its features (A, d)."""
+        state = Features.of(features[None, None], available[None, None])
+        return np.asarray(self.apply(state, costs[None, None])[0, 0])
 
 
 class Greedy(Rule):
@@ -92,6 +141,9 @@ class Greedy(Rule):
     def apply(self, states: Features, costs: Floats) -> Floats:
         return greedy(costs, states.available)
 
+    def at_state(self, features: Floats, costs: Floats, available: Bools) -> Floats:
+        return greedy(costs[None, None], available[None, None]).ravel()
+
 
 class CostPolicy(Policy):
     """A rule applied to costs. If these are `Costs`, the policy is data."""
@@ -99,6 +151,19 @@ class CostPolicy(Policy):
     def __init__(self, rule: Rule, costs: PairFunction) -> None:
         super().__init__(lambda states, layers: rule.apply(states, costs(states, layers)))
         self.rule, self.costs = rule, costs
+
+    def at_state(self, layer: int, features: Floats, available: Bools) -> Floats:
+        if isinstance(self.costs, Costs):
+            return self.rule.at_state(features, self.costs.at_state(layer, features), available)
+        if self.costs is no_costs:
+            return self.rule.at_state(features, np.zeros(len(features)), available)
+        return super().at_state(layer, features, available)
+
+    def arrays(self) -> Arrays | None:
+        if not (self.rule.name and (isinstance(self.costs, Costs) or self.costs is no_costs)):
+            return None
+        arrays = {"rule": self.rule.name, "accuracy": self.rule.accuracy} | vars(self.costs)
+        return {name: value for name, value in arrays.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -114,9 +179,13 @@ class Mixture:
         return [self.members[index] for index in played.tolist()], choices
 
 
+def no_costs(states: Features, layers: slice) -> Floats:
+    return np.zeros(states.shape)
+
+
 def uniform_policy() -> Policy:
     """Uniform over each state's real actions."""
-    return greedy_policy(lambda states, _: np.zeros(states.shape))
+    return greedy_policy(no_costs)
 
 
 def greedy_policy(scores: PairFunction) -> Policy:

@@ -63,17 +63,18 @@ def test_a_mistake_is_named_and_the_agent_carries_on():
 
     refused("before act", agent.observe, 0)
     refused(r"give \(2, 2\)", agent.act, np.ones(2))
-    refused("action 1 has norm 2", agent.act, np.diag([1, 2]))
+    refused(r"features\[1, 1\] is nan", agent.act, np.diag([1, np.nan]))
+    refused("too large", agent.act, np.diag([1, 1e200]))
     refused("no action is available", agent.act, np.eye(2), [0, 0])
     agent.act(np.eye(2))
     refused("twice", agent.act, np.eye(2))
-    refused(r"\[0, 1\]", agent.observe, -1)
-    refused(r"\[0, 1\]", agent.observe, np.nan)
+    refused("finite", agent.observe, np.nan)
+    refused(r"shape \(2,\)", agent.observe, np.ones(2))
+    refused("is None", agent.observe, None)
     refused("terminal_loss", agent.observe, 0, True)
     agent.observe(0.25)
     agent.act(np.eye(2))
     agent.observe(0.5, done=True)
-    refused("all 1 episodes", agent.act, np.eye(2))
     assert agent.total_loss == 0.75
 
 

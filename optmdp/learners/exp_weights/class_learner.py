@@ -9,7 +9,6 @@ from pydantic import PositiveInt, field_serializer, field_validator
 from optmdp.arrays import finite_array
 from optmdp.errors import InputError
 from optmdp.learners.base import Task
-from optmdp.learners.boundary import MappedPolicy
 from optmdp.learners.exp_weights.policy_class import (
     GivenClass,
     LinearClass,
@@ -19,6 +18,7 @@ from optmdp.learners.exp_weights.policy_class import (
 from optmdp.learners.parts.presets import SteppingLearner
 from optmdp.mdp import Policy
 from optmdp.mdp.importers.numpy_files import map_npy
+from optmdp.mdp.mapped_policies import MappedPolicy
 from optmdp.specs import NAMES_A_FILE, whole_number
 
 MAX_POLICIES = 10**6

@@ -6,12 +6,12 @@ from typing import ClassVar
 import numpy as np
 
 from optmdp.algebra.matrices import pooled
-from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.learners.base import Play, Plays, Task, Units
 from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
 from optmdp.learners.rivals.confidence import ConfidenceSet
-from optmdp.mdp import Features, Policy
+from optmdp.mdp import Features
+from optmdp.mdp.table_policy import TablePolicy
 from optmdp.models import OccupancyProjection
 from optmdp.models.projection.model import MAX_TRANSITIONS
 
@@ -65,7 +65,7 @@ class UobReps(SteppingLearner):
         while True:
             visits = (q.sum(axis=-1) + LEAST_WEIGHT**2) * table.available
             pi = visits / visits.sum(axis=-1, keepdims=True)
-            batch = yield Play(_tabular_policy(table, pi), self.batch or size.length(c.batch))
+            batch = yield Play(TablePolicy(table, pi), self.batch or size.length(c.batch))
 
             losses = batch.losses - task.scale.least
             losses -= c.baseline * losses.mean(axis=None if pool else 1, keepdims=True)
@@ -94,12 +94,3 @@ def _table(task: Task) -> Features:
         limit = f"past the limit of {MAX_TRANSITIONS:,}: shorten the horizon or use another learner"
         raise InputError(f"uob-reps keeps H x S x A x S = {size:,} numbers here, {limit}")
     return task.states
-
-
-def _tabular_policy(table: Features, pi: Floats) -> Policy:
-    def probabilities(states: Features, layers: slice) -> Floats:
-        if states is not table:
-            raise InputError("a uob-reps policy reads no features: use policy.table(mdp.table)")
-        return pi
-
-    return Policy(probabilities)
