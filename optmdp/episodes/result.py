@@ -70,15 +70,15 @@ class Result:
     def _has_ratio(self) -> bool:
         """False if the uniform policy is as good as any fixed one, or if changing losses cancel.
 
-        They cancel if its regret is small beside its dynamic regret, and has grown no faster than
-        sqrt(K): it is then only what happened to be left of the last swing.
+        They cancel if its regret is small beside its dynamic regret, and hardly larger than the
+        falls of its curve: it is then only what happened to be left of the last swing.
         """
         if self.uniform_dynamic_regret is None:
             return self.uniform_regret > 1e-12 * self.episodes
         if self.uniform_regret > CANCELLED * self.uniform_dynamic_regret:
             return True
-        first_quarter = self.curve.uniform_regret[self.curve.episodes <= self.episodes / 4 + 1]
-        return bool(self.uniform_regret > 2 * first_quarter.max())
+        curve = self.curve.uniform_regret
+        return bool(self.uniform_regret > 1.5 * (np.maximum.accumulate(curve) - curve).max())
 
     def summary(self) -> dict[str, Any]:
         """All but the curve and the policy, ready for JSON."""

@@ -4,8 +4,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import optmdp
+from optmdp.adversaries import make_adversary
+from optmdp.episodes import Arena
 from optmdp.mdp import Policy, describe, greedy_policy, make_mdp, uniform_policy
 from optmdp.mdp.policies import greedy
+from optmdp.solvers import Solvers
 
 
 def jumpy_policy(mdp, seed):
@@ -66,7 +69,6 @@ def test_logdet_ftrl_learns_and_the_stated_error_covers_a_much_finer_rule():
 
 
 def test_a_batch_of_wide_states_is_limited_by_its_size_in_memory():
-    sizes = []
-    mdp = "continuous:dimension=4,actions=2000,nodes=16"
-    optmdp.run(mdp, learner="uniform", episodes=400, progress=sizes.append)
-    assert sizes[0] * 3 * 2000 * 4 * 8 <= 64 * 2**20
+    mdp = make_mdp("continuous:dimension=8,actions=50,nodes=16")
+    task = Arena(mdp, make_adversary("stationary"), 10**6, 0).task(Solvers("auto"))
+    assert 2**25 < task.largest_batch * 3 * 50 * 8 * 8 <= 2**26
