@@ -1,8 +1,7 @@
 """Features phi(s, a), and the few sums over them that learners and planners need.
 
-This is the one place that knows about sparsity. A feature is zero outside one block of k
-coordinates: k = d for dense features, k = 1 for one-hot ones. Nothing here costs more than k^2
-for a pair, so a table never pays for its dimension.
+A feature is zero outside one block of k coordinates: k = d for dense features, k = 1 for one-hot
+ones. Nothing here costs more than k^2 for a pair, so a table never pays for its dimension.
 """
 
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from optmdp.algebra.layers import layer_of, repeated, shared, stored
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
@@ -52,6 +52,25 @@ class Features:
             available[..., None].astype(float), coordinates * available, available, dimension
         )
 
+    def repeated(self, count: int) -> "Features":
+        """These pairs, (S, A), in each of `count` layers. Large ones are stored once."""
+        values = repeated(self.values, count)
+        offsets, available = shared(self.offsets, count), shared(self.available, count)
+        if values.strides[0]:
+            offsets, available = offsets.copy(), available.copy()
+        return Features(values, offsets, available, self.dimension)
+
+    @property
+    def stored(self) -> tuple[Floats, Ints, Bools, int]:
+        """The fields as kernels take them: a layer that is stored once stands once."""
+        return stored(self.values), stored(self.offsets), stored(self.available), self.dimension
+
+    @property
+    def distinct_layers(self) -> "Features":
+        """The first layer alone if it is stored for all, or else every layer."""
+        once = not any(part.strides[0] for part in (self.values, self.offsets, self.available))
+        return self[:1] if once else self
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.offsets.shape
@@ -63,7 +82,8 @@ class Features:
     @cached_property
     def is_sparse(self) -> bool:
         """Whether they are wide and mostly 0, as tiles are, so that it pays to skip the zeros."""
-        some = self.values.reshape(-1, self.width)[:: 1 + self.offsets.size // 61]
+        pairs = stored(self.values).reshape(-1, self.width)
+        some = pairs[:: 1 + len(pairs) // 61]
         return self.width >= _WIDE and np.count_nonzero(some) <= some.size / 8
 
     def __getitem__(self, index: Any) -> "Features":
@@ -76,7 +96,7 @@ class Features:
 
     def at(self, states: Ints, actions: Ints) -> "Features":
         """The features of the pairs (states[h, i], actions[h, i]) of a table."""
-        values, offsets = _gather(self.values, self.offsets, states, actions)
+        values, offsets = _gather(stored(self.values), stored(self.offsets), states, actions)
         return Features(values, offsets, np.ones(states.shape, bool), self.dimension)
 
     def dense(self) -> Floats:
@@ -97,7 +117,7 @@ class Features:
     def dot(self, vectors: Floats) -> Floats:
         """phi' v for every pair."""
         self._check_fit(vectors)
-        return dots(*self._rows(), vectors).reshape(self.shape)
+        return self._every_layer(dots(*self._rows(), stored(vectors))).reshape(self.shape)
 
     def squared_norm(self, matrices: Floats) -> Floats:
         """phi' M phi for every pair."""
@@ -117,15 +137,20 @@ class Features:
     def sum(self, weights: Floats) -> Floats:
         """The sum of weight * phi over each layer's pairs."""
         values, offsets = self._rows()
-        return _sum(values, offsets, weights.reshape(offsets.shape), self.dimension)
+        weights = weights.reshape(len(self.offsets), offsets.shape[1])
+        return _sum(values, offsets, weights, self.dimension)
 
     def gram(self, weights: Floats | None = None) -> Floats:
         """The sum of weight * phi phi' over each layer's pairs."""
         values, offsets = self._rows()
-        weighted = values if weights is None else values * weights.reshape(*offsets.shape, 1)
+        weighted = values
+        if weights is not None:
+            weighted = values * weights.reshape(len(self.offsets), offsets.shape[1], 1)
         if self.width == self.dimension >= _WIDE:
-            return weighted.mT @ values
-        return _gram(weighted, values, offsets, self.dimension)
+            grams = weighted.mT @ values
+        else:
+            grams = _gram(weighted, values, offsets, self.dimension)
+        return self._every_layer(grams)
 
     def fit(self, targets: Floats) -> Floats:
         """The least vectors v that bring phi' v closest to each pair's target."""
@@ -144,8 +169,14 @@ class Features:
             )
 
     def _rows(self) -> tuple[Floats, Ints]:
+        """The stored layers, each as a list of pairs."""
+        values, offsets = stored(self.values), stored(self.offsets)
+        return values.reshape(len(values), -1, self.width), offsets.reshape(len(offsets), -1)
+
+    def _every_layer(self, results: Floats) -> Floats:
+        """What was computed once, for a layer that is stored once, is copied to each."""
         layers = len(self.offsets)
-        return self.values.reshape(layers, -1, self.width), self.offsets.reshape(layers, -1)
+        return results if len(results) == layers else results.repeat(layers, axis=0)
 
     def _placed(self, offsets: Ints, size: int) -> Floats:
         placed = np.zeros((*self.shape, size))
@@ -178,8 +209,10 @@ def _least_squares(phi: Floats, targets: Floats) -> Floats:
 
 
 def _squared_norm_by_blas(values: Floats, matrices: Floats) -> Floats:
-    result, step = np.empty(values.shape[:2]), 512  # pairs at a time, which stay in the cache
-    for phi, matrix, norms in zip(values, matrices, result, strict=True):
+    result = np.empty((len(matrices), values.shape[1]))
+    step = 512  # pairs at a time, which stay in the cache
+    for h, (matrix, norms) in enumerate(zip(matrices, result, strict=True)):
+        phi = values[min(h, len(values) - 1)]
         for first in range(0, len(phi), step):
             some = phi[first : first + step]
             np.vecdot(some @ matrix, some, out=norms[first : first + step])
@@ -192,38 +225,41 @@ def _gather(values: Floats, offsets: Ints, states: Ints, actions: Ints) -> tuple
     taken_values = np.empty((layers, count, values.shape[3]))
     taken_offsets = np.empty((layers, count), np.int64)
     for h in range(layers):
+        phi, blocks = layer_of(values, h), layer_of(offsets, h)
         for n in range(count):
             s, a = np.uint64(states[h, n]), np.uint64(actions[h, n])
-            taken_offsets[h, n] = offsets[h, s, a]
-            taken_values[h, n, 0] = values[h, s, a, 0]
+            taken_offsets[h, n] = blocks[s, a]
+            taken_values[h, n, 0] = phi[s, a, 0]
             for i in range(1, values.shape[3]):
-                taken_values[h, n, i] = values[h, s, a, i]
+                taken_values[h, n, i] = phi[s, a, i]
     return taken_values, taken_offsets
 
 
 @kernel
 def dots(values: Floats, offsets: Ints, vectors: Floats) -> Floats:
-    layers, count, width = values.shape
+    layers, (count, width) = max(len(values), len(offsets), len(vectors)), values.shape[1:]
     result = np.empty((layers, count))
     for h in range(layers):
+        phi, blocks, vector = layer_of(values, h), layer_of(offsets, h), layer_of(vectors, h)
         for n in range(count):
-            block, total = np.uint64(offsets[h, n]), 0.0
+            block, total = np.uint64(blocks[n]), 0.0
             for i in range(np.uint64(width)):
-                total += values[h, n, i] * vectors[h, block + i]
+                total += phi[n, i] * vector[block + i]
             result[h, n] = total
     return result
 
 
 @kernel
 def _squared_norm(values: Floats, offsets: Ints, matrices: Floats) -> Floats:
-    layers, count, width = values.shape
-    result = np.empty((layers, count))
-    for h in range(layers):
+    _, count, width = values.shape
+    result = np.empty((len(matrices), count))
+    for h in range(len(matrices)):
+        phi, blocks = layer_of(values, h), layer_of(offsets, h)
         for n in range(count):
-            block, total = offsets[h, n], 0.0
+            block, total = blocks[n], 0.0
             for i in range(width):
                 for j in range(width):
-                    total += values[h, n, i] * matrices[h, block + i, j] * values[h, n, j]
+                    total += phi[n, i] * matrices[h, block + i, j] * phi[n, j]
             result[h, n] = total
     return result
 
@@ -231,16 +267,17 @@ def _squared_norm(values: Floats, offsets: Ints, matrices: Floats) -> Floats:
 @kernel
 def sparse_squared_norms(values: Floats, offsets: Ints, matrices: Floats) -> Floats:
     """phi' M phi from the entries of phi that are not 0. M's blocks may have any width."""
-    (layers, count, width), side = values.shape, np.uint64(matrices.shape[2])
-    result = np.empty((layers, count))
+    (_, count, width), side = values.shape, np.uint64(matrices.shape[2])
+    result = np.empty((len(matrices), count))
     blocked = matrices.shape[2] < matrices.shape[1]
     places, entries = np.empty(width, np.uint64), np.empty(width)
-    for h in range(layers):
+    for h in range(len(matrices)):
+        phi, blocks = layer_of(values, h), layer_of(offsets, h)
         for n in range(count):
             size, total = 0, 0.0
             for i in range(width):
-                if values[h, n, i] != 0:
-                    places[size], entries[size] = offsets[h, n] + i, values[h, n, i]
+                if phi[n, i] != 0:
+                    places[size], entries[size] = blocks[n] + i, phi[n, i]
                     size += 1
             for i in range(size):
                 row, inner = matrices[h, places[i]], 0.0
@@ -255,27 +292,29 @@ def sparse_squared_norms(values: Floats, offsets: Ints, matrices: Floats) -> Flo
 
 @kernel
 def _sum(values: Floats, offsets: Ints, weights: Floats, dimension: int) -> Floats:
-    layers, count, width = values.shape
-    result = np.zeros((layers, dimension))
-    for h in range(layers):
+    _, count, width = values.shape
+    result = np.zeros((len(weights), dimension))
+    for h in range(len(weights)):
+        phi, blocks = layer_of(values, h), layer_of(offsets, h)
         for n in range(count):
-            block, weight = np.uint64(offsets[h, n]), weights[h, n]
+            block, weight = np.uint64(blocks[n]), weights[h, n]
             for i in range(np.uint64(width)):
-                result[h, block + i] += weight * values[h, n, i]
+                result[h, block + i] += weight * phi[n, i]
     return result
 
 
 @kernel
 def _gram(weighted: Floats, values: Floats, offsets: Ints, dimension: int) -> Floats:
-    layers, count, width = values.shape
-    result = np.zeros((layers, dimension, width))
-    for h in range(layers):
+    _, count, width = values.shape
+    result = np.zeros((max(len(weighted), len(offsets)), dimension, width))
+    for h in range(len(result)):
+        left, phi, blocks = layer_of(weighted, h), layer_of(values, h), layer_of(offsets, h)
         for n in range(count):
-            block = offsets[h, n]
+            block = blocks[n]
             if width == 1:
-                result[h, np.uint64(block), 0] += weighted[h, n, 0] * values[h, n, 0]
+                result[h, np.uint64(block), 0] += left[n, 0] * phi[n, 0]
                 continue
             for i in range(width):
                 for j in range(width):
-                    result[h, block + i, j] += weighted[h, n, i] * values[h, n, j]
+                    result[h, block + i, j] += left[n, i] * phi[n, j]
     return result

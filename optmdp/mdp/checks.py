@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions, backup
+from optmdp.algebra.layers import stored
+from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, finite_array, first_true
 from optmdp.errors import InputError
 
@@ -84,6 +85,7 @@ def as_policy_table(values: ArrayLike, states: Features) -> Floats:
 
 
 def check_features(features: Features) -> None:
+    features = features.distinct_layers
     stuck = np.count_nonzero(features.available, axis=-1) == 0
     if stuck.any():
         raise InputError(f"{_place(stuck)} has no available action: give it at least one")
@@ -103,10 +105,13 @@ def check_distribution(name: str, probabilities: Floats, size: int) -> None:
 
 def check_transitions(factors: Features, psi: Transitions) -> None:
     """Every phi(s, a)' psi_h is a distribution."""
-    horizon, states, _ = factors.shape
-    ones = backup(factors, psi, np.zeros(factors.shape), floor=1.0, ceiling=1.0)
-    sums = factors.dot(ones.weights)[:-1]
-    if (faulty := ~(abs(sums - 1) <= TOLERANCE) & factors.available[:-1]).any():
+    if (horizon := factors.shape[0]) == 1:
+        return
+    if len(psi.stored[0]) == 1 and factors.distinct_layers is not factors:
+        horizon = 2  # one step stands for all
+    factors, states = factors[: horizon - 1], factors.shape[1]
+    sums = factors.dot(psi.total(factors.dimension)[: horizon - 1])
+    if (faulty := ~(abs(sums - 1) <= TOLERANCE) & factors.available).any():
         raise InputError(
             f"the transitions from {_place(faulty)} sum to {sums[faulty][0]:.9g}: "
             "make them sum to 1"
@@ -134,7 +139,11 @@ def check_transitions(factors: Features, psi: Transitions) -> None:
 
 def check_losses(name: str, features: Features, vectors: Floats) -> None:
     """Every phi(s, a)' theta_h is a number that sums and squares will not overflow."""
-    losses = features.dot(shaped(name, vectors, (features.shape[0], features.dimension)))
+    if vectors.shape != (shape := (features.shape[0], features.dimension)):
+        raise InputError(f"{name} has shape {vectors.shape}: give {shape}")
+    if len(stored(vectors)) == 1 and features.distinct_layers is not features:
+        features, vectors = features[:1], vectors[:1]
+    losses = features.dot(np.ascontiguousarray(vectors, float))
     if (wild := ~(abs(losses) <= MAX_MAGNITUDE)).any():
         raise InputError(
             f"{name} gives the loss {losses[wild][0]:.6g} at {_place(wild)}: {WITHIN_LIMIT}"

@@ -5,6 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from optmdp.algebra.features import Features
+from optmdp.algebra.layers import layer_of
 from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
@@ -25,7 +26,8 @@ class Sampler:
         for h in range(len(mass)):
             first_entry[h, block_starts] = offsets[h, : sizes[h]].searchsorted(block_starts)
         cumulative = _cumulative_by_block(mass, offsets)
-        self._chain = factors.values, factors.offsets, cumulative, first_entry, successors
+        values, blocks, *_ = factors.stored
+        self._chain = values, blocks, cumulative, first_entry, successors
         self._starts = np.flatnonzero(start)
         self._start_levels = start[self._starts].cumsum()[:-1] / start.sum()
 
@@ -82,17 +84,18 @@ def _simulate(
 
 @kernel
 def _move(chain: _Chain, h: int, states: Ints, actions: Ints, levels: Floats) -> Ints:
-    phi, offsets, cumulative, first_entry, successors = chain
-    width, following = phi.shape[3], np.empty(len(states), np.int64)
+    features, blocks, cumulative, first_entry, successors = chain
+    phi, offsets = layer_of(features, h), layer_of(blocks, h)
+    width, following = phi.shape[2], np.empty(len(states), np.int64)
     t = min(h, len(cumulative) - 1)  # a repeated layer is stored once
     for n in range(len(states)):
         s, a = np.uint64(states[n]), np.uint64(actions[n])
-        block = offsets[h, s, a]
+        block = offsets[s, a]
         low, high = first_entry[t, block], first_entry[t, block + width] - 1
         while low < high:
             middle, below = (low + high) >> 1, 0.0
             for i in range(width):
-                below += phi[h, s, a, i] * cumulative[t, np.uint64(middle), i]
+                below += phi[s, a, i] * cumulative[t, np.uint64(middle), i]
             past = below <= levels[n]
             low, high = (middle + 1 if past else low), (high if past else middle)
         following[n] = successors[t, low]

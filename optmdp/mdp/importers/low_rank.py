@@ -22,12 +22,10 @@ def with_low_rank_features(mdp: LinearMDP, single_precision: bool) -> LinearMDP:
     points, point_of_pair = _span(
         mdp, SINGLE_PRECISION_TOLERANCE if single_precision else TOLERANCE
     )
-    checks.check_size(mdp.horizon, mdp.states, mdp.actions, points.shape[1])
-    available = mdp.factors.available
-    layer = johns_position(points)[point_of_pair[mdp.factors.offsets[0]]] * available[0, ..., None]
-    values = np.tile(layer, (mdp.horizon, 1, 1, 1))
-    offsets = np.zeros(available.shape, np.int64)
-    return replace(mdp, features=Features(values, offsets, available, points.shape[1]))
+    checks.check_size(1, mdp.states, mdp.actions, points.shape[1])
+    first = mdp.factors[0]
+    layer = Features.of(johns_position(points)[point_of_pair[first.offsets]], first.available)
+    return replace(mdp, features=layer.repeated(mdp.horizon))
 
 
 def johns_position(points: Floats) -> Floats:
@@ -55,7 +53,9 @@ def _span(mdp: LinearMDP, tolerance: float) -> tuple[Floats, Ints]:
     from scipy import sparse
 
     pairs, psi = mdp.factors.dimension, mdp.psi
-    columns = [vectors[0] for vectors in (mdp.theta, mdp.decoy) if vectors is not None]
+    # Losses are scaled to size 1, so that their units cannot hide them or the transitions.
+    losses = [vectors[0] for vectors in (mdp.theta, mdp.decoy) if vectors is not None]
+    columns = [column / (abs(column).max() or 1) for column in losses]
     matrix = sparse.csr_array(np.column_stack([*columns, np.ones(pairs)]))
     if mdp.horizon > 1:
         entries = psi.mass[0, :, 0], (psi.offsets[0], psi.successors[0])
@@ -66,7 +66,7 @@ def _span(mdp: LinearMDP, tolerance: float) -> tuple[Floats, Ints]:
     _, first, row_of_pair = np.unique(fingerprints, return_index=True, return_inverse=True)
     matrix = matrix[first]
 
-    room = checks.MAX_NUMBERS // (mdp.horizon * mdp.states * mdp.actions)
+    room = checks.MAX_NUMBERS // (mdp.states * mdp.actions)
     most = min(checks.MAX_DENSE_DIMENSION, room)
     for width in 32, 256, most + 1:
         width = min(width, most + 1, min(matrix.shape) + 1)
@@ -78,6 +78,6 @@ def _span(mdp: LinearMDP, tolerance: float) -> tuple[Floats, Ints]:
             rotation, triangle = np.linalg.qr(left[:, :rank].T @ sketch[:, :rank])
             return left[:, :rank] @ rotation * np.sign(triangle.diagonal()), row_of_pair
     raise InputError(
-        f"{mdp.name} has rank above {most:,}, the limit for dense features at its size and "
-        "horizon: use features=one-hot"
+        f"{mdp.name} has rank above {most:,}, the limit for dense features at its size: "
+        "use features=one-hot"
     )

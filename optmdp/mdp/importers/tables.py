@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from optmdp.algebra.features import Features
+from optmdp.algebra.layers import repeated
 from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
@@ -72,7 +73,7 @@ class TableOptions(Options):
         checks.check_size(self.horizon, size, width)
         coordinates, slots = np.full((2, size, width), -1)
         coordinates[state, slot], slots[state, slot] = np.arange(len(pairs)), action
-        phi = Features.one_hot(np.tile(coordinates, (self.horizon, 1, 1)), len(pairs))
+        phi = Features.one_hot(coordinates, len(pairs)).repeated(self.horizon)
 
         probabilities = _normalised(table, pair, name, notes)
         possible = slice(None) if probabilities.min() > 0 else probabilities > 0
@@ -113,15 +114,18 @@ class TableOptions(Options):
         self, means: Floats, decoy: Floats | None, rewarded: bool
     ) -> tuple[Floats, Floats, RewardScale | None]:
         """theta and the decoy, (H, d). Rewards are rescaled to fill [0, 1]; losses are kept."""
-        weights = self.discount ** np.arange(self.horizon)[:, None]
+        weights = self.discount ** np.arange(self.horizon if self.discount < 1 else 1)[:, None]
         low, high = means.min(), means.max()
         if decoy is None:
             in_unit_range = not rewarded and low >= 0 and high <= 1
             decoy = 1 - means if in_unit_range else high - (means - low)
-        if not rewarded:
-            return weights * means, weights * decoy, None
-        scale = RewardScale.of(weights * [low, high])
-        return scale.losses(weights * means), scale.losses(weights * decoy), scale
+        own, other, scale = weights * means, weights * decoy, None
+        if rewarded:
+            scale = RewardScale.of(weights * [low, high])
+            own, other = scale.losses(own), scale.losses(other)
+        if self.discount == 1:
+            own, other = repeated(own[0], self.horizon), repeated(other[0], self.horizon)
+        return own, other, scale
 
 
 def _with_terminal_rows(table: Table) -> tuple[Table, Ints]:
