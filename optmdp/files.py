@@ -1,9 +1,10 @@
-"""Writing a file so that no crash leaves half of it."""
+"""Writing files: no crash leaves half of one, and text in a spreadsheet stays text."""
 
 import os
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from optmdp.errors import OptmdpError
 
@@ -23,6 +24,13 @@ def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise cannot_write(path, error) from None
+
+
+def spreadsheet_cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return None if value != value else value
 
 
 def cannot_write(path: Path | str, error: OSError) -> OptmdpError:

@@ -17,6 +17,7 @@ from typing import Any
 
 from optmdp.errors import InputError
 from optmdp.experiments.store import write_whole
+from optmdp.files import spreadsheet_cell
 
 # Version 0.1.0 left no receipts, so its files are told by how they start.
 _RUN = b"mdp,adversary,learner,solver,episodes,seed,"
@@ -65,7 +66,7 @@ class Outputs:
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(header)
-        writer.writerows(map(_cell, row) for row in rows)
+        writer.writerows(map(spreadsheet_cell, row) for row in rows)
         return self.write(name, text.getvalue().encode())
 
     def sweep(self, pattern: str) -> None:
@@ -96,13 +97,6 @@ def _from_first_release(path: Path, content: bytes) -> bool:
         fits = int.from_bytes(head[16:20]) in _OLD_WIDTHS and _OLD_RESOLUTION in head
         return named and fits and b"Matplotlib" in head
     return head.startswith(_OLD_HEADERS) or (_OLD_PAGE_TITLE in head and b"generator" not in head)
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads."""
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return None if value != value else value
 
 
 def check_not_input(path: Path, inputs: Iterable[Path]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from optmdp.errors import InputError, unknown
 from optmdp.mdp.base import MDP
 from optmdp.mdp.families.finite import Family
-from optmdp.specs import build, load_object, parse_spec
+from optmdp.specs import build, load_object, parse_spec, write_spec
 
 FAMILIES = {
     "random": "optmdp.mdp.families.finite:Random",
@@ -49,8 +49,7 @@ def make_mdp(spec: str | Path | MDP | Any) -> MDP:
 
 def _from_spec(spec: str) -> object:
     name, options = parse_spec(spec)
-    listing = ",".join(f"{key}={value}" for key, value in options.items())
-    label = f"{name}:{listing}" if listing else name
+    label = write_spec(name, options)
     if source := SOURCES.get("FILE" + Path(name).suffix.lower()):
         return load_object(source)(**options).read(Path(name), label)
     if name in FAMILIES:
@@ -66,7 +65,7 @@ def _from_spec(spec: str) -> object:
     if module:
         load_object(f"{module}:__name__")  # importing it registers its environments
     if identifier := toy_text.resolve_id(attribute):
-        label = f"{name.removesuffix(attribute)}{identifier}:{listing}"
+        label = write_spec(name.removesuffix(attribute) + identifier, options)
         return replace(toy_text.from_id(identifier, options), name=label)
     raise unknown("MDP", name, [*FAMILIES, *toy_text.known_ids(), "a .csv, .tsv or .npz file"])
 

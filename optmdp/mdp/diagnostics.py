@@ -28,6 +28,11 @@ def describe(mdp: MDP) -> dict[str, Any]:
         "theta_norm": theta_norm,
         "norm_bound": finite.dimension**0.5,
     }
+    if mdp.table is not None and (names := finite.source_names):
+        if facts["start_states"] == 1:
+            facts["start"] = str(names.states[finite.start.argmax()])
+        facts["terminal_states"] = [str(names.states[state]) for state in names.terminal]
+    facts["notes"] = list(finite.notes)
     if finite.theta is not None:
         uniform = finite.value(uniform_policy())
         facts |= {"optimal_loss": finite.plan()[1], "uniform_loss": uniform}

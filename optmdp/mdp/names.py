@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -57,8 +58,6 @@ class Names:
 
 def tidy(name: str) -> str:
     """One spelling for each name: no spaces around it, accents composed, and 7 for 7.0."""
-    if name.isdigit():
-        return name
     name = unicodedata.normalize("NFC", name).strip(" \t\n\0\u00a0\u200b\ufeff")
     try:
         number = float(name)
@@ -74,16 +73,22 @@ def positions(wanted: Sequence[Name], known: Sequence[Name]) -> Ints:
     Spreadsheets drop leading zeros, so 007 matches 7, unless either list tells the two apart.
     """
     sought, listed = list(map(str, wanted)), list(map(str, known))
-    index = {name: i for i, name in enumerate(listed)}
-    if not all(name in index for name in sought):
-        short_sought, short_listed = (
+    found = _look_up(sought, listed)
+    if (found < 0).any():
+        short = [
             [name.lstrip("0") or "0" if name.isdigit() else name for name in names]
             for names in (sought, listed)
-        )
-        short_index = {name: i for i, name in enumerate(short_listed)}
-        if len(short_index) == len(listed) and len(set(short_sought)) == len(sought):
-            sought, index = short_sought, short_index
-    return np.array([index.get(name, -1) for name in sought], np.int64)
+        ]
+        if all(len(set(names)) == len(names) for names in short):
+            return _look_up(*short)
+    return found
+
+
+def _look_up(sought: list[str], listed: list[str]) -> Ints:
+    if sought == listed:
+        return np.arange(len(listed))
+    index = dict(zip(listed, range(len(listed)), strict=True))
+    return np.fromiter(map(index.get, sought, repeat(-1)), np.int64, len(sought))
 
 
 def find_start(start: Name, states: Sequence[Name], source: str) -> int:

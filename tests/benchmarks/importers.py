@@ -1,4 +1,4 @@
-"""Reading and planning on tables beside pymdptoolbox, and learning among very many states."""
+"""Reading and planning on tables beside other tools, and learning among very many states."""
 
 import contextlib
 import io
@@ -15,8 +15,10 @@ from scipy import sparse
 import optmdp
 from optmdp.mdp import from_table, make_mdp
 from tests.benchmarks.harness import Row, seconds
+from tests.benchmarks.peers import Peer
 
 HORIZON = 20
+QUANTECON = Peer("quantecon", ("quantecon",))
 
 
 def random_table(states, actions, successors):
@@ -50,6 +52,20 @@ def tables(label, transitions, rewards):
     yield Row(f"plan again, {label}", "pymdptoolbox", *again)
 
 
+def dense_planning(states, actions):
+    """Both give every layer's values and best actions, from a table that they have checked."""
+    rng = np.random.default_rng(0)
+    transitions = rng.dirichlet(np.ones(states), (states, actions))
+    rewards = rng.random((states, actions))
+    mdp = from_table(transitions.swapaxes(0, 1), rewards, horizon=HORIZON)
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(path := Path(folder) / "table.npz", Q=transitions, R=rewards)
+        peer = QUANTECON.call("quantecon_planning.py", path=str(path), horizon=HORIZON, repeats=20)
+    assert abs(mdp.optimal_return() - peer["value"]) < 1e-9
+    job = f"plan on a dense table, S={states}, A={actions}"
+    return Row(job, "QuantEcon's backward induction", seconds(mdp.plan, 20), peer["seconds"], 0.8)
+
+
 def csv_file():
     moves, rewards = random_table(31_250, 4, 8)
     parts = [
@@ -60,9 +76,9 @@ def csv_file():
     frame["reward"] = rewards[frame.state, frame.action]
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder) / "table.csv", index=False)
-        ours = seconds(lambda: make_mdp(f"{path}:horizon=3"), 2)
-        theirs = seconds(lambda: pd.read_csv(path, float_precision="round_trip"), 2)
-    return Row("an MDP from 1e6 rows of CSV", "pandas, only parsing them", ours, theirs)
+        ours = seconds(lambda: make_mdp(f"{path}:horizon=3"), 5)
+        theirs = seconds(lambda: pd.read_csv(path), 5)
+    return Row("an MDP from 1e6 rows of CSV", "pandas, only parsing them", ours, theirs, 0.4)
 
 
 def many_states():
@@ -81,5 +97,7 @@ def rows():
     moves, rewards = random_table(256, 4, 4096)
     yield from tables("full, S=256, A=4", np.array([m.toarray() for m in moves]), rewards)
     yield from tables("sparse, S=3000, A=4", *random_table(3000, 4, 8))
+    yield dense_planning(256, 4)
+    yield dense_planning(1000, 8)
     yield csv_file()
     yield from many_states()

@@ -25,6 +25,7 @@ def test_every_sum_over_features(monkeypatch, width):
     for method, arguments in [
         ("dot", [rng.normal(size=(4, d))]),
         ("squared_norm", [rng.normal(size=(4, d, width))]),
+        ("squared_norm", [rng.normal(size=(4, d, d))]),
         ("sum", [weights]),
         ("gram", []),
         ("gram", [weights]),

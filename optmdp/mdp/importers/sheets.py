@@ -84,13 +84,13 @@ class Sheet:
     def labels(self, key: str, may_be_blank: bool | Bools = False) -> Labels:
         """A column of names, listed in the order in which they first appear."""
         codes, distinct = pd.factorize(self.frame[key].to_numpy(), use_na_sentinel=False)
-        tidied = list(map(tidy, _spelt_out(distinct, numeric=False)))
-        index = {name: i for i, name in enumerate(dict.fromkeys(tidied))}
-        if len(index) < len(tidied):
-            codes = np.array([index[name] for name in tidied])[codes]
-        if "" in index:
-            self.require((codes != index[""]) | may_be_blank, key, "give a name or a number")
-        return Labels(codes, list(index))
+        names = _spelt_out(distinct, numeric=False)
+        if not "".join(names).isdigit() and (tidied := list(map(tidy, names))) != names:
+            merged, distinct = pd.factorize(np.array(tidied, object))
+            codes, names = merged[codes], distinct.tolist()
+        if "" in names:
+            self.require((codes != names.index("")) | may_be_blank, key, "give a name or a number")
+        return Labels(codes, names)
 
     def require(self, valid: Bools, key: str, remedy: str) -> None:
         """Refuse the first row that is not valid, quoting its cell in this column."""
@@ -121,11 +121,13 @@ def read_sheet(path: Path, columns: Mapping[str, Column], layout: str) -> Sheet:
     """The `columns` that a file has. `layout` tells a user what to write, if some are missing."""
     data = _read(path)
     header = _find_header(path, data, columns, layout)
-    if (separator := header.separator.encode()) + b"\n" in data or b" \n" in data:
-        padding = separator + b" \t"  # spreadsheets fill short rows up with empty cells
-        data = b"\n".join([line.rstrip(padding) for line in data.split(b"\n")])
     numeric = [key for key in header.places if columns[key].numeric]
-    frame = _parse(path, data, header, numeric, ".")
+    try:
+        frame = _parse(path, data, header, numeric, ".")
+    except InputError:  # spreadsheets fill rows up with empty cells, which is slow to look for
+        padding = header.separator.encode() + b" \t"
+        data = b"\n".join([line.rstrip(padding) for line in data.split(b"\n")])
+        frame = _parse(path, data, header, numeric, ".")
     if comma_line := _decimal_comma(path, frame[numeric], header.separator):
         frame = _parse(path, data, header, numeric, ",")
     if frame.empty:
@@ -136,7 +138,7 @@ def read_sheet(path: Path, columns: Mapping[str, Column], layout: str) -> Sheet:
 
 
 def _read(path: Path) -> bytes:
-    """The file as UTF-8, with plain line ends and its comments blanked."""
+    """The file as UTF-8, with plain line ends and comments and rows of tabs made empty."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB: use arrays")
@@ -149,8 +151,8 @@ def _read(path: Path) -> bytes:
         raise InputError(f"{path} is not text in UTF-8: save it as CSV UTF-8") from None
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b"#" in data or b"`" in data:
-        data = re.sub(rb"\n(# |#$|```).*", b"\n", data, flags=re.MULTILINE)
+    if any(character in data for character in b"#`\t"):
+        data = re.sub(rb"\n(# .*|#|```.*|[\t ,;]+)$", b"\n", data, flags=re.MULTILINE)
     return data
 
 
@@ -251,7 +253,7 @@ def _cells(
                 dtype=kinds,
                 keep_default_na=False,  # a state may be called NA or None
                 na_values=[""],
-                skipinitialspace=True,
+                skipinitialspace=b" " in data,  # which would cost a third more on any file
                 skip_blank_lines=False,  # so that rows can be traced to their lines
             )
     except pd.errors.ParserError as error:
