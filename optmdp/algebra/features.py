@@ -82,9 +82,11 @@ class Features:
     @cached_property
     def is_sparse(self) -> bool:
         """Whether they are wide and mostly 0, as tiles are, so that it pays to skip the zeros."""
+        if self.width < _WIDE:
+            return False
         pairs = stored(self.values).reshape(-1, self.width)
         some = pairs[:: 1 + len(pairs) // 61]
-        return self.width >= _WIDE and np.count_nonzero(some) <= some.size / 8
+        return np.count_nonzero(some) <= some.size / 8
 
     def __getitem__(self, index: Any) -> "Features":
         """Index the pairs as NumPy would. The first axis of the result must still be layers."""

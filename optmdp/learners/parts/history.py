@@ -10,7 +10,7 @@ from optmdp.algebra.transitions import Backup, Transitions, backup
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Task
-from optmdp.learners.parts.visited import MEMORY, VisitedStates
+from optmdp.learners.parts.visited import MEMORY, SpanningStates, VisitedStates
 from optmdp.mdp import Features
 
 
@@ -29,7 +29,8 @@ class History:
         self._pools = task.shared_transitions and task.horizon > 1
         self._visited: VisitedStates | None = None
         if table is None or (table.shape[1] > memory and width == task.dimension):
-            self._visited = VisitedStates(task, memory, self._pools)
+            kind = VisitedStates if task.horizon > 1 else SpanningStates
+            self._visited = kind(task, memory, self._pools)
             table = self._visited.table
         self.states: Features = table
         self.episodes = 0
@@ -55,7 +56,6 @@ class History:
         if self._visited is not None:
             states = self._visited.locate(batch.action_features)
             self.states = self._visited.table
-            self.starts = np.pad(self.starts, (0, self.states.shape[1] - len(self.starts)))
         self.episodes += len(batch) if repeats is None else int(repeats.sum())
         moves = phi.values, phi.offsets, states[1:]
         if self._pools:
@@ -66,7 +66,9 @@ class History:
             moves = values, offsets.reshape(1, -1), states[1:].reshape(1, -1)
         self.gram = self.gram + gram
         self.inverse = ridge_inverse(self.gram, 1.0)
-        self.starts = self.starts + np.bincount(states[0], repeats, len(self.starts))
+        starts = np.bincount(states[0], repeats, self.states.shape[1]).astype(float)
+        starts[: len(self.starts)] += self.starts
+        self.starts = starts
         self._sums.add(*moves)
         self.transitions, self.latest = self._seen(), states
 

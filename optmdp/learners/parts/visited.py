@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from optmdp.arrays import Bools, Floats, Ints
+from optmdp.algebra.matrices import ridge_inverse
+from optmdp.arrays import Floats, Ints
 from optmdp.learners.base import Task
 from optmdp.mdp import Features
 
@@ -21,81 +22,103 @@ class VisitedStates:
     """
 
     def __init__(self, task: Task, memory: int, pool: bool = False) -> None:
-        width = task.actions * task.dimension
-        self._nets = [_Net(memory, width) for _ in range(1 if pool else task.horizon)]
+        self._nets = [self._net(memory) for _ in range(1 if pool else task.horizon)]
         self.table = Features.of(np.zeros((task.horizon, 1, task.actions, task.dimension)))
+        rng = np.random.default_rng(0)
+        self._direction = np.tile(rng.normal(size=task.dimension), (task.horizon, 1))
+        self._action_weights = rng.normal(size=task.actions)
 
     def locate(self, states: Features) -> Ints:
         """The row of the table, (H, n), for each of the states (H, n, A). Adds what it should."""
-        sizes = [[net.size] for net in self._nets]
-        masks = states.available.reshape(len(self._nets), -1, states.shape[2])
+        lists, actions = len(self._nets), states.shape[2]
+        # A state is recognised by one random linear function of its features and its actions.
+        keys = ((states.dot(self._direction) + states.available) * self._action_weights).sum(-1)
+        masks = states.available.reshape(lists, -1, actions)
         values = states.dense().reshape(*masks.shape, -1)
-        rows, kept = np.empty(masks.shape[:2], np.int64), np.empty(masks.shape[:2], bool)
-        for h, net in enumerate(self._nets):
-            rows[h], kept[h] = net.locate(values[h].reshape(rows.shape[1], -1), masks[h])
-        if (new := kept & (rows >= sizes)).any():
-            size = max(net.size for net in self._nets)
-            padding = [(0, 0), (0, size - self.table.shape[1]), (0, 0)]
-            table = np.pad(self.table.values, [*padding, (0, 0)])
-            available = np.pad(self.table.available, padding, constant_values=True)
-            place = (np.nonzero(new)[0] if len(self._nets) > 1 else slice(None)), rows[new]
+        rows, new = np.empty(masks.shape[:2], np.int64), np.zeros(masks.shape[:2], bool)
+        for h, (net, own) in enumerate(
+            zip(self._nets, keys.reshape(lists, -1).tolist(), strict=True)
+        ):
+            rows[h], added = net.locate(own, values[h], self.table.values[h])
+            new[h, added] = True
+        if new.any():
+            old, shape = self.table, (len(keys), max(len(net.rows) for net in self._nets), actions)
+            table, available = np.zeros((*shape, old.dimension)), np.ones(shape, bool)
+            table[:, : old.shape[1]], available[:, : old.shape[1]] = old.values, old.available
+            place = (np.nonzero(new)[0] if lists > 1 else slice(None)), rows[new]
             table[place], available[place] = values[new], masks[new]
-            self.table = Features.of(table, available)
+            self.table = Features(table, np.zeros(shape, np.int64), available, old.dimension)
         return rows.reshape(states.shape[:2])
+
+    def _net(self, memory: int) -> "_Net":
+        return _Net(memory, quota=max(min(memory, 1024), memory // 4))
+
+
+class SpanningStates(VisitedStates):
+    """For H = 1, where no state follows another and a few may stand for all.
+
+    They are the first few, and any later ones whose features point in new directions.
+    """
+
+    def _net(self, memory: int) -> "_Net":
+        return _SpanningNet(memory, quota=min(memory, 24))
 
 
 class _Net:
-    """One layer's states: the first distinct ones, then only those far from all of them.
+    """One layer's states: the first `quota` distinct ones, then only those far from all of them.
 
     The first come from early policies. The room that is left covers where later policies go.
     """
 
-    def __init__(self, memory: int, width: int) -> None:
-        self._memory, self._quota = memory, max(min(memory, 1024), memory // 4)
-        self._rows: dict[bytes, int] = {}
-        self._points = np.empty((0, width))
-        self._search = np.empty((width + 1, 0), np.float32)
+    def __init__(self, memory: int, quota: int) -> None:
+        self._memory, self._quota = memory, quota
+        self.rows: dict[float, int] = {}
+        self._kept = np.empty((0, 0, 0))  # (S, A, d), and what `_index` derives from them
+        self._search = np.empty((0, 0), np.float32)
         self._radius: float | None = None
 
-    @property
-    def size(self) -> int:
-        return len(self._rows)
-
-    def locate(self, points: Floats, available: Bools) -> tuple[Ints, Bools]:
-        """Each point's row, and whether that row holds the point itself."""
-        data = np.hstack([points + 0.0, available])  # adding 0 gives -0.0 the bytes of 0.0
-        keys = data.view(f"V{data[0].nbytes}").ravel().tolist()
-        new: list[int] = []
+    def locate(self, keys: list[float], states: Floats, table: Floats) -> tuple[Ints, list[int]]:
+        """The row of each of the states (n, A, d), and which were added to this layer's `table`."""
+        rows, before, new = self.rows, len(self.rows), []
         for i, key in enumerate(keys):
-            if self.size >= self._quota:
+            if len(rows) >= self._quota:
                 break
-            if key not in self._rows:
-                self._rows[key] = self.size
+            if key not in rows:
+                rows[key] = len(rows)
                 new.append(i)
-        self._store(points[new])
-        rows = np.array([self._rows.get(key, -1) for key in keys])
-        kept = rows >= 0
-        if len(lost := np.flatnonzero(~kept)):
-            rows[lost] = self._nearest(points[lost])
-            gaps, new = np.linalg.norm(points[lost] - self._points[rows[lost]], axis=1), []
-            while self.size < self._memory and gaps.max() > self._far():
-                i = lost[gaps.argmax()]
-                distances = np.linalg.norm(points[lost] - points[i], axis=1)
-                rows[lost[distances < gaps]] = self._rows[keys[i]] = self.size
-                gaps, kept[i] = np.minimum(gaps, distances), True
-                new.append(i)
-            self._store(points[new])
-        return rows, kept
+        found = np.array([rows.get(key, -1) for key in keys])
+        if len(rows) < self._quota or not len(lost := np.flatnonzero(found < 0)):
+            return found, new
 
-    def _store(self, points: Floats) -> None:
-        if len(points):
-            self._points = np.vstack([self._points, points])
-            columns = np.vstack([points.T, -np.vecdot(points, points) / 2])
-            self._search = np.hstack([self._search, columns], dtype=np.float32)
+        if len(self._kept) < len(rows):
+            self._index(np.concatenate([table[:before], states[new]]))
+        strays = states[lost]
+        found[lost] = self._nearest(strays.reshape(len(lost), -1))
+        if len(rows) < self._memory:
+            found[lost], added = self._admit([keys[i] for i in lost], strays, found[lost])
+            new += lost[added].tolist()
+        return found, new
+
+    def _admit(self, keys: list[float], strays: Floats, rows: Ints) -> tuple[Ints, list[int]]:
+        """Keep the strays that their `rows` cannot stand for. Returns their rows now, and those."""
+        points, added = strays.reshape(len(rows), -1), []
+        gaps = np.linalg.norm(points - self._kept[rows].reshape(points.shape), axis=1)
+        while len(self.rows) < self._memory and gaps.max() > self._far():
+            i = int(gaps.argmax())
+            distances = np.linalg.norm(points - points[i], axis=1)
+            added += [i] * (keys[i] not in self.rows)
+            rows[distances < gaps] = self.rows.setdefault(keys[i], len(self.rows))
+            gaps = np.minimum(gaps, distances)
+        return rows, added
+
+    def _index(self, kept: Floats) -> None:
+        self._kept, points = kept, kept.reshape(len(kept), -1)
+        self._search = np.vstack([points.T, -np.vecdot(points, points) / 2], dtype=np.float32)
 
     def _nearest(self, points: Floats) -> Ints:
         """The kept y that is nearest to x has the largest x'y - |y|^2 / 2."""
-        lifted = np.hstack([points, np.ones((len(points), 1))], dtype=np.float32)
+        lifted = np.ones((len(points), points.shape[1] + 1), np.float32)
+        lifted[:, :-1] = points
         chunks = (lifted[first : first + _CHUNK] for first in range(0, len(points), _CHUNK))
         return np.concatenate([(chunk @ self._search).argmax(axis=1) for chunk in chunks])
 
@@ -105,9 +128,30 @@ class _Net:
         It is capped by a state's size, as states that are all unlike cannot stand for each other.
         """
         if self._radius is None:
-            sizes, some = np.vecdot(self._points, self._points), self._points[:1024]
-            squares = sizes[: len(some), None] + sizes - 2 * some @ self._points.T
+            points = self._kept.reshape(len(self._kept), -1)
+            sizes, some = np.vecdot(points, points), points[:1024]
+            squares = sizes[: len(some), None] + sizes - 2 * some @ points.T
             np.fill_diagonal(squares, np.inf)
             spacing = max(0.0, np.quantile(squares.min(axis=1), 0.99))
             self._radius = float(np.sqrt(min(4 * spacing, sizes.mean() / 2)))
         return self._radius
+
+
+class _SpanningNet(_Net):
+    """Keeps a stray if one of its features has a leverage above 2 among those kept."""
+
+    def _index(self, kept: Floats) -> None:
+        super()._index(kept)
+        pairs = kept.reshape(-1, kept.shape[2])
+        gram = pairs.T @ pairs
+        self._inverse = ridge_inverse(gram[None], 1e-9 * gram.max() or 1.0)[0]
+
+    def _admit(self, keys: list[float], strays: Floats, rows: Ints) -> tuple[Ints, list[int]]:
+        pairs, added = strays.reshape(-1, strays.shape[2]), []
+        leverages = np.einsum("ni,ni->n", pairs @ self._inverse, pairs)
+        for i in dict.fromkeys((np.flatnonzero(leverages > 2) // strays.shape[1]).tolist()):
+            if keys[i] not in self.rows and len(self.rows) < self._memory:
+                self.rows[keys[i]] = len(self.rows)
+                added.append(i)
+            rows[i] = self.rows.get(keys[i], rows[i])
+        return rows, added
