@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ SOURCES = {
 def make_mdp(spec: str | Path | MDP | Any) -> MDP:
     """The MDP of a built-in name, a Gymnasium id, a file, or a plug-in, `package.module:Class`.
 
+    As in `gymnasium.make`, `module:Name-v0` first imports the module that registers an id.
     A Gymnasium environment with a table is taken too, with its time limit as the horizon.
     """
     made: Any = _from_spec(str(spec)) if isinstance(spec, str | Path) else spec
@@ -63,7 +65,10 @@ def _from_spec(spec: str) -> object:
     if module and not is_id:
         return replace(toy_text.from_creator(load_object(name), name, options), name=label)
     if module:
-        load_object(f"{module}:__name__")  # importing it registers its environments
+        try:
+            import_module(module)  # which registers its environments
+        except (ImportError, TypeError) as error:
+            raise InputError(f"cannot import {module} ({error}): install it") from None
     if identifier := toy_text.resolve_id(attribute):
         label = write_spec(name.removesuffix(attribute) + identifier, options)
         return replace(toy_text.from_id(identifier, options), name=label)

@@ -43,7 +43,7 @@ class Names:
 
     def place(self, state: int | np.integer, action: int | np.integer) -> str:
         """A pair, as an error message names it."""
-        return f"state {self.states[state]}, action {self.action(state, action)}"
+        return pair_in_words(self.states[state], self.action(state, action))
 
     def pairs(self, states: Labels, actions: Labels) -> tuple[Ints, Ints]:
         """The indices s and a of each row. s is -1 for an unknown state, a for an unknown pair."""
@@ -54,6 +54,12 @@ class Names:
         wanted = state * len(self.actions) + action
         found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
         return state, np.where((keys[found] == wanted) & (action >= 0), slots[found], -1)
+
+
+def pair_in_words(state: Name, action: Name) -> str:
+    """Line breaks and control codes are escaped, so that a message stays one line."""
+    words = (name if str(name).isprintable() else repr(name) for name in (state, action))
+    return "state {}, action {}".format(*words)
 
 
 def tidy(name: str) -> str:

@@ -125,6 +125,20 @@ def test_refusals_name_the_place(transitions, options, message):
         from_table(transitions, horizon=3, **options)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, as_objects])
+def test_what_an_unavailable_action_holds_is_never_read(layout):
+    available = changed(np.ones((4, 2)), (2, 1), 0)
+    clean = from_table(P, R, horizon=3, available=available)
+    transitions, rewards = layout(changed(P, (1, 2), np.nan)), changed(R, (2, 1), -np.inf)
+    marked = from_table(transitions, rewards, horizon=3, available=available)
+    assert marked.optimal_return() == clean.optimal_return()
+
+
+def test_costs_keep_their_units():
+    least = from_table(P, costs=100 - 30 * R, horizon=3).plan()[1]
+    assert least == pytest.approx(300 - 30 * from_table(P, R, horizon=3).optimal_return())
+
+
 def test_a_fair_game_has_no_losses_made_of_rounding():
     rng = np.random.default_rng(0)
     transitions, rewards = rng.dirichlet(np.ones(4), (2, 4)), rng.random((2, 4, 4))

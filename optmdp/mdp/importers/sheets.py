@@ -89,7 +89,9 @@ class Sheet:
             merged, distinct = pd.factorize(np.array(tidied, object))
             codes, names = merged[codes], distinct.tolist()
         if "" in names:
-            self.require((codes != names.index("")) | may_be_blank, key, "give a name or a number")
+            self.require(
+                (codes != names.index("")) | may_be_blank, key, "fill it in, or remove the row"
+            )
         return Labels(codes, names)
 
     def require(self, valid: Bools, key: str, remedy: str) -> None:
@@ -103,9 +105,9 @@ class Sheet:
     def _from_text(self, cells: "pd.Series[Any]") -> Floats:
         """A column that pandas left as text, for a percentage, a typeset minus sign, or a fault."""
         text = cells.astype(str).str.strip().str.replace("\u2212", "-")
-        if self.comma_line:  # a long column may be text in parts, and numbers in others
-            as_text = cells.map(type) == str  # noqa: E721
-            text = text.mask(as_text, text.str.replace(".", "?").str.replace(",", "."))
+        if self.comma_line:  # 1.250 may then be over a thousand
+            grouped = text.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}") & cells.map(type).eq(str)
+            text = text.mask(grouped, "").str.replace(",", ".")
         values = pd.to_numeric(text.str.replace(r"\s*%$", "e-2", regex=True), errors="coerce")
         return values.to_numpy(float)
 
@@ -121,6 +123,7 @@ def read_sheet(path: Path, columns: Mapping[str, Column], layout: str) -> Sheet:
     """The `columns` that a file has. `layout` tells a user what to write, if some are missing."""
     data = _read(path)
     header = _find_header(path, data, columns, layout)
+    data = _without_remarks(data, header)
     numeric = [key for key in header.places if columns[key].numeric]
     try:
         frame = _parse(path, data, header, numeric, ".")
@@ -138,7 +141,7 @@ def read_sheet(path: Path, columns: Mapping[str, Column], layout: str) -> Sheet:
 
 
 def _read(path: Path) -> bytes:
-    """The file as UTF-8, with plain line ends and comments and rows of tabs made empty."""
+    """The file as UTF-8, with plain line ends."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB: use arrays")
@@ -151,9 +154,16 @@ def _read(path: Path) -> bytes:
         raise InputError(f"{path} is not text in UTF-8: save it as CSV UTF-8") from None
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if any(character in data for character in b"#`\t"):
-        data = re.sub(rb"\n(# .*|#|```.*|[\t ,;]+)$", b"\n", data, flags=re.MULTILINE)
     return data
+
+
+def _without_remarks(data: bytes, header: _Header) -> bytes:
+    """Comments, code fences and rows of tabs become empty lines."""
+    if not any(character in data for character in b"#`\t"):
+        return data
+    in_names = re.search(re.escape(header.separator.encode()) + rb"#\w", data)
+    comment = rb"#( .*)?" if in_names else rb"#.*"
+    return re.sub(rb"\n(%b|```.*|[\t ,;]+)$" % comment, b"\n", data, flags=re.MULTILINE)
 
 
 def _find_header(path: Path, data: bytes, columns: Mapping[str, Column], layout: str) -> _Header:

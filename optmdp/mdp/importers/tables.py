@@ -16,7 +16,7 @@ from optmdp.mdp import checks
 from optmdp.mdp.base import RewardScale
 from optmdp.mdp.importers.low_rank import with_low_rank_features
 from optmdp.mdp.linear import LinearMDP
-from optmdp.mdp.names import Name, Names
+from optmdp.mdp.names import Name, Names, pair_in_words
 from optmdp.specs import Options
 
 MAX_ROUNDING = 0.05  # of a sum of probabilities; past it, a missing row is likelier than rounding
@@ -42,7 +42,7 @@ class Table:
 
     def place(self, row: int | np.integer) -> str:
         state, action = self.state_names[self.states[row]], self.action_names[self.actions[row]]
-        return f"state {state}, action {action}"
+        return pair_in_words(state, action)
 
 
 class TableOptions(Options):

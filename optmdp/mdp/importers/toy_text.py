@@ -15,12 +15,12 @@ from gymnasium.envs.registration import load_env_creator
 from pydantic import TypeAdapter, ValidationError
 
 from optmdp.errors import InputError, unknown
-from optmdp.mdp.importers.outcomes import as_table, entries, read_outcomes
+from optmdp.mdp.importers.outcomes import as_table, entries, read_outcomes, table_reader
 from optmdp.mdp.importers.tables import TableOptions
 from optmdp.mdp.importers.trial_play import TrialPlay, past_time_limit
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.names import find_start, positions
-from optmdp.specs import whole_number
+from optmdp.specs import whole_number, write_spec
 
 _HARMLESS_WRAPPERS = (
     wrappers.OrderEnforcing,
@@ -28,7 +28,7 @@ _HARMLESS_WRAPPERS = (
     wrappers.RecordEpisodeStatistics,
     wrappers.TimeLimit,
 )
-_START_NAMES = ["initial_state_distrib", "isd", "initial_state_distribution"]
+_START_NAMES = ["initial_state_distrib", "isd", "initial_state_distribution", "p_0"]
 
 
 class ToyText(TableOptions):
@@ -60,7 +60,7 @@ def from_gymnasium(
     if limit and settings.horizon > limit:
         raise past_time_limit(name, settings.horizon, limit)
 
-    outcomes = read_outcomes(owner.P, name)
+    outcomes = read_outcomes(owner, name)
     trial = TrialPlay(owner, outcomes, name)
     start, notes = _own_start(owner), []
     seen = trial.starts() if settings.check or not start else None
@@ -78,7 +78,7 @@ def from_gymnasium(
     if min(indices) < 0:
         raise InputError(f"{name} starts in a state that its table lacks: choose one with start=")
     first = dict(zip(indices, start.values(), strict=True))
-    label = name + str(settings).removeprefix(settings.name)
+    label = write_spec(name, settings.model_dump(exclude_defaults=True, exclude={"check"}))
     mdp = settings.layered(replace(table, notes=notes), first, label)
     if seen and settings.check:
         if settings.start is None:
@@ -98,7 +98,7 @@ def _layers(environment: Any) -> Iterator[Any]:
 def _owner_of_table(environment: Any, name: str) -> Any:
     """The environment, or a wrapper that brings a table of its own."""
     layers = list(_layers(environment))
-    owner = next((layer for layer in layers if hasattr(layer, "P")), None)
+    owner = next((layer for layer in layers if table_reader(layer)), None)
     if owner is None:
         raise _no_table(name)
     for layer in layers[: layers.index(owner)]:
@@ -113,7 +113,7 @@ def _owner_of_table(environment: Any, name: str) -> Any:
 def _own_start(owner: Any) -> dict[Any, float]:
     for attribute in _START_NAMES:
         if (listed := getattr(owner, attribute, None)) is not None:
-            return {state: float(p) for state, p in entries(listed) if p}
+            return {state: float(p) for state, p in entries(listed) if p > 0}
     return {}
 
 

@@ -24,8 +24,9 @@ class TrialPlay:
 
     def __init__(self, environment: Any, outcomes: Outcomes, name: str) -> None:
         self._outcomes, self._name = outcomes, name
+        table = getattr(environment, "P", None)  # may be large, so the copy shares it
         try:
-            self._environment = copy.deepcopy(environment, {id(environment.P): environment.P})
+            self._environment = copy.deepcopy(environment, {id(table): table})
             self._environment.unwrapped.render_mode = None
         except (TypeError, AttributeError):  # it holds a window or an open file
             self._environment = environment
