@@ -24,6 +24,3 @@ class Scene(Protocol):
 
     def uniform_play(self) -> tuple[Ints, Ints]:
         """The states and actions (H, n) of n = 1,000 episodes of the uniform policy."""
-
-    def factors(self) -> Any:
-        """phi and psi, as `BestPolicy` takes them."""

@@ -1,10 +1,11 @@
 """The test functions of equation (6)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from optmdp.arrays import Floats, Ints
+from optmdp.algebra.features import Features
+from optmdp.arrays import Floats
 from optmdp.errors import InputError
 
 
@@ -14,12 +15,15 @@ class TestFunctions:
 
     F1:  f(s) = sum_a pi(a | s) clip[phi(s, a)' theta],  |theta| <= sqrt(d)
     F2:  f(s) = sum_a pi(a | s) |phi(s, a)|_Gamma,       0 <= Gamma <= I
+
+    They act on the features as given or, if `whitened`, on the whitened ones, which have no units.
     """
 
     __test__ = False  # pytest would take the name for a test's
 
     thetas: Floats  # (F1, d)
     gammas: Floats  # (F2, d, d), or the diagonals (F2, d, 1), all that one-hot features meet
+    whitened: bool = False
 
     def __post_init__(self) -> None:
         thetas, gammas = np.array(self.thetas, float), np.array(self.gammas, float)
@@ -37,7 +41,12 @@ class TestFunctions:
 
     @classmethod
     def sample(
-        cls, dimension: int, width: int, each: int = 16, seed: int | np.random.Generator = 0
+        cls,
+        dimension: int,
+        width: int,
+        each: int = 16,
+        seed: int | np.random.Generator = 0,
+        whitened: bool = False,
     ) -> "TestFunctions":
         """`each` functions of F1 and of F2. `width` is d, or 1 for one-hot features."""
         rng = np.random.default_rng(seed)
@@ -48,30 +57,27 @@ class TestFunctions:
         if width > 1:
             bases = np.linalg.qr(rng.standard_normal((each, dimension, dimension))).Q
             gammas = bases @ (gammas * bases.mT)
-        return cls(thetas, gammas)
+        return cls(thetas, gammas, whitened)
 
     def __len__(self) -> int:
         return len(self.thetas) + len(self.gammas)
 
     def __add__(self, other: "TestFunctions") -> "TestFunctions":
+        if self.whitened != other.whitened:
+            raise InputError(
+                "only one of these test functions is whitened: make both so, or neither"
+            )
         thetas = np.concatenate([self.thetas, other.thetas])
-        return TestFunctions(thetas, np.concatenate([self.gammas, other.gammas]))
+        return replace(self, thetas=thetas, gammas=np.concatenate([self.gammas, other.gammas]))
 
     def __getitem__(self, index: int) -> "TestFunctions":
         """One function alone."""
         chosen = np.arange(len(self)) == range(len(self))[index]
         in_first, in_second = np.split(chosen, [len(self.thetas)])
-        return TestFunctions(self.thetas[in_first], self.gammas[in_second])
+        return replace(self, thetas=self.thetas[in_first], gammas=self.gammas[in_second])
 
-    def on(self, values: Floats, offsets: Ints) -> Floats:
-        """Each function's term for every pair of some features in blocks, shaped (..., F)."""
-        if values.shape[-1] == 1:
-            linear = values * self.thetas.T[offsets]
-            squares = values**2 * self.gammas[..., 0].T[offsets]
-        else:
-            phi = values.reshape(-1, values.shape[-1])
-            linear, squares = phi @ self.thetas.T, np.empty((len(phi), len(self.gammas)))
-            for f, gamma in enumerate(self.gammas):
-                squares[:, f] = np.einsum("pi,pi->p", phi @ gamma, phi)
-        terms = np.concatenate([linear.clip(-1, 1), np.sqrt(squares.clip(0))], axis=-1)
-        return np.ascontiguousarray(terms).reshape(*offsets.shape, len(self))
+    def on(self, pairs: Features) -> Floats:
+        """Each function's term for every pair, shaped (..., F)."""
+        flat = pairs[None]  # all pairs as one layer, since a function is the same in each
+        linear = [flat.dot(theta[None]).clip(-1, 1) for theta in self.thetas]
+        return np.stack([*linear, *(flat.norm(gamma[None]) for gamma in self.gammas)], axis=-1)[0]

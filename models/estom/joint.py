@@ -1,15 +1,15 @@
 """EstOM as printed: all layers at once, clip included. Not convex, so for tiny cases only."""
 
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
+from optmdp.algebra.matrices import full
+from optmdp.arrays import Floats
 from optmdp.models.contract import Program
-
-if TYPE_CHECKING:
-    from optmdp.models.estom.model import EstOM
+from optmdp.models.estom.step import Step
 
 
 def formulate(
@@ -36,15 +36,15 @@ def formulate(
         "moments": [step, axis, function],
         "least": [step, function],  # the minimum in (9), less sum f(s')^2 like the rest of it
         "reach": [],  # the largest phi' xi
+        "ball": [],
         "zeta": [],
         "radius": [],
         "enough": [],
     }.items():
         model.add_component(name, pyo.Param(*sets, mutable=True, initialize=0.0))
 
-    ball = dimension**0.5
     model.mu = pyo.Var(layer, state, bounds=(0, 1))
-    model.xi = pyo.Var(step, axis, function, bounds=(-ball, ball))
+    model.xi = pyo.Var(step, axis, function, bounds=(-model.ball, model.ball))
     model.slack = pyo.Var(bounds=(model.enough, model.radius))
 
     model.clip = pyo.Var(range(len(played)), function, bounds=(-1, 1))
@@ -78,33 +78,31 @@ def formulate(
     model.distribution_7 = pyo.Constraint(layer, rule=lambda m, h: sum(m.mu[h, :]) == 1)
     model.flow_8 = pyo.Constraint(step, function, [-1, 1], rule=flow)
     model.excess_9 = pyo.Constraint(step, function, rule=excess)
-    model.ball = pyo.Constraint(
-        step, function, rule=lambda m, h, f: sum(m.xi[h, i, f] ** 2 for i in axis) <= dimension
+    model.in_ball = pyo.Constraint(
+        step, function, rule=lambda m, h, f: sum(m.xi[h, i, f] ** 2 for i in axis) <= m.ball**2
     )
     model.objective = pyo.Objective(expr=model.slack)
     return model
 
 
-def program(model: "EstOM", margin: float) -> Program:
-    """The radius is widened by `margin`, so that "infeasible" is no matter of rounding."""
-    experience, factors = model.experience, model.experience.factors
-    steps = [model.step(h, experience.start[None]) for h in range(factors.shape[0] - 1)]
-    gram = experience.gram
-    if gram.shape[2] < factors.dimension:
-        gram = gram * np.eye(factors.dimension)
+def program(steps: list[Step], start: Floats, policy: Floats, radius: float) -> Program:
+    """For one policy (H, S, A), and its step out of each layer but the last."""
+    layers, pairs = [step.layer for step in steps], np.arange(policy[0].size)
+    phi = np.array([layer.phi.dense(pairs) for layer in layers])
     parameters = {
-        "start": experience.start,
-        "policy": model.batch[0, :-1],
-        "phi": np.array([step.layer.phi.dense().T for step in steps]),
-        "value": np.array([step.functions for step in steps]),
-        "gram": gram,
+        "start": start,
+        "policy": policy[:-1],
+        "phi": phi,
+        "value": np.array([step.values for step in steps]),
+        "gram": full(np.array([layer.gram for layer in layers])),
         "moments": np.array([step.moments for step in steps]),
         "least": -np.array([step.excess(0 * step.moments) for step in steps]),
-        "reach": np.linalg.norm(factors.values, axis=-1).max() * np.sqrt(factors.dimension),
-        "zeta": model.zeta,
-        "radius": model.radius + margin,
-        "enough": min(model.radius, 1.0),  # the noise in the data is about as large
+        "reach": np.linalg.norm(phi, axis=-1).max() * layers[0].ball,
+        "ball": layers[0].ball,
+        "zeta": steps[0].zeta,
+        "radius": radius,
+        "enough": min(radius, 1.0),  # the noise in the data is about as large
     }
-    played = tuple(map(tuple, np.argwhere(model.batch[0, :-1]).tolist()))
-    shape = *factors.shape, factors.dimension, len(model.functions), played
+    played = tuple(map(tuple, np.argwhere(policy[:-1]).tolist()))
+    shape = *policy.shape, phi.shape[-1], steps[0].values.shape[-1], played
     return Program(formulate, shape, parameters)

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.factors import Factors, distribution
+from optmdp.algebra.columns import averaged, block_product
+from optmdp.algebra.features import Features
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.models.contract import (
@@ -20,20 +21,22 @@ from optmdp.models.contract import (
     Model,
     SolveProgram,
     Status,
+    candidate,
 )
 from optmdp.models.estom.experience import Experience
 from optmdp.models.estom.functions import TestFunctions
-from optmdp.models.estom.step import Step, averaged
+from optmdp.models.estom.programs import in_cvxpy, in_pyomo, take
+from optmdp.models.estom.step import Step, Taken
+from optmdp.models.inputs import as_arrays, distribution, take_features, take_transitions
 from optmdp.models.scene import Scene
 
 JOINT = Form("joint", Language.PYOMO, frozenset({Capability.NONCONVEX, Capability.INTEGERS}))
+QUADRATIC = Form("quadratic", Language.PYOMO, frozenset({Capability.QUADRATIC}))
 CONIC = Form("conic", Language.CVXPY, frozenset({Capability.SECOND_ORDER}))
-LINEAR = Form("linear", Language.PYOMO)
 
 MAX_JOINT_TERMS = 64  # clipped terms in (8), over all layers and test functions
 
-# How a step is taken: mu_{h+1} (n, S) and the witnesses (n, d, F), or None on failure.
-StepRule = Callable[[Step], tuple[Floats, Floats] | None]
+_DATA = "gram", "start", "episodes", "counts"  # of an `Experience`, after its features and inflow
 
 
 def paper_radius(dimension: int, episodes: int, delta: float = 0.05) -> float:
@@ -48,7 +51,8 @@ class Check:
     distribution: Floats  # (N, H): the distance from (7), from [0, 1] and from the given mu_1
     flow: Floats  # (N, H - 1, F): the left side of (8)
     excess: Floats  # (N, H - 1, F): the left side of (9)
-    length: Floats  # (N, H - 1, F): |xi| / sqrt(d)
+    length: Floats  # (N, H - 1, F): |xi| over the ball's radius
+    distance: Floats  # (N, H - 1): in L1, from the optimum of the step out of its own mu_h
 
     @property
     def slack(self) -> Floats:
@@ -63,6 +67,7 @@ class Estimate:
     model: "EstOM" = field(repr=False)
     occupancy: Floats  # mu(s), (H, S)
     witnesses: Floats = field(repr=False)  # xi_{h,f}, (H - 1, d, F)
+    prices: Floats | None = field(default=None, repr=False)  # of (8), (H - 1, F): a mere hint
     proved_infeasible: bool = False  # by branch and bound; this is then the paper's fallback
 
     @property
@@ -86,19 +91,25 @@ class EstOM(Model[Estimate]):
         (8)  | sum_s' mu_{h+1}(s') f(s') - sum_{s,a} mu_h(s) pi(a|s) clip[phi(s,a)' xi] | <= zeta
         (9)  sum_{D_h} (f(s') - phi' xi)^2 - (its minimum over the ball) <= radius
 
-    policies:  pi(a | s), (H, S, A), or (N, H, S, A) for N problems on the same experience.
-    functions: by default a seeded sample of 16 from F1 and 16 from F2.
-    radius:    by default the paper's, for delta = 0.05 and K the size of the largest D_h.
+    Every backend does so by the convex program of `optmdp.models.estom.step`, layer by layer.
 
-    The objective is the slack. If it exceeds the radius, the answer is the paper's fallback, a mu
-    that satisfies (7), and the status is `undecided`, or `infeasible` after a proof. Only the
-    joint form gives proofs; it is used for one policy and at most `MAX_JOINT_TERMS` clipped terms.
+    policies:  pi(a | s), (H, S, A), or (N, H, S, A) for N problems on the same experience.
+    functions: by default a seeded sample of 16 from F1 and 16 from F2, on whitened features. The
+               ball is then that of whitened features too, and nothing depends on units.
+    radius:    by default the paper's, for delta = 0.05 and K the size of the largest D_h.
+    truth:     the true occupancy, shaped like an answer's, by which `compare` measures errors.
+
+    The objective is the slack. The gap is the larger of an occupancy's L1 distance from the
+    program's optimum and the violation of (7)-(9) as printed. If the optimum itself violates them,
+    it is the paper's fallback, a mu that satisfies (7), and the status is `undecided`. Then the
+    joint form looks for any other point, or for a proof that there is none. That form is for one
+    policy and at most `MAX_JOINT_TERMS` clipped terms.
     """
 
     name: ClassVar[str] = "estom"
     kernel = "optmdp.solvers.native.estom:attempt"
-    batched = ("policies",)
-    forms: tuple[Form, ...] = (JOINT, CONIC, LINEAR)  # type: ignore[misc]
+    batched: tuple[str, ...] = ("policies",)  # type: ignore[misc]
+    forms: tuple[Form, ...] = (JOINT, CONIC, QUADRATIC)  # type: ignore[misc]
 
     def __init__(
         self,
@@ -107,16 +118,20 @@ class EstOM(Model[Estimate]):
         functions: TestFunctions | None = None,
         radius: float | None = None,
         zeta: float = 0.0,
+        truth: ArrayLike | None = None,
     ) -> None:
-        factors = experience.factors
-        sizes = factors.dimension, factors.values.shape[-1]
+        features = experience.features
+        sizes = features.dimension, features.width
         self.experience = experience
-        self.policies = distribution("the policy", policies, factors.shape, batch=True)
-        self.batch = self.policies.reshape(-1, *factors.shape)
-        self.functions = TestFunctions.sample(*sizes) if functions is None else functions
+        self.policies = distribution("the policy", policies, features.shape, batch=True)
+        self.batch = self.policies.reshape(-1, *features.shape)
+        self.functions = functions or TestFunctions.sample(*sizes, whitened=True)
+        self.truth = None if truth is None else self._shaped("truth", truth, 0)
+        if truth is not None:
+            self.batched += ("truth",)
         if self.functions.gammas.shape[1:] != sizes:
             raise InputError(f"the test functions do not fit: give gammas shaped (F2, *{sizes})")
-        default = paper_radius(factors.dimension, experience.episodes)
+        default = paper_radius(features.dimension, experience.episodes)
         self.radius, self.zeta = float(default if radius is None else radius), float(zeta)
         if not (0 <= self.radius < inf and 0 <= self.zeta < inf):
             raise InputError(f"radius is {radius} and zeta {zeta}: give finite numbers, at least 0")
@@ -128,121 +143,120 @@ class EstOM(Model[Estimate]):
     def problems(self) -> int:
         return len(self.batch)
 
+    @cached_property
+    def features(self) -> Features:
+        """Those that the test functions act on."""
+        return (self.experience.whitened if self.functions.whitened else self.experience).features
+
     def function_values(self, layer: int) -> Floats:
         """f(s) on a layer after the first, (N, S, F)."""
-        return averaged(np.ascontiguousarray(self.batch[:, layer]), self._terms[layer - 1])
+        return averaged(np.ascontiguousarray(self.batch[:, layer]), self._terms[layer])
 
     def step(self, layer: int, occupancy: Floats) -> Step:
         """The step out of `layer`, given its mu as (N, S)."""
-        visits = occupancy[..., None] * self.batch[:, layer]
-        following = self.batch[:, layer + 1], self._terms[layer]
-        return Step(self.experience.layers[layer], visits, *following, self.zeta)
+        visits = np.repeat(occupancy, self.batch.shape[3], axis=1)
+        visits = visits * self.batch[:, layer].reshape(self.problems, -1)
+        values, whitened = self.function_values(layer + 1), self.functions.whitened
+        return Step(self.experience, layer, visits, values, self.zeta, whitened)
 
-    def chain(self, rule: StepRule) -> Estimate | None:
+    def chain(self, rule: Callable[[Step], Taken | None]) -> Estimate | None:
         """Take the steps in turn, from mu_1."""
-        occupancy, witnesses = (np.empty(shape) for shape in self._shapes((self.problems,)))
-        occupancy[:, 0] = self.experience.start
-        for h in range(witnesses.shape[1]):
-            taken = rule(self.step(h, occupancy[:, h]))
-            if taken is None:
+        mu, xi, prices = (np.empty(shape) for shape in self._shapes((self.problems,)))
+        mu[:, 0] = self.experience.start
+        for h in range(xi.shape[1]):
+            step = self.step(h, mu[:, h])
+            if (taken := rule(step)) is None:
                 return None
-            occupancy[:, h + 1], witnesses[:, h] = taken
-        return self.estimate(occupancy, witnesses)
+            mu[:, h + 1], prices[:, h] = taken.occupancy, taken.prices
+            xi[:, h] = step.given(taken.z, taken.occupancy)
+        return replace(self.estimate(mu, xi), prices=prices)
 
     def estimate(self, occupancy: ArrayLike, witnesses: ArrayLike | None = None) -> Estimate:
-        """A candidate from arrays. Without witnesses, it gets those of the closed form."""
-        shapes, batched = self._shapes(self.policies.shape[:-3]), self._shapes((self.problems,))
-        if np.shape(occupancy) not in (shapes[0], batched[0]):
-            raise InputError(f"occupancy has shape {np.shape(occupancy)}: give {shapes[0]}")
-        mu = np.asarray(occupancy, float).reshape(batched[0])
+        """A candidate from arrays. Without witnesses, it gets the best ones for its occupancy."""
+        occupancy = self._shaped("occupancy", occupancy, 0)
         if witnesses is None:
-            witnesses = np.empty(batched[1])
-            for h in range(witnesses.shape[1]):
+            shapes = self._shapes((self.problems,))
+            mu, witnesses = occupancy.reshape(shapes[0]), np.empty(shapes[1])
+            for h in range(shapes[1][1]):
                 witnesses[:, h] = self.step(h, mu[:, h]).witnesses(mu[:, h + 1])
-        if np.shape(witnesses) not in (shapes[1], batched[1]):
-            raise InputError(f"witnesses have shape {np.shape(witnesses)}: give {shapes[1]}")
-        return Estimate(
-            self, mu.reshape(shapes[0]), np.asarray(witnesses, float).reshape(shapes[1])
-        )
-
-    def closed_form(self) -> Estimate:
-        """The regression's weights made a distribution, with witnesses to match."""
-
-        def rule(step: Step) -> tuple[Floats, Floats]:
-            following = step.distribution(step.weights())
-            return following, step.witnesses(following)
-
-        estimate = self.chain(rule)
-        assert estimate is not None
-        return estimate
+        return Estimate(self, occupancy, self._shaped("witnesses", witnesses, 1))
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Estimate | None:
-        if form == CONIC:
-            from optmdp.models.estom import conic
-
-            return self.chain(lambda step: conic.take(step, solve))
-        if form == LINEAR:
-            from optmdp.models.estom import linear
-
-            return self.chain(lambda step: linear.take(step, solve))
+        formulate = in_cvxpy if form == CONIC else in_pyomo
+        optimum = self.chain(lambda step: take(step, formulate, solve, accuracy))
+        if form != JOINT or optimum is None or self._violation(optimum) <= accuracy:
+            return optimum
         from optmdp.models.estom import joint
 
-        outcome = solve(joint.program(self, margin=accuracy * max(self.radius, 1) / 2))
-        if outcome.infeasible:
-            return replace(self.closed_form(), proved_infeasible=True)
+        start, change = self.experience.start, self.experience.whitened
+        steps = [self.step(h, start[None]) for h in range(len(self.experience.gram))]
+        radius = self.radius + accuracy * max(self.radius, 1) / 2  # so no proof rests on rounding
+        outcome = solve(joint.program(steps, start, self.batch[0], radius))
         if not outcome.values:
-            return None
-        mu = outcome.values["mu"].clip(0)
-        return self.estimate([mu / mu.sum(axis=1, keepdims=True)], [outcome.values["xi"]])
+            return replace(optimum, proved_infeasible=outcome.infeasible)
+        mu, xi = outcome.values["mu"].clip(0), outcome.values["xi"]
+        if self.functions.whitened:
+            xi = np.array(list(map(block_product, change.matrices, xi)))
+        return self.estimate([mu / mu.sum(axis=1, keepdims=True)], [xi])
 
     def check(self, estimate: Estimate) -> Check:
         """Evaluate (7), (8), (9) and the ball literally, for a solver's answer or the truth."""
         shapes = self._shapes((self.problems,))
-        mu, xi = estimate.occupancy.reshape(shapes[0]), estimate.witnesses.reshape(shapes[1])
+        mu, xi = (
+            np.reshape(estimate.occupancy, shapes[0]),
+            np.reshape(estimate.witnesses, shapes[1]),
+        )
+        prices = candidate(estimate.prices, shapes[2])
+        prices = prices if prices is not None and np.isfinite(prices).all() else np.zeros(shapes[2])
         invalid = abs(mu.sum(axis=-1) - 1) + (-mu).clip(0).sum(axis=-1)
         invalid[:, 0] += abs(mu[:, 0] - self.experience.start).sum(axis=-1)
-        flow, excess, length = np.empty((3, *xi.shape[:2], xi.shape[3]))
+        (flow, excess, length), distance = np.empty((3, *shapes[2])), np.empty(shapes[2][:2])
         for h in range(xi.shape[1]):
-            step, witnesses = self.step(h, mu[:, h]), np.ascontiguousarray(xi[:, h])
+            step = self.step(h, mu[:, h])
+            witnesses = np.ascontiguousarray(step.stated(xi[:, h]), float)
             flow[:, h] = step.flow_error(mu[:, h + 1], witnesses)
             excess[:, h] = step.excess(witnesses)
-            length[:, h] = np.einsum("ndf,ndf->nf", witnesses, witnesses)
-        return Check(invalid, flow, excess, np.sqrt(length / xi.shape[2]))
+            length[:, h] = np.einsum("ndf,ndf->nf", witnesses, witnesses) / step.layer.ball**2
+            optimum, errors = step.optimum(prices[:, h])
+            distance[:, h] = abs(mu[:, h + 1] - optimum.occupancy).sum(axis=-1) + errors
+        return Check(invalid, flow, excess, np.sqrt(length), distance)
 
     def certify(self, answer: Estimate) -> Certificate:
         shapes = self._shapes(self.policies.shape[:-3])
-        if not isinstance(answer, Estimate) or shapes != (
-            np.shape(answer.occupancy),
-            np.shape(answer.witnesses),
-        ):
+        parts = (answer.occupancy, answer.witnesses) if isinstance(answer, Estimate) else (None,)
+        if any(candidate(part, shape) is None for part, shape in zip(parts, shapes, strict=False)):
             return Certificate(inf, nan)
         with np.errstate(all="ignore"):
             check = self.check(answer)
-        slack = check.slack
-        violations = {
-            "(7)": check.distribution.max(),
-            "(8)": check.flow.max(initial=0.0) - self.zeta,
-            "(9)": (slack.max() - self.radius) / max(self.radius, 1),
-            "ball": check.length.max(initial=0.0) - 1,
-        }
-        gap = float(np.max([0.0, *violations.values()]))
-        if not gap < inf:
+        violations, distance = self._violations(check), float(check.distance.max(initial=0.0))
+        printed = float(np.max([0.0, *violations.values()]))
+        if not printed + distance < inf:
             return Certificate(inf, nan)
+        if JOINT in self.forms and distance > max(printed, 1e-9):
+            # Where the optimum violates (7)-(9), any point that satisfies them is a better answer.
+            optimum = self.chain(lambda step: step.optimum()[0])
+            distance *= optimum is not None and self._violation(optimum) <= max(printed, 1e-9)
+
+        details = {"violations": violations, "distance": distance, "radius": self.radius}
+        details["functions"] = len(self.functions)
+        solvable = [violations["(9)"], violations["ball"]]  # what the convex program cannot promise
+        solvable += [violations["(8)"]] * (self.experience.misfit > self.zeta / 2 + 1e-6)
         shortfall = Status.INACCURATE
-        if answer.proved_infeasible:
-            shortfall = Status.INFEASIBLE
-        elif violations["(9)"] == gap or self.experience.misfit > self.zeta + 1e-9:
-            shortfall = Status.UNDECIDED
-        details = {
-            "violations": violations,
-            "radius": self.radius,
-            "functions": len(self.functions),
-        }
-        return Certificate(gap, slack.reshape(shapes[0][:-2])[()], shortfall, details)
+        if printed in solvable and printed > distance:
+            shortfall = Status.INFEASIBLE if answer.proved_infeasible else Status.UNDECIDED
+        if shortfall is Status.INFEASIBLE:
+            details["trusted"] = "branch and bound's proof that no point satisfies (7)-(9)"
+        slack = check.slack.reshape(shapes[0][:-2])[()]
+        return Certificate(max(printed, distance), slack, shortfall, details)
 
     def unique_part(self, answer: Estimate) -> Floats:
-        """The occupancy, although a feasibility problem leaves it some room."""
         return answer.occupancy
+
+    def error(self, answer: Estimate) -> float:
+        """The largest L1 distance of a layer's occupancy from the true one, if that is known."""
+        return (
+            nan if self.truth is None else float(abs(answer.occupancy - self.truth).sum(-1).max())
+        )
 
     @classmethod
     def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
@@ -258,30 +272,49 @@ class EstOM(Model[Estimate]):
         layers = np.indices(states[1:].shape)[0]
         rows = np.stack([layers, states[:-1], actions[:-1], states[1:]], axis=-1).reshape(-1, 4)
         policy = np.eye(mdp.actions)[scene.optimal_q().argmin(axis=-1)]
-        return cls(Experience.of(mdp.features, rows, start=mdp.start), policy)
+        truth = mdp.occupancy(policy).sum(axis=-1)
+        return cls(Experience.of(mdp.features, rows, start=mdp.start), policy, truth=truth)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        experience = self.experience
-        parts = {"gram": experience.gram, "start": experience.start, **vars(self.functions)}
-        numbers = {"episodes": experience.episodes, "radius": self.radius, "zeta": self.zeta}
-        scalars = {name: np.array(number) for name, number in numbers.items()}
-        return experience.factors.arrays() | parts | scalars | {"policies": self.policies}
+        data = {name: getattr(self.experience, name) for name in _DATA}
+        own = {name: getattr(self, name) for name in ("policies", "radius", "zeta", "truth")}
+        parts = (data | vars(self.functions) | own).items()
+        arrays = {name: np.asarray(part) for name, part in parts if part is not None}
+        return as_arrays(self.experience.features, self.experience.inflow) | arrays
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         rest: dict[str, Any] = dict(arrays)
-        data = Factors.take(rest), rest.pop("gram"), rest.pop("start"), rest.pop("episodes")
-        functions = TestFunctions(rest.pop("thetas"), rest.pop("gammas"))
+        data = take_features(rest), take_transitions(rest), *(rest.pop(n, None) for n in _DATA)
+        whitened = bool(rest.pop("whitened", False))
+        functions = TestFunctions(rest.pop("thetas"), rest.pop("gammas"), whitened)
         return cls(Experience(*data), functions=functions, **rest)
 
     @cached_property
     def _terms(self) -> Floats:
-        factors = self.experience.factors
-        return self.functions.on(factors.values[1:], factors.offsets[1:])
+        return self.functions.on(self.features)
 
-    def _shapes(self, batch: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Of the occupancy and the witnesses."""
-        factors = self.experience.factors
-        horizon, states, _ = factors.shape
-        witnesses = horizon - 1, factors.dimension, len(self.functions)
-        return (*batch, horizon, states), (*batch, *witnesses)
+    def _violations(self, check: Check) -> dict[str, float]:
+        rounding = max((layer.rounding for layer in self.experience.regressions), default=0.0)
+        return {
+            "(7)": check.distribution.max(),
+            "(8)": check.flow.max(initial=0.0) - self.zeta - rounding,
+            "(9)": (check.slack.max() - self.radius) / max(self.radius, 1),
+            "ball": check.length.max(initial=0.0) - 1 - rounding,
+        }
+
+    def _violation(self, estimate: Estimate) -> float:
+        return max(self._violations(self.check(estimate)).values())
+
+    def _shapes(self, batch: tuple[int, ...]) -> list[tuple[int, ...]]:
+        """Of the occupancy, the witnesses and the prices."""
+        (horizon, states, _), count = self.batch.shape[1:], len(self.functions)
+        witnesses = horizon - 1, self.experience.features.dimension, count
+        return [(*batch, horizon, states), (*batch, *witnesses), (*batch, horizon - 1, count)]
+
+    def _shaped(self, name: str, values: ArrayLike, which: int) -> Floats:
+        """`values` in one of `_shapes`. A single policy's may come as a batch of one."""
+        shape = self._shapes(self.policies.shape[:-3])[which]
+        if np.shape(values) not in (shape, self._shapes((self.problems,))[which]):
+            raise InputError(f"{name} has shape {np.shape(values)}: give {shape}")
+        return np.asarray(values, float).reshape(shape)

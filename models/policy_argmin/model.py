@@ -1,27 +1,38 @@
 """The linear policies of equation (5): from a theta to its actions, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import inf, nan
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.factors import availability
+from optmdp.algebra.features import Features
+from optmdp.algebra.leads import differ, leads
 from optmdp.arrays import Bools, Floats, Ints, finite_array
-from optmdp.compiled import kernel
 from optmdp.errors import InputError
-from optmdp.models.contract import Certificate, Form, Language, Model, Program, SolveProgram
+from optmdp.models.contract import (
+    Certificate,
+    Form,
+    Language,
+    Model,
+    Program,
+    SolveProgram,
+    candidate,
+)
+from optmdp.models.inputs import as_arrays, availability, table_of, take_features
 from optmdp.models.scene import Scene
 
 MARGIN = 1e-4  # the least that makes a table linear: with none, theta = 0 would realise them all
-TIE = 1e-13  # scores or features this close, relative to the largest, are equal
+
+_ROUNDS = 8  # of an LP that is solved again around its own answer; each gains six digits or more
 
 
 @dataclass(frozen=True, eq=False)
 class Argmin:
-    """A theta and its table of actions. With several layers, each array has a first axis H."""
+    """A theta and its table of actions. Each array has the first axes of the model's own."""
 
     theta: Floats  # (d,)
     actions: Ints  # (S,)
@@ -36,89 +47,95 @@ class Argmin:
 class PolicyArgmin(Model[Argmin]):
     """pi(s) = argmin_a phi(s, a)' theta, where the lowest index wins a tie.
 
-    features:  (S, A, d), or (H, S, A, d) for H layers at once.
-    theta:     (d,) or (H, d). Given it, the model finds the actions.
+    features:  (S, A, d), or for H layers at once (H, S, A, d) or an MDP's `features`.
+    theta:     (d,) or (H, d), or a batch (N, H, d). Given it, the model finds the actions.
     actions:   (S,) or (H, S), with -1 for a state left open. Given them instead, it finds the theta
                in [-1, 1]^d of largest margin. Actions with equal features count as one.
     available: false for the actions that a state lacks.
 
-    The objective is the margin. Finding actions, the gap is the most by which one misses its
-    state's least score; finding theta, it is the distance to the margin's dual bound.
+    The objective is the margin. Finding actions, the gap is the number of states with a wrong one.
+    Finding theta, it is the distance to the margin's dual bound, as a share of that bound.
     """
 
     name: ClassVar[str] = "policy-argmin"
-    kernel = "optmdp.solvers.native.policies:argmin"
+    kernel = "optmdp.solvers.native.policy_argmin:attempt"
+    batched = ("theta",)
     forms = (Form("linear", Language.PYOMO),)
 
     def __init__(
         self,
-        features: ArrayLike,
+        features: ArrayLike | Features,
         theta: ArrayLike | None = None,
         actions: ArrayLike | None = None,
         available: ArrayLike | None = None,
     ) -> None:
-        self.features = finite_array("features", features, "(S, A, d)", "(H, S, A, d)")
-        *layers, states, count, dimension = self.features.shape
-        self.available = availability(available, self.features.shape[:-1])
-        self._theta_shape, self._table_shape = (*layers, dimension), (*layers, states)
+        if isinstance(features, Features):
+            self.features, shape = table_of(features, available), features.shape
+        else:
+            array = finite_array("features", features, "(S, A, d)", "(H, S, A, d)")
+            shape = array.shape[:-1]
+            mask = availability(available, shape).reshape(-1, *shape[-2:])
+            self.features = Features.of(array.reshape(*mask.shape, -1), mask)
         if (theta is None) == (actions is None):
             raise InputError("give either theta, to find its actions, or actions, to find a theta")
         self.theta = None if theta is None else finite_array("theta", theta)
+        self.has_kernel, self._layered = self.theta is not None, len(shape) == 3
+        batch = self.theta.shape[:1] if self.theta is not None and self.theta.ndim == 3 else ()
+        self._theta_shape = *batch * self._layered, *shape[:-2], self.features.dimension
+        self._table_shape = *self._theta_shape[:-1], shape[-2]
         if self.theta is not None and self.theta.shape != self._theta_shape:
             raise InputError(f"theta has shape {self.theta.shape}: give {self._theta_shape}")
-        self.has_kernel = self.theta is not None
         self.actions = None if actions is None else np.array(actions)
         if self.actions is not None and not self._is_table(self.actions, least=-1):
             raise InputError(
                 f"actions must be whole numbers shaped {self._table_shape}: give each state one "
-                f"that it has, from 0 to {count - 1}, or -1"
+                f"that it has, from 0 to {shape[-1] - 1}, or -1"
             )
 
-    def scores(self, theta: Floats) -> Floats:
-        return np.asarray(np.einsum("...sad,...d->...sa", self.features, theta))
+    @property
+    def problems(self) -> int:
+        return self._theta_shape[0] if len(self._theta_shape) == 3 else 1
 
-    def argmin(self, theta: Floats) -> Ints:
-        """The actions of `theta`, under the tie rule."""
-        rows = -1, self.available.shape[-1]
-        actions = first_least(self.scores(theta).reshape(rows), self.available.reshape(rows))
-        return actions.reshape(self._table_shape)
+    def stacked(self, array: NDArray[Any]) -> NDArray[Any]:
+        """A theta or a table of actions, with both first axes (N, H)."""
+        return np.reshape(array, (self.problems, self.features.shape[0], -1))
 
     def answer(self, theta: Floats, actions: Ints, proof: Floats | None = None) -> Argmin:
-        differences, rivals = self._rivals(actions)
-        leads = np.matvec(differences, theta[..., None, :])
-        return Argmin(theta, actions, float(leads.min(where=rivals, initial=inf)), proof)
+        margin = self._margin(actions, *self._leads(theta, actions))
+        return Argmin(theta, np.reshape(actions, self._table_shape), margin, proof)
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Argmin | None:
-        from optmdp.models.policy_argmin.programs import formulate_margin, formulate_proof
-
-        if self.theta is not None:
-            return self._find_actions(self.theta, solve)
-        assert self.actions is not None
-        differences, rivals = self._rivals(self.actions)
-        theta, proof = np.zeros(self._theta_shape), np.zeros(rivals.shape)
-        for h in np.ndindex(self._theta_shape[:-1]):
-            if not rivals[h].any():
-                continue
-            shape, parameters = differences[h].shape, {"lead": differences[h], "rival": rivals[h]}
-            primal = solve(Program(formulate_margin, shape, parameters)).values
-            dual = primal and solve(Program(formulate_proof, shape, parameters)).values
-            if not dual:
+        if self.theta is None:
+            assert self.actions is not None
+            return self._find_theta(self.actions, solve, accuracy)
+        tables = []
+        for theta in self.stacked(self.theta):
+            if (table := self._find_actions(theta[None], solve)) is None:
                 return None
-            theta[h], proof[h] = primal["theta"].clip(-1, 1), dual["weight"].clip(0) * rivals[h]
-        return self.answer(theta, self.actions, proof)
+            tables.append(table)
+        return self.answer(self.theta, np.array(tables))
 
     def certify(self, answer: Argmin) -> Certificate:
-        if not (
-            isinstance(answer, Argmin)
-            and np.shape(answer.theta) == self._theta_shape
-            and np.isfinite(answer.theta).all()
-            and self._is_table(answer.actions, least=0 if self.actions is None else -1)
+        theta = candidate(answer.theta, self._theta_shape) if isinstance(answer, Argmin) else None
+        least = 0 if self.actions is None else -1
+        if theta is None or not (
+            np.isfinite(theta).all() and self._is_table(answer.actions, least)
         ):
             return Certificate(inf, nan)
-        margin = self.answer(answer.theta, answer.actions).margin
-        gap = self._margin_gap(answer) if self.theta is None else self._score_gap(answer)
-        honest = np.isclose(answer.margin, margin, rtol=1e-9, atol=1e-12)
-        return Certificate(gap if honest else inf, margin)
+        ahead, rounding = self._leads(theta, answer.actions)
+        margin, claimed = (
+            self._margin(answer.actions, ahead, rounding),
+            candidate(answer.margin, ()),
+        )
+        if claimed is None or not np.isclose(claimed, margin, rtol=1e-9, atol=0):
+            return Certificate(inf, margin)
+        if self.theta is None:
+            return Certificate(self._theta_gap(answer, theta), margin)
+        count = ahead.shape[-1]
+        earlier = np.arange(count) < self.stacked(answer.actions)[..., None]
+        wrong = (ahead < -count * rounding) | (earlier & ((ahead <= 0) | (rounding == inf)))
+        gap = np.count_nonzero(wrong.any(axis=-1)) if wrong.any() else 0
+        return Certificate(float(gap) if np.array_equal(theta, self.theta) else inf, margin)
 
     @classmethod
     def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
@@ -127,77 +144,99 @@ class PolicyArgmin(Model[Argmin]):
     @classmethod
     def pose(cls, scene: Scene) -> Self:
         """The actions of a random theta."""
-        theta = scene.rng.uniform(-1, 1, (scene.mdp.horizon, scene.mdp.dimension))
-        return cls(scene.dense_features(), theta, available=scene.mdp.features.available)
+        mdp = scene.mdp
+        return cls(mdp.features, scene.rng.uniform(-1, 1, (mdp.horizon, mdp.dimension)))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        names = "features", "theta", "actions", "available"
-        return {name: array for name in names if (array := getattr(self, name)) is not None}
+        states = self.features
+        plain = {"features": states.values[0], "available": states.available[0]}
+        given = {"theta": self.theta, "actions": self.actions}.items()
+        return (as_arrays(states) if self._layered else plain) | {
+            name: array for name, array in given if array is not None
+        }
 
-    def _find_actions(self, theta: Floats, solve: SolveProgram) -> Argmin | None:
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        rest: dict[str, Any] = dict(arrays)
+        return cls(rest.pop("features") if "features" in rest else take_features(rest), **rest)
+
+    def _find_actions(self, theta: Floats, solve: SolveProgram) -> Ints | None:
+        """Scores are measured from the last answer's, in units of the most there is to gain."""
         from optmdp.models.policy_argmin.programs import formulate_argmin
 
-        scores = self.scores(theta).reshape(-1, self.available.shape[-1])
-        available = self.available.reshape(scores.shape)
-        size = abs(scores).max(axis=1, keepdims=True) + 1e-300
-        parameters = {"score": scores / size, "available": available}
-        values = solve(Program(formulate_argmin, scores.shape, parameters)).values
-        if not values:
-            return None
-        chosen = np.take_along_axis(scores, values["policy"].argmax(axis=1)[:, None], axis=1)
-        actions = first_least(abs(scores - chosen) / size + 1, available)  # the tie rule
-        return self.answer(theta, actions.reshape(self._table_shape))
-
-    def _score_gap(self, answer: Argmin) -> float:
-        if not np.array_equal(answer.theta, self.theta):  # type: ignore[arg-type]
-            return inf
-        scores, best = self.scores(answer.theta), self.argmin(answer.theta)
-        chosen, least = (
-            np.take_along_axis(scores, actions[..., None], axis=-1)[..., 0]
-            for actions in (answer.actions, best)
+        available = self.features.available
+        actions, shape = (
+            available.argmax(axis=-1)[None],
+            available.reshape(-1, available.shape[2]).shape,
         )
-        above = (chosen - least) / (abs(scores).max(axis=-1) + 1e-300)
-        lost_a_tie = (answer.actions > best) & (above <= TIE)
-        return inf if lost_a_tie.any() else float(above.max(initial=0.0))
+        for solved in range(_ROUNDS):
+            ahead, rounding = leads(self.features, theta, actions)
+            scores = np.where(abs(ahead) > rounding, ahead, 0)
+            gain = -scores.min(axis=-1, keepdims=True)
+            if solved and not gain.any():
+                break
+            scores = np.divide(np.minimum(scores, gain), gain, np.sign(scores), where=gain > 0)
+            program = Program(formulate_argmin, shape, {"score": scores, "available": available})
+            if not (values := solve(program).values):
+                return None
+            actions = np.where(available, values["policy"].reshape(scores.shape), -1).argmax(
+                axis=-1
+            )
+        return np.asarray((scores <= 0).argmax(axis=-1))  # the tie rule
 
-    def _margin_gap(self, answer: Argmin) -> float:
-        """Weights y on the rivals that sum to 1 bound the margin by |sum y (phi_a - phi_pi)|_1."""
-        differences, rivals = self._rivals(answer.actions)
+    def _find_theta(self, actions: Ints, solve: SolveProgram, accuracy: float) -> Argmin | None:
+        from optmdp.models.policy_argmin.programs import widest_margin
+
+        theta, proof = self.stacked(np.zeros(self._theta_shape))[0], np.zeros(self.features.shape)
+        for h, rivals, rows in self._rivals(actions):
+            if (found := widest_margin(rows, solve, partial(_margin_gap, rows), accuracy)) is None:
+                return None
+            theta[h], proof[h][rivals] = found
+        proof = proof.reshape(*self._table_shape, -1)
+        return self.answer(theta.reshape(self._theta_shape), actions, proof)
+
+    def _theta_gap(self, answer: Argmin, theta: Floats) -> float:
+        proof = candidate(answer.proof, (*self._table_shape, self.features.shape[-1]))
         same = np.array_equal(answer.actions, self.actions)  # type: ignore[arg-type]
-        proof = np.asarray(answer.proof, float)
-        if not same or proof.shape != rivals.shape or abs(answer.theta).max() > 1:
+        if not same or proof is None or abs(theta).max() > 1:
             return inf
-        gap, leads = 0.0, np.matvec(differences, answer.theta[..., None, :])
-        for h in np.ndindex(self._theta_shape[:-1]):
-            if rivals[h].any():
-                weights = proof[h][rivals[h]]
-                if not (weights.min() >= 0 and 0 < weights.sum() < inf):
-                    return inf
-                bound = abs(weights @ differences[h][rivals[h]]).sum() / weights.sum()
-                gap = max(gap, float(bound - leads[h][rivals[h]].min()))
-        return gap
+        thetas, proofs = self.stacked(theta)[0], proof.reshape(self.features.shape)
+        layers = self._rivals(answer.actions)
+        return max([0.0, *(_margin_gap(rows, thetas[h], proofs[h][of]) for h, of, rows in layers)])
 
-    def _rivals(self, actions: Ints) -> tuple[Floats, Bools]:
-        """phi(s, a) - phi(s, pi(s)), and the pairs that pi(s) must beat."""
-        chosen = np.take_along_axis(self.features, actions[..., None, None], axis=-2)
-        differences = self.features - chosen
-        rivals = self.available & differ(self.features, chosen) & (actions >= 0)[..., None]
-        return differences * rivals[..., None], rivals
+    def _leads(self, theta: Floats, actions: Ints) -> tuple[Floats, Floats]:
+        return leads(self.features, self.stacked(theta), self.stacked(actions).clip(0))
+
+    def _margin(self, actions: Ints, ahead: Floats, rounding: Floats) -> float:
+        rivals = (rounding < inf) & (self.stacked(actions) >= 0)[..., None]
+        return float(np.where(rivals, ahead, inf).min())
+
+    def _rivals(self, actions: Ints) -> Iterator[tuple[int, Bools, Floats]]:
+        """Each layer with pairs that pi(s) must beat, those pairs, and phi - phi(s, pi(s))."""
+        for h, table in enumerate(self.stacked(actions)[0]):
+            phi = self.features[h].dense()
+            chosen = phi[np.arange(len(table)), table, None]
+            rivals = self.features.available[h] & differ(phi, chosen) & (table >= 0)[:, None]
+            if rivals.any():
+                yield h, rivals, (phi - chosen)[rivals]
 
     def _is_table(self, actions: Any, least: int) -> bool:
-        table = np.asarray(actions)
-        if table.shape != self._table_shape or table.dtype.kind not in "iu":
+        if candidate(actions, self._table_shape) is None or np.asarray(actions).dtype.kind == "f":
             return False
-        if table.min() < least or table.max() >= self.available.shape[-1]:
+        table, available = self.stacked(np.asarray(actions)), self.features.available
+        if table.min() < least or table.max() >= available.shape[-1]:
             return False
-        real = np.take_along_axis(self.available, table[..., None], axis=-1)[..., 0]
+        real = available.all() or np.take_along_axis(available[None], table[..., None], -1)[..., 0]
         return bool((real | (table < 0)).all())
 
 
-def differ(phi: Floats, other: Floats) -> Bools:
-    """Whether two features differ by more than rounding, which no theta could give a margin."""
-    size = np.maximum(abs(phi).max(axis=-1), abs(other).max(axis=-1))
-    return np.asarray(abs(phi - other).max(axis=-1) > TIE * size)
+def _margin_gap(rows: Floats, theta: Floats, weights: Floats) -> float:
+    """Weights y on the rows that sum to 1 bound every theta's margin by |sum y row|_1."""
+    if not (weights.min() >= 0 and 0 < weights.sum() < inf):
+        return inf
+    bound = abs(weights @ rows).sum() / weights.sum()
+    floor = min(MARGIN, abs(rows).sum(axis=1).min())  # for a table with no margin
+    return float((bound - (rows @ theta).min()) / max(bound, floor))
 
 
 def distinct_actions(phi: Floats, available: Bools) -> Bools:
@@ -207,22 +246,3 @@ def distinct_actions(phi: Floats, available: Bools) -> Bools:
         new = differ(phi[..., :a, :], phi[..., a, None, :])
         distinct[..., a] &= new.all(axis=-1, where=distinct[..., :a])
     return distinct
-
-
-@kernel
-def first_least(scores: Floats, available: Bools) -> Ints:
-    """The tie rule: each row's lowest available index whose score is least, up to rounding.
-
-    `available` may have fewer rows than `scores`, and is then repeated.
-    """
-    chosen, place = np.zeros(len(scores), np.int64), 0
-    for row in range(len(scores)):
-        least, size = np.inf, 0.0
-        for a in range(scores.shape[1]):
-            if available[place, a]:
-                least, size = min(least, scores[row, a]), max(size, abs(scores[row, a]))
-        for a in range(scores.shape[1] - 1, -1, -1):
-            tied = available[place, a] & (scores[row, a] <= least + TIE * size)
-            chosen[row] = a if tied else chosen[row]
-        place = place + 1 if place + 1 < len(available) else 0
-    return chosen

@@ -15,7 +15,6 @@ from optmdp.comparison.recording import Recorded, Recording, record
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, LinearMDP, make_mdp, uniform_policy
 from optmdp.mdp.checks import MAX_DENSE_DIMENSION
-from optmdp.mdp.programs import best_policy_model
 from optmdp.models import MODELS, Model, model_class
 
 STANDARD_MDPS = ("random:actions=8,states=6", "random:dimension=8,actions=24,states=12")
@@ -58,9 +57,6 @@ class _Scene:
             raise InputError(f"{cause}: use a horizon of 2 or more")
         paths = self.mdp.rollout([uniform_policy()], np.zeros(_EPISODES, np.int64), self.rng)
         return paths.states, paths.actions
-
-    def factors(self) -> Any:
-        return best_policy_model(self.mdp).factors
 
 
 def standard_recording(

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from optmdp.adversaries import make_adversary
+from optmdp.algebra.leads import least_actions
 from optmdp.arrays import Floats, Ints
 from optmdp.episodes import Arena
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, LinearMDP, describe
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
-from optmdp.models.policy_argmin.model import PolicyArgmin
 
 MAX_NUMBERS = 2**22  # H S A max(S, d)
 MAX_DIMENSION = 256
@@ -106,8 +106,7 @@ class Instance:
 
     def argmin_policies(self, thetas: Floats) -> Floats:
         """The policies of (5) as tables (N, H, S, A), for thetas (N, H, d)."""
-        model = PolicyArgmin(self.features, thetas[0], available=self.mdp.features.available)
-        return np.eye(self.mdp.actions)[np.stack([model.argmin(theta) for theta in thetas])]
+        return np.eye(self.mdp.actions)[least_actions(self.mdp.features, thetas)]
 
     def arena(self, episodes: int, seed: int) -> Arena:
         return Arena(self.mdp, make_adversary("drifting"), episodes, seed)

@@ -2,17 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from optmdp.algebra.factors import Factors
-from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions
 from optmdp.mdp.base import MDP
 from optmdp.models.best_policy.model import BestPolicy
-
-
-def as_factors(features: Features, psi: Transitions) -> Factors:
-    used = slice(None), slice(psi.sizes.max(initial=0))
-    entries = psi.mass[used], psi.offsets[used], psi.successors[used]
-    return Factors(features.values, features.offsets, features.dimension, *entries)
 
 
 def best_policy_model(
@@ -24,9 +15,9 @@ def best_policy_model(
     """
     mdp = mdp.finest
     return BestPolicy(
-        as_factors(mdp.factors, mdp.psi),
+        mdp.factors,
+        mdp.psi,
         mdp.start,
         mdp.losses if losses is None else losses,
-        mdp.factors.available,
         mdp.features.dense() if in_class else None,
     )

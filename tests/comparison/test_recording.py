@@ -42,6 +42,8 @@ def test_the_first_version_still_opens():
         one.model.name: solve(one.model).objective for one in Recording.load(SAMPLE).solves
     }
     saved = json.loads(SAMPLE.with_suffix(".json").read_text())
+    # EstOM's objective is the slack of its answer, which that version's estimator did not share.
+    assert objectives.pop("estom") == pytest.approx(saved.pop("estom"), rel=0.1)
     assert objectives == pytest.approx(saved, abs=1e-9)  # the accuracy that `solve` certifies
 
 

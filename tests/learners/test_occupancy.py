@@ -40,13 +40,15 @@ def test_a_policy_of_the_wrong_shape_is_explained():
         optmdp.estimate_occupancy(make_mdp("random").features, np.zeros((3, 20)), [])
 
 
-def test_short_features_give_the_same_estimate_and_long_ones_are_refused():
-    mdp = make_mdp("random:states=6")
-    phi, rest = mdp.features.dense(), (mdp.plan()[0], transitions_of(mdp, 1000))
-    plain, short = (optmdp.estimate_occupancy(scale * phi, *rest).x for scale in [0.4, 1e-3])
-    assert short.occupancy == pytest.approx(plain.occupancy)
-    with pytest.raises(InputError, match="divide the features"):
-        optmdp.estimate_occupancy(100 * phi, *rest)
+@pytest.mark.parametrize("scale", [0.01, -3e7, [1e-3] * 4, [1e9, 1, 1e-9, 1]])
+def test_rescaling_a_column_changes_nothing(scale):
+    mdp = make_mdp("random")
+    phi, rest = mdp.features.dense(), (mdp.plan()[0], transitions_of(mdp, 20_000))
+    scales = np.r_[scale, 1, 1, 1][:4]
+    plain, scaled = (optmdp.estimate_occupancy(x, *rest) for x in [phi, phi * scales])
+    assert (scaled.status, scaled.solver) == (Status.OPTIMAL, "native")
+    assert scaled.x.occupancy == pytest.approx(plain.x.occupancy, abs=1e-10)
+    assert scaled.x.slack == pytest.approx(plain.x.slack, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -63,18 +65,3 @@ def test_bad_input_is_explained(row, options, message):
     phi[1, 2] = 0
     with pytest.raises(InputError, match=message):
         optmdp.estimate_occupancy(phi, uniform_policy(), [row], **options)
-
-
-def test_auto_moves_on_to_the_conic_form_when_the_closed_form_misses_the_radius():
-    mdp = make_mdp("random")
-    arguments = mdp.features, mdp.plan()[0], transitions_of(mdp, 5)
-    radius = optmdp.estimate_occupancy(*arguments, solver="native").x.slack / 2
-    native, auto = (
-        optmdp.estimate_occupancy(*arguments, solver=solver, radius=radius)
-        for solver in ["native", "auto"]
-    )
-    assert (native.status, auto.status, auto.solver) == (
-        Status.UNDECIDED,
-        Status.OPTIMAL,
-        "clarabel",
-    )

@@ -3,9 +3,10 @@ from itertools import product
 import numpy as np
 import pytest
 
+from optmdp.algebra.leads import least_actions
 from optmdp.errors import InputError
 from optmdp.learners.exp_weights.listing import list_policies
-from optmdp.learners.exp_weights.policy_class import actions_of, linear_class
+from optmdp.learners.exp_weights.policy_class import linear_class
 from optmdp.mdp import Features, from_arrays, make_mdp, uniform_policy
 from optmdp.mdp.programs import best_policy_model
 from optmdp.models import PolicyArgmin
@@ -20,7 +21,7 @@ def class_of(mdp, budget, seed=0):
 
 
 def tables_of(states, thetas):
-    return {tuple(table.ravel()) for table in actions_of(states, thetas)}
+    return {tuple(table.ravel()) for table in least_actions(states, thetas)}
 
 
 @pytest.mark.parametrize("scale", [1, 1e-3])  # the second puts many tables near the margin
@@ -40,7 +41,9 @@ def test_the_milp_equals_brute_force_over_the_list(solver):
     mdps += [make_mdp("random:dimension=3,horizon=2,actions=2,states=4"), make_mdp("lock")]
     restricted = 0
     for mdp in [*mdps, ragged_mdp()]:
-        tables = np.eye(mdp.actions)[actions_of(mdp.features, list_policies(mdp.features, 10**4))]
+        tables = np.eye(mdp.actions)[
+            least_actions(mdp.features, list_policies(mdp.features, 10**4))
+        ]
         visits = np.array([mdp.occupancy(table) for table in tables])
         for losses in [mdp.losses, np.random.default_rng(1).random(mdp.features.shape)]:
             least = (visits * losses).sum(axis=(1, 2, 3)).min()

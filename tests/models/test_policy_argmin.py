@@ -9,6 +9,8 @@ from optmdp.errors import InputError
 from optmdp.mdp import make_mdp
 from optmdp.models import PolicyArgmin
 from optmdp.solvers import solve
+from tests.models.awkward import KINDS, awkward
+from tests.models.rational import exact
 
 
 @pytest.mark.parametrize("solver", ["native", "highs", "scip"])
@@ -64,3 +66,42 @@ def test_bad_input_is_explained():
         PolicyArgmin(features, actions=[0, 2])
     with pytest.raises(InputError, match="native cannot solve policy-argmin: use highs"):
         solve(PolicyArgmin(features, actions=[0, 1]), "native")
+
+
+@pytest.mark.parametrize("solver", ["native", "highs", "scip"])
+def test_a_huge_column_that_the_actions_share_hides_nothing(solver):
+    rng = np.random.default_rng(0)
+    features, theta = 1e-6 * rng.normal(size=(20, 4, 3)), rng.normal(size=3)
+    right = (features[..., 1:] @ theta[1:]).argmin(axis=1)
+    features[..., 0] = 1e6 * rng.random((20, 1))
+    model = PolicyArgmin(features, theta)
+    assert np.array_equal(solve(model, solver).x.actions, right)
+    assert model.certify(model.answer(theta, (right + 1) % 4)).gap == 20
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_answers_are_right_in_exact_arithmetic(kind):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        features = awkward(kind, rng.integers(-16, 17, (5, 4, 3)) / 16, rng)
+        features[:, 3] = features[:, seed % 3]
+        theta, phi = rng.uniform(-1, 1, features.shape[-1]), exact(features.astype(float))
+        right = (phi @ exact(theta)).argmin(axis=1)
+        for solver in ["auto", "highs", "scip"]:
+            assert np.array_equal(solve(PolicyArgmin(features, theta), solver).x.actions, right)
+
+        for table in right, rng.integers(4, size=5):
+            found = solve(PolicyArgmin(features, actions=table)).x
+            leads = phi - phi[np.arange(5), table, None]
+            rivals = (leads != 0).any(axis=-1)
+            margin, weights = (leads[rivals] @ exact(found.theta)).min(), exact(found.proof[rivals])
+            bound = abs(weights @ leads[rivals]).sum() / weights.sum()
+            assert bound - margin <= 2e-4 * max(bound, 1e-4)
+
+
+def test_a_batch_on_a_table_survives_its_arrays():
+    states = make_mdp("riverswim").features
+    thetas = np.random.default_rng(0).normal(size=(3, states.shape[0], states.dimension))
+    right = np.array([states.dot(theta).argmin(axis=-1) for theta in thetas])
+    model = PolicyArgmin(states, thetas).take(np.array([2, 0]))
+    assert np.array_equal(solve(model, "highs").x.actions, right[[2, 0]])

@@ -24,7 +24,7 @@ def test_outside_conic_solvers_work_by_name_with_their_options(name, starved):
 @pytest.mark.parametrize(("name", "program"), [("glpk", "glpsol"), ("cbc", "cbc")])
 def test_outside_linear_solvers_work_by_name_or_say_how_to_install_them(name, program):
     if shutil.which(program):
-        assert {"estom", "policy-argmin", "best-policy"} <= set(check_backend(name))
+        assert {"policy-argmin", "best-policy"} <= set(check_backend(name))
     else:
         with pytest.raises(InputError, match=f"{name} is not installed: put {program} on the PATH"):
             Solvers(name)
@@ -64,4 +64,3 @@ def test_cvxopt_solves_estom_before_there_is_any_data():
     first = next(one.model for one in made.solves if one.model.name == "estom")
     assert first.experience.episodes == 0
     assert solve(first, "cvxopt").status == "optimal"
-    assert solve(first, "cvxopt:kktsolver=chol", throw=False).status == "failed"

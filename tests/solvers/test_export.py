@@ -57,7 +57,7 @@ def test_the_class_program_keeps_its_integers(tmp_path):
 def test_a_file_has_the_optimum_of_the_pyomo_model(tmp_path, model):
     problem = instance(model, "random:states=5")
     export(problem, tmp_path / "model.mps")
-    built = problem.formulation("linear")
+    built = problem.formulation("quadratic" if model == "estom" else "linear")
     pyo.SolverFactory("highs").solve(built)
     expected = pyo.value(built.objective)
     assert read_by_highs(tmp_path / "model.mps").getObjectiveValue() == pytest.approx(expected)

@@ -1,11 +1,11 @@
 """EstOM put to use: on a user's own transitions, and on a learner's history."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optmdp.algebra.columns import Columns
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError, SolveError
 from optmdp.learners.base import Task
@@ -13,7 +13,6 @@ from optmdp.learners.exp_weights.policy_class import PolicyClass
 from optmdp.learners.parts.history import History
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.checks import as_features, as_policy_table, check_features
-from optmdp.mdp.programs import as_factors
 from optmdp.models import Status
 from optmdp.models.estom import Estimate, EstOM, Experience, TestFunctions, most_violated
 from optmdp.solvers import Backend, Solution, solve
@@ -40,11 +39,11 @@ def estimate_occupancy(
     """Estimate where `policy` goes from transitions that any other policies made (Algorithm 1).
 
     Args:
-        features: (H, S, A, d), of norm at most 1, or an MDP's `features`.
+        features: (H, S, A, d) in any units, or an MDP's `features`.
         policy: Probabilities (H, S, A), or a `Policy`.
         transitions: Rows (layer, state, action, next state), each counted from 0.
         start: The first state's distribution. By default its frequency in the transitions.
-        solver: `auto` takes the closed form, and the conic form if that misses the radius.
+        solver: Any backend. They all solve one convex program, so they give one answer.
         radius: The right side of (9); by default the paper's.
         zeta: The misspecification allowed in (8).
         searches: How many times to add the most violated test function and solve again.
@@ -59,11 +58,11 @@ def estimate_occupancy(
     table = policy.table(states) if isinstance(policy, Policy) else as_policy_table(policy, states)
     model = EstOM(Experience.of(states, transitions, start=start), table, None, radius, zeta)
     _check_pairs(states, np.asarray(transitions, np.int64).reshape(-1, 4))
-    solution = _solved(model, solver)
+    solution = _answered(solve(model, solver, throw=False))
     for seed in range(searches if states.shape[0] > 1 else 0):
         functions = model.functions + most_violated(solution.x, seed=seed).function
         model = EstOM(model.experience, table, functions, radius, zeta)
-        solution = _solved(model, solver)
+        solution = _answered(solve(model, solver, throw=False))
     return solution
 
 
@@ -80,14 +79,6 @@ def _check_pairs(states: Features, rows: Ints) -> None:
         )
 
 
-def _solved(model: EstOM, solver: str | Backend) -> Solution[Estimate]:
-    solution = _answered(solve(model, solver, throw=False))
-    if solver == "auto" and solution.status is Status.UNDECIDED:
-        with suppress(SolveError, InputError):  # it finds no point either, or is too large
-            return solve(model, "clarabel")
-    return solution
-
-
 class ClassEstimate(NamedTuple):
     features: Floats  # each policy's mean feature in each layer, (N, H, d)
     widths: Floats  # sum over the layers of mu(s, a) |phi(s, a)| in the norm of Lambda^-1, (N,)
@@ -100,8 +91,8 @@ class ClassEstimate(NamedTuple):
 
 def experience_of(history: History) -> Experience:
     starts = history.starts if history.episodes else np.ones(len(history.starts))
-    factors = as_factors(history.states, history.transitions)
-    return Experience(factors, history.gram[:-1], starts / starts.sum(), history.episodes)
+    data = history.states, history.transitions, history.gram[:-1]
+    return Experience(*data, starts / starts.sum(), history.episodes)
 
 
 def estimate_class(
@@ -120,7 +111,7 @@ def estimate_class(
     (horizon, size, actions), dimension = states.shape, states.dimension
     norms = states.norm(history.inverse).ravel()
     features, widths = np.empty((len(policies), horizon, dimension)), np.empty(len(policies))
-    layers = [experience.factors.phi(h) for h in range(horizon)]
+    layers = [Columns.of_pairs(states, h) for h in range(horizon)]
     zeta = max(zeta, 2 * experience.misfit)
     each = max(horizon * size * actions, len(functions) * max(size, horizon * dimension))
     for members in policies.chunks(each):
@@ -130,7 +121,7 @@ def estimate_class(
             task.notes.append(_FALLBACK)
         visits = solution.x.visits.reshape(model.problems, horizon, -1)
         for h, phi in enumerate(layers):
-            features[members, h] = phi.times(visits[:, h])
+            features[members, h] = phi.times(visits[:, h].copy())
         widths[members] = visits.reshape(model.problems, -1) @ norms
     return ClassEstimate(features, widths)
 

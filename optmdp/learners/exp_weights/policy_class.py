@@ -8,11 +8,10 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from optmdp.arrays import Floats, Ints
-from optmdp.compiled import kernel
+from optmdp.algebra.leads import least_actions
+from optmdp.arrays import Floats
 from optmdp.learners.exp_weights.listing import list_policies
 from optmdp.mdp import Features, Policy
-from optmdp.models.policy_argmin.model import first_least
 
 CHUNK = 2**20  # numbers in the arrays of the policies that are handled together
 KEPT = 2**26  # numbers in the tables of the policies that stay tabulated
@@ -110,17 +109,8 @@ def linear_class(
     return LinearClass(_unseen(states, both, set(), budget), states)
 
 
-def actions_of(states: Features, thetas: NDArray[np.floating[Any]]) -> Ints:
-    """The action tables (n, L, S) of `thetas` (n, L, d) on a table of L layers."""
-    scores = _scores(states.values, states.offsets, np.ascontiguousarray(thetas, float))
-    rows = -1, states.shape[2]
-    return first_least(scores.reshape(rows), states.available.reshape(rows)).reshape(
-        scores.shape[:3]
-    )
-
-
 def _tables(states: Features, thetas: NDArray[np.floating[Any]]) -> Floats:
-    return np.eye(states.shape[2]).take(actions_of(states, thetas), axis=0)
+    return np.eye(states.shape[2]).take(least_actions(states, thetas), axis=0)
 
 
 def _linear_policy(theta: NDArray[np.floating[Any]]) -> Policy:
@@ -130,23 +120,8 @@ def _linear_policy(theta: NDArray[np.floating[Any]]) -> Policy:
 def _unseen(states: Features, thetas: NDArray[Any], seen: set[bytes], most: int) -> NDArray[Any]:
     """Those of `thetas` whose tables are new. Adds them to `seen`, until it holds `most`."""
     new, compact = [], np.min_scalar_type(states.shape[2])
-    for index, table in enumerate(actions_of(states, thetas).astype(compact)):
+    for index, table in enumerate(least_actions(states, thetas).astype(compact)):
         if len(seen) < most and (key := table.tobytes()) not in seen:
             seen.add(key)
             new.append(index)
     return thetas[new]
-
-
-@kernel
-def _scores(values: Floats, offsets: Ints, thetas: Floats) -> Floats:
-    layers, states, actions, width = values.shape
-    scores = np.empty((len(thetas), layers, states, actions))
-    for n in range(len(thetas)):
-        for h in range(layers):
-            for s in range(states):
-                for a in range(actions):
-                    block, total = np.uint64(offsets[h, s, a]), 0.0
-                    for i in range(np.uint64(width)):
-                        total += values[h, s, a, i] * thetas[n, h, block + i]
-                    scores[n, h, s, a] = total
-    return scores
