@@ -13,12 +13,13 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from optmdp.adversaries.base import Adversary, LossSequence
+from optmdp.algebra.layers import layers_equal, repeated, stored
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
-from optmdp.mdp import MDP, Features
+from optmdp.mdp import MDP, Features, LinearMDP
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
-from optmdp.mdp.units import UNIT, LossRange
+from optmdp.mdp.units import UNIT, LossRange, extremes
 
 OWN, DECOY, ZERO, ONE = np.eye(4)
 
@@ -36,22 +37,16 @@ class Mixing(Adversary):
 
     def losses(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> LossSequence:
         finite = mdp.finest
-        if finite.theta is None or finite.decoy is None:
-            remedy = "give it rewards or theta, or bring an adversary of your own"
-            raise InputError(f"{mdp.name} has no losses for {self} to mix: {remedy}")
-        low, high = LossRange.of(finite.factors, finite.theta)
-        constant = constant_vector(finite.factors)
-        ends = [
-            own * finite.theta + decoy * finite.decoy + (zero * low + one * high) * constant
-            for own, decoy, zero, one in self.ends
-        ]
-        reached = [finite.factors.dot(end)[finite.factors.available] for end in ends]
-        loss_range = LossRange.holding(min(low, np.min(reached)), max(high, np.max(reached)))
+        ends, loss_range = self._loss_vectors(finite, mdp.name)
+        shared = mdp.shared_transitions and all(map(layers_equal, ends))
 
         def features(owner: MDP, table: Features) -> Features:
             phi = owner.true_features(table)
-            losses = np.stack([phi.dot(end) for end in ends], axis=-1)
-            return Features.of(_without_rounding(losses) if loss_range == UNIT else losses)
+            once = shared and table is owner.table  # so a long table costs no more than a short one
+            phi = phi[:1] if once else phi
+            losses = np.stack([phi.dot(end[: len(phi.offsets)]) for end in ends], axis=-1)
+            g = Features.of(_without_rounding(losses) if loss_range == UNIT else losses)
+            return g[0].repeated(finite.horizon) if once else g
 
         def block(first: int) -> Floats:
             weights = np.empty((min(_BLOCK, episodes - first), 1, 2))
@@ -62,11 +57,26 @@ class Mixing(Adversary):
         return LossSequence(
             features,
             map(block, range(0, episodes, _BLOCK)),
-            shared=mdp.shared_transitions and all((end == end[0]).all() for end in ends),
+            shared=shared,
             blend=True,
             loss_range=loss_range,
             rewards=finite.rewards,
         )
+
+    def _loss_vectors(self, mdp: LinearMDP, name: str) -> tuple[list[Floats], LossRange]:
+        """theta (H, d) at each of the two ends, and a range that holds both and the own loss."""
+        if mdp.theta is None or mdp.decoy is None:
+            remedy = "give it rewards or theta, or bring an adversary of your own"
+            raise InputError(f"{name} has no losses for {self} to mix: {remedy}")
+        phi, theta, decoy = mdp.factors, stored(mdp.theta), stored(mdp.decoy)
+        (low, high), constant = LossRange.of(phi, theta), constant_vector(phi.distinct_layers)
+        ends = [
+            weights[0] * theta + weights[1] * decoy + weights[2:] @ [low, high] * constant
+            for weights in self.ends
+        ]
+        least, greatest = np.transpose([(low, high), *(extremes(phi, end[None]) for end in ends)])
+        ends = [end if len(end) > 1 else repeated(end[0], mdp.horizon) for end in ends]
+        return ends, LossRange.holding(least.min(), greatest.max())
 
 
 def _without_rounding(losses: Floats) -> Floats:

@@ -35,6 +35,10 @@ def stored(layers: Array) -> Array:
     return layers if layers.strides[0] else cast("Array", layers[:1])
 
 
+def layers_equal(layers: NDArray[Any]) -> bool:
+    return all(np.array_equal(layers[0], layer) for layer in stored(layers)[1:])
+
+
 @kernel
 def layer_of(layers: Array, h: int) -> Array:
     """Layer h, of all the layers or of the one that is stored for all."""

@@ -8,11 +8,11 @@ episodes between two checkpoints, with pi the best fixed policy for the stretch,
 and only the last sum, whose terms are never negative, is estimated from a stratified sample.
 """
 
-from collections import deque
 from functools import cached_property
 
 import numpy as np
 
+from optmdp.algebra.plans import least_losses
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.mdp import Features, LinearMDP
@@ -34,7 +34,7 @@ class EachBest:
         self._episodes = int(checkpoints[-1])
         self._met = self._exact_until = 0
         self._exact = np.zeros(len(checkpoints))
-        self._sampled: deque[Floats] = deque()
+        self._sampled = np.empty((0, mdp.horizon, g.dimension))  # met, but not yet used
         self._known: dict[int, float] = {}  # V* by the hash of theta
         self.variance = 0.0  # of the sums given so far
 
@@ -53,16 +53,18 @@ class EachBest:
             self._exact_until = self._met
         if self._episodes > ALWAYS_EXACT:
             begin, end = self._sample.searchsorted([first, self._met])
-            self._sampled.extend(block[self._sample[begin:end] - first])
+            drawn = np.empty((end - begin, *self._sampled.shape[1:]))
+            drawn[:] = block[self._sample[begin:end] - first]
+            self._sampled = np.concatenate([self._sampled, drawn]) if len(drawn) else self._sampled
 
     def stretch(self, index: int, total: Floats) -> float:
         """sum_k V*(theta_k) on the next stretch, given the sum (H, m) of its vectors."""
         first, stop = self._checkpoints[index - 1] if index else 0, self._checkpoints[index]
         count = self._counts[index] if self._episodes > ALWAYS_EXACT else 0
-        sampled = [self._sampled.popleft() for _ in range(count)]
+        vectors, self._sampled = self._sampled[:count], self._sampled[count:]
         if stop <= self._exact_until:
             return float(self._exact[index])
-        mean, vectors, size = self._best_mean(total), np.array(sampled), int(stop - first)
+        mean, size = self._best_mean(total), int(stop - first)
         gaps = np.maximum((mean * vectors).sum(axis=(1, 2)) - self._least(vectors), 0)
         if count < size:  # neighbours in the sample differ by about the noise within a stratum
             self.variance += size * (size - count) / count * float(np.mean(np.diff(gaps) ** 2)) / 2
@@ -86,11 +88,7 @@ class EachBest:
 
     def _least(self, vectors: Floats) -> Floats:
         """V* of each of n vectors."""
-        mdp, least = self._mdp, np.empty(len(vectors))
-        theta = np.empty((mdp.horizon, self._g.dimension))
-        for k, theta[:] in enumerate(vectors):
-            least[k] = mdp.least_loss(self._g.dot(theta))
-        return least
+        return least_losses(self._mdp.factors, self._mdp.psi, self._mdp.start, self._g, vectors)
 
     def _best_mean(self, theta: Floats) -> Floats:
         """The mean loss feature (H, m) of the best policy for theta (H, m)."""
@@ -131,10 +129,10 @@ class EachBest:
 
     @cached_property
     def _affordable(self) -> int:
-        """The plans that take about a twentieth of the time that the run's steps do."""
+        """The plans that a few milliseconds, and a few percent of the run's time, pay for."""
         mdp = self._mdp
         work = 500 + mdp.factors.values.size + self._g.values.size + mdp.psi.mass.size
-        return min(ALWAYS_EXACT, (10**7 + self._episodes * mdp.horizon) // work)
+        return min(ALWAYS_EXACT, (5 * 10**6 + 3 * self._episodes * mdp.horizon) // work)
 
     @cached_property
     def _counts(self) -> Ints:

@@ -8,12 +8,13 @@ from itertools import chain
 import numpy as np
 
 from optmdp.adversaries import Adversary, LossSequence
+from optmdp.algebra.layers import layer_of, stored
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, Features
 from optmdp.mdp.base import Paths
-from optmdp.mdp.units import UNIT, LossRange
+from optmdp.mdp.units import UNIT, LossRange, extremes
 
 READ_AHEAD = 2**25  # numbers that are kept when a run's losses are read before it starts
 
@@ -51,10 +52,11 @@ class LossDealer:
         finest, blocks = self._mdp.finest, self._read_ahead()
         g = self.features(finest, finest.features)
         # With such features, as one-hot ones are, every loss is an average of 0 and theta.
-        averaging = g.values.min() >= 0 and g.values.sum(axis=-1).max() <= 1 + 1e-12
+        averaging = stored(g.values).min() >= 0 and stored(g.values).sum(axis=-1).max() <= 1 + 1e-12
         if averaging and all(block.min() >= 0 and block.max() <= 1 for block in blocks()):
             return UNIT
-        return LossRange.holding(*_extremes(g, blocks()))
+        least, greatest = np.transpose([extremes(g, block) for block in blocks()])
+        return LossRange.holding(least.min(), greatest.max())
 
     def _read_ahead(self) -> Callable[[], Iterable[Floats]]:
         """A way to go through all the run's blocks, which leaves those still to be dealt.
@@ -91,7 +93,9 @@ class LossDealer:
 
 def observe(g: Features, paths: Paths, first: int, vectors: Floats, losses: Floats) -> None:
     """Write into `losses` (H, n) what the episodes from `first` on lose under `vectors`."""
-    _observe(g.values, g.offsets, paths.states, paths.actions, first, vectors, losses)
+    _observe(
+        stored(g.values), stored(g.offsets), paths.states, paths.actions, first, vectors, losses
+    )
 
 
 def with_noise(losses: Floats, loss_range: LossRange, rng: np.random.Generator) -> Floats:
@@ -99,25 +103,6 @@ def with_noise(losses: Floats, loss_range: LossRange, rng: np.random.Generator) 
     low, high = np.minimum(losses, loss_range.low), np.maximum(losses, loss_range.high)
     uniforms = np.ascontiguousarray(rng.random(losses.T.shape).T)
     return np.where(losses - low > uniforms * (high - low), high, low)
-
-
-def _extremes(g: Features, blocks: Iterable[Floats]) -> tuple[float, float]:
-    """The least and the greatest of g' theta, over all pairs and episodes."""
-    least, greatest = np.inf, -np.inf
-    layers = [g[h][g.available[h]] for h in range(len(g.offsets))]
-    for block in blocks:
-        block = block[np.r_[True, (block[1:] != block[:-1]).any(axis=(1, 2))]]
-        for h, pairs in enumerate(layers):
-            vectors, step = block[:, min(h, block.shape[1] - 1)], 1 + 2**16 // len(pairs.offsets)
-            for first in range(0, len(vectors), step):
-                theta = vectors[first : first + step]
-                if g.width == g.dimension:
-                    losses = theta @ pairs.values.T
-                else:
-                    coordinates = pairs.offsets[:, None] + np.arange(g.width)
-                    losses = np.vecdot(theta[:, coordinates], pairs.values)
-                least, greatest = min(least, losses.min()), max(greatest, losses.max())
-    return least, greatest
 
 
 @kernel
@@ -131,11 +116,11 @@ def _observe(
     losses: Floats,
 ) -> None:
     for h in range(len(states)):
-        layer = min(h, vectors.shape[1] - 1)
+        g, blocks, layer = layer_of(values, h), layer_of(offsets, h), min(h, vectors.shape[1] - 1)
         for k in range(len(vectors)):
             n = np.uint64(first + k)
             s, a = np.uint64(states[h, n]), np.uint64(actions[h, n])
-            block, loss = np.uint64(offsets[h, s, a]), 0.0
+            block, loss = np.uint64(blocks[s, a]), 0.0
             for i in range(np.uint64(values.shape[3])):
-                loss += values[h, s, a, i] * vectors[k, layer, block + i]
+                loss += g[s, a, i] * vectors[k, layer, block + i]
             losses[h, n] = loss

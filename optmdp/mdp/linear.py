@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from optmdp.algebra.features import Features
+from optmdp.algebra.layers import layers_equal
 from optmdp.algebra.transitions import Transitions, backup, occupancy
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError
@@ -79,7 +79,7 @@ class LinearMDP(MDP):
         parts = [*self.psi.stored]
         for table in {self.features, self.factors}:
             parts += [table.values, table.offsets, table.available]
-        return all(map(_layers_equal, parts))
+        return all(map(layers_equal, parts))
 
     @property
     def names(self) -> Names:
@@ -153,7 +153,3 @@ class LinearMDP(MDP):
 
     def _per_pair(self, losses: ArrayLike | None) -> Floats:
         return self.losses if losses is None else checks.shaped("losses", losses, self.table.shape)
-
-
-def _layers_equal(layers: NDArray[Any]) -> bool:
-    return layers.strides[0] == 0 or all(np.array_equal(layers[0], each) for each in layers[1:])

@@ -44,7 +44,9 @@ class Sampler:
 
     def move(self, layer: int, states: Ints, actions: Ints, uniforms: Floats) -> Ints:
         """The states that follow, in layer + 1."""
-        return _move(self._chain, layer, states, actions, np.ascontiguousarray(uniforms))
+        following = np.empty(len(states), np.int64)
+        _move(self._chain, layer, states, actions, np.ascontiguousarray(uniforms), following)
+        return following
 
 
 @kernel
@@ -65,28 +67,29 @@ def _simulate(
     _, horizon, _, action_count = tables.shape
     count = len(choices)
     states, actions = np.empty((horizon, count), np.int64), np.empty((horizon, count), np.int64)
-    levels, present = np.empty(count), first
+    levels, states[0] = np.empty(count), first
     for h in range(horizon):
         for n in range(count):
-            policy, s, a, below = np.uint64(choices[n]), np.uint64(present[n]), 0, 0.0
+            policy, s, a, below = np.uint64(choices[n]), np.uint64(states[h, n]), 0, 0.0
+            level, levels[n] = uniforms[n, h, 1], uniforms[n, min(h + 1, horizon - 1), 0]
             for candidate in range(action_count):
                 # The last action of positive probability to start below the level.
                 probability = tables[policy, h, s, candidate]
-                a = candidate if (probability > 0) & (below <= uniforms[n, h, 1]) else a
+                a = candidate if (probability > 0) & (below <= level) else a
                 below += probability
-            states[h, n], actions[h, n] = s, a
+            actions[h, n] = a
         if h < horizon - 1:
-            for n in range(count):
-                levels[n] = uniforms[n, h + 1, 0]
-            present = _move(chain, h, present, actions[h], levels)
+            _move(chain, h, states[h], actions[h], levels, states[h + 1])
     return states, actions
 
 
 @kernel
-def _move(chain: _Chain, h: int, states: Ints, actions: Ints, levels: Floats) -> Ints:
+def _move(
+    chain: _Chain, h: int, states: Ints, actions: Ints, levels: Floats, following: Ints
+) -> None:
     features, blocks, cumulative, first_entry, successors = chain
     phi, offsets = layer_of(features, h), layer_of(blocks, h)
-    width, following = phi.shape[2], np.empty(len(states), np.int64)
+    width = phi.shape[2]
     t = min(h, len(cumulative) - 1)  # a repeated layer is stored once
     for n in range(len(states)):
         s, a = np.uint64(states[n]), np.uint64(actions[n])
@@ -99,4 +102,3 @@ def _move(chain: _Chain, h: int, states: Ints, actions: Ints, levels: Floats) ->
             past = below <= levels[n]
             low, high = (middle + 1 if past else low), (high if past else middle)
         following[n] = successors[t, low]
-    return following

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from optmdp.algebra.features import Features
+from optmdp.algebra.layers import stored
 from optmdp.arrays import Floats
 from optmdp.mdp.checks import TOLERANCE
 
@@ -24,9 +27,26 @@ class LossRange(NamedTuple):
 
     @classmethod
     def of(cls, features: Features, vectors: Floats) -> "LossRange":
-        """The range of the loss phi' theta_h, over the pairs that exist."""
-        losses = features.dot(vectors)[features.available]
-        return cls.holding(losses.min(), losses.max())
+        """The range of the loss phi' theta_h."""
+        return cls.holding(*extremes(features, stored(vectors)[None]))
 
 
 UNIT = LossRange()
+
+
+def extremes(table: Features, vectors: Floats) -> tuple[float, float]:
+    """The least and greatest phi' theta at any real pair, for thetas (n, H, d) or (n, 1, d)."""
+    least, greatest, table = np.inf, -np.inf, table.distinct_layers
+    vectors = vectors[np.append(True, (vectors[1:] != vectors[:-1]).any(axis=(1, 2)))]
+    for h in range(max(len(table.offsets), vectors.shape[1])):
+        layer = table[min(h, len(table.offsets) - 1)]
+        phi, offsets = layer.values[layer.available], layer.offsets[layer.available]
+        step = 1 + 2**16 // len(phi)
+        for first in range(0, len(vectors), step):
+            thetas = vectors[first : first + step, min(h, vectors.shape[1] - 1)]
+            if table.width == table.dimension:
+                losses = thetas @ phi.T
+            else:
+                losses = np.vecdot(thetas[:, offsets[:, None] + np.arange(table.width)], phi)
+            least, greatest = min(least, losses.min()), max(greatest, losses.max())
+    return float(least), float(greatest)
