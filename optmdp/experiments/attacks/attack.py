@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
 
 from optmdp import defaults
 from optmdp.adversaries import ADVERSARIES, AdversaryLike, make_adversary
+from optmdp.arrays import Floats
 from optmdp.episodes import Result, run
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
@@ -16,7 +17,7 @@ from optmdp.experiments.attacks.distil import distil
 from optmdp.experiments.attacks.outcome import Attack
 from optmdp.experiments.attacks.palette import Palette
 from optmdp.experiments.attacks.patterns import Pattern, Rhythm, Steps, openings
-from optmdp.experiments.attacks.search import OPENING, VARYING, Race
+from optmdp.experiments.attacks.search import Race
 from optmdp.experiments.plug_ins import homes_of, importing
 from optmdp.learners import Learner, make_learner
 from optmdp.mdp import MDP, make_mdp
@@ -25,8 +26,9 @@ from optmdp.specs import whole_number
 
 FRESH_SEEDS = 32
 MAX_NUMBERS = 2**26  # in a loss sequence
-LEAST_BUDGET, USUAL_BUDGET, MAX_BUDGET = 20, 400, 10**6
-USUAL_PLAYS = 70_000  # in a whole search, which bounds the default budget of a slower learner
+LEAST_BUDGET, USUAL_BUDGET, MAX_BUDGET = 20, 1000, 10**5
+USUAL_WORK = 70_000  # of a search by default, in the time of one change of policy
+OPENING, VARYING = 0.35, 0.9  # the shares of the budget at which those stages end
 _SEARCH_SEEDS = 2**32  # and on, far from the seeds that the result is measured on
 
 
@@ -44,8 +46,8 @@ def attack(
     """Search for the oblivious loss sequence that gives `learner` the most regret on `mdp`.
 
     Args:
-        budget: The runs that the search may take. By default 400, or fewer, down to 20, for a
-            learner that changes its policy often.
+        budget: The runs that the search may take. By default from 20 to 1,000: the fewer, the
+            larger the problem and the more often the learner changes its policy.
         seeds: The result is measured on the seeds 0 to `seeds` - 1, which the search never sees.
         seed: Decides the search.
         progress: Is called with the share of the runs done so far.
@@ -76,7 +78,7 @@ class _Siege:
         progress: Callable[[float], object],
     ) -> None:
         self._mdp, self._learner, self._solver, self._episodes = mdp, learner, solver, episodes
-        self._rng, self._first_seed = np.random.default_rng(seed), _SEARCH_SEEDS * (1 + seed)
+        self._rng, self._seeds = np.random.default_rng(seed), count(_SEARCH_SEEDS * (1 + seed))
         self._progress, self._runs, self._planned = progress, 0, 10**9
         self._palette = Palette(mdp, self._rng)
         if episodes > (most := MAX_NUMBERS // self._palette.low.size):
@@ -85,12 +87,13 @@ class _Siege:
 
     def conduct(self, budget: int | None, seeds: int) -> Attack:
         rhythm, plays = self._rhythm()
-        budget = budget or min(USUAL_BUDGET, max(LEAST_BUDGET, USUAL_PLAYS // plays))
+        work = 25 + plays + self._episodes * self._palette.low.size // 20_000
+        budget = budget or min(USUAL_BUDGET, max(LEAST_BUDGET, USUAL_WORK // work))
         names = list(ADVERSARIES) if self._mdp.finest.theta is not None else []
         contest = len(names) + (budget // 20 if names else 0)
         self._planned = 1 + contest + budget + seeds * (2 if names else 1)
 
-        built_ins = Race[str](lambda name, n: self._run(name, self._first_seed + n).regret)
+        built_ins = Race[str](lambda name: self._run(name, next(self._seeds)).regret)
         for name in names:
             built_ins.enter(name)
         built_in = built_ins.winner(contest) if names else None
@@ -103,7 +106,7 @@ class _Siege:
 
     def _search(self, budget: int, rhythm: Rhythm, built_in: str | None) -> Pattern:
         palette, rng = self._palette, self._rng
-        race = Race[Pattern](lambda p, n: self._run(self._losses(p), self._first_seed + n).regret)
+        race = Race[Pattern](lambda p: self._run(self._losses(p), next(self._seeds)).regret)
         if built_in and palette.own:
             race.enter(self._as_pattern(built_in))
         for pattern, runs in self._distilled(budget):
@@ -112,16 +115,15 @@ class _Siege:
         guesses = openings(palette, self._episodes, rhythm, rng)
         while race.runs < max(OPENING * budget, 0.75 * LEAST_BUDGET):
             race.enter(next(guesses))
-        ranks = (int(rng.geometric(0.4)) - 1 for _ in count())
-        race.climb(lambda pattern: pattern.varied(rng, rhythm, palette), ranks, VARYING * budget)
+        race.climb(lambda pattern: pattern.varied(rng, rhythm, palette), rng, VARYING * budget)
         return race.winner(budget)
 
     def _distilled(self, budget: int) -> Iterator[tuple[Pattern, int]]:
         """Against the uniform policy, and then against mixtures that lean to one target policy."""
         palette, copies = self._palette, min(4, 1 + budget // 100)
         leaning = [(palette.uniform + mean) / 2 for mean in palette.means[: budget // 60]]
-        for index, reference in enumerate([palette.uniform, *leaning]):
-            seeds = [self._first_seed - 1 - index * copies - n for n in range(copies)]
+        for reference in [palette.uniform, *leaning]:
+            seeds = list(islice(self._seeds, copies))
             setting = self._mdp, self._learner, self._solver, self._episodes
             yield distil(*setting, seeds, palette, reference), copies
             self._runs += copies
@@ -130,7 +132,7 @@ class _Siege:
         """The learner's usual play, from one run on a fixed loss, and how many plays that took."""
         ends: list[int] = []
         fixed = Steps(np.array(self._palette.favouring[:1]), self._episodes, *np.zeros((2, 1)))
-        self._run(self._losses(fixed), self._first_seed, ends.append)
+        self._run(self._losses(fixed), next(self._seeds), ends.append)
         lengths = np.diff(ends, prepend=0).tolist()
         epoch, times = Counter(lengths).most_common(1)[0]
         if times * epoch < self._episodes / 4:  # it keeps no beat
@@ -148,7 +150,7 @@ class _Siege:
         shares = np.concatenate([block[:, 0, 1] for block in sequence.blocks])
         return Steps.through(levels, shares, f"after {name}")
 
-    def _losses(self, pattern: Pattern) -> np.ndarray:
+    def _losses(self, pattern: Pattern) -> Floats:
         vectors = pattern.vectors()
         return vectors[:, 0] if self._palette.shared else vectors
 

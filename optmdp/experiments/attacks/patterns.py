@@ -13,6 +13,9 @@ from numpy.random import Generator
 from optmdp.arrays import Floats
 from optmdp.experiments.attacks.palette import Palette
 
+_EPOCHS = 1, 2, 3, 1.5, 4, 6, 8, 0.5, 12, 16, 5, 32  # of the learner's, in half a wave
+_TRAPS = (0.5, 0.5), (0, 0), (0, 0.5)  # how far each stage is moved to the greatest or least loss
+
 
 class Rhythm(NamedTuple):
     """A learner plays `epoch` episodes at a time, from episode `start` on."""
@@ -35,7 +38,9 @@ class Pattern(ABC):
     def retimed(self, rng: Generator, rhythm: Rhythm) -> "Pattern": ...
 
     def vectors(self) -> Floats:
-        positions = self.positions()
+        return self._at(self.positions())
+
+    def _at(self, positions: Floats) -> Floats:
         below = positions.astype(np.int64)
         vectors = self.levels[below]
         if (share := positions - below).any():
@@ -49,7 +54,7 @@ class Pattern(ABC):
             return self.retimed(rng, rhythm)
         levels, which = self.levels.copy(), int(rng.choice(self.positions()).round())
         towards = rng.choice([palette.low, palette.high, *rng.choice(palette.vectors, 2)])
-        levels[which] += rng.choice([0.1, 0.25, 0.5, 1]) * (towards - levels[which])
+        levels[which] = _blend(levels[which], towards, rng.choice([0.1, 0.25, 0.5, 0.95, 1]))
         return replace(self, levels=levels)
 
 
@@ -121,40 +126,67 @@ class Steps(Pattern):
         return replace(self, times=np.sort(times))
 
     def __str__(self) -> str:
-        changes = [f"{math.ceil(time):,}" for time in self.times[1:] if time < self.episodes]
+        moves = np.diff(self._at(self.places), axis=0).any(axis=(1, 2))
+        times = self.times[1:][moves]
+        changes = [f"{math.ceil(time):,}" for time in times[times < self.episodes]]
         if not changes:
             return "a fixed loss"
-        kind = "a drift that turns" if self.smooth else "a switch"
+        kind = "a drift with a turn" if self.smooth else "a switch"
         if len(changes) <= 4:
             return f"{kind} at episode {' and '.join(changes)}"
         return f"{len(changes):,} changes{self.origin and f', {self.origin}'}"
 
 
 def openings(palette: Palette, episodes: int, rhythm: Rhythm, rng: Generator) -> Iterator[Pattern]:
-    """An endless stream of first guesses, with the likeliest first."""
-    epochs = [1, 2, 4, 3, 8, 6, 0.5, 16, 12, 1.5, 5, 32]  # in half a wave
+    """An endless stream of first guesses, a few of each kind at a time, the likeliest first."""
     for turn in count():
-        target = turn % len(palette.means) if turn > 2 else 0
+        target = turn % len(palette.means) if turn >= len(_TRAPS) else 0
         good, bad = palette.favouring[target], palette.opposing[target]
-        if turn > 2 and rng.random() < 0.4:
+        if turn >= len(_TRAPS) and rng.random() < 0.4:
             bad = rng.choice([*palette.favouring, *palette.own])
-        swing = np.array([good, bad, bad])
+        yield from _waves(np.array([good, bad, bad]), episodes, rhythm, turn, rng)
+        yield _trap(good, bad, palette, episodes, turn, rng)
+        yield _jump(good, bad, palette, episodes, turn, rng)
+        if turn >= 2:
+            yield _wander(palette, episodes, rng)
 
-        if turn < len(epochs):  # half a lead, so that the leader changes just before the losses do
-            half = max(1, epochs[turn] * rhythm.epoch)
-            yield Wave(swing, episodes, 2 * half, rhythm.start + half / 2)
-        half = max(1, episodes ** rng.uniform(0.2, 0.95))
+
+def _waves(levels: Floats, K: int, rhythm: Rhythm, turn: int, rng: Generator) -> Iterator[Wave]:
+    if turn < len(_EPOCHS):  # with half a lead, the leader changes just before the losses do
+        half = max(1, _EPOCHS[turn] * rhythm.epoch)
+        yield Wave(levels, K, 2 * half, rhythm.start + half / 2)
+    if turn >= 2:
+        half = max(1, K ** rng.uniform(0.2, 0.95))
         half = max(1, round(half / rhythm.epoch)) * rhythm.epoch if turn % 2 else half
         growth, smooth = rng.choice([1, 1, 1, 2.5]), rng.random() < 0.15
-        yield Wave(swing, episodes, 2 * half, 2 * half * rng.random(), 0.5, growth, smooth)
+        yield Wave(levels, K, 2 * half, 2 * half * rng.random(), 0.5, growth, smooth)
 
-        # A trap: the target looks bad, then turns good while what was played gives no warning.
-        dearer, cheaper = [(0.5, 0.5), (0, 0), (0, 0.5)][turn] if turn < 3 else rng.random(2) ** 2
-        trap = [bad + dearer * (palette.high - bad), good + cheaper * (palette.low - good)]
-        time = episodes * (0.2 if turn < 3 else 0.6 * 30 ** -(rng.random() ** 2))
-        yield Steps(np.array(trap), episodes, np.array([0, time]), np.arange(2.0))
 
-        if turn % 2:
-            levels = rng.choice(palette.vectors, rng.integers(1, 5))
-            times = np.sort(np.r_[0, episodes * rng.random(len(levels) - 1)])
-            yield Steps(levels, episodes, times, np.arange(len(levels)) * 1.0, turn % 4 == 3)
+def _trap(good: Floats, bad: Floats, palette: Palette, K: int, turn: int, rng: Generator) -> Steps:
+    """The target looks bad, and then turns good while what was played gives little warning."""
+    dearer, cheaper = _TRAPS[turn] if turn < len(_TRAPS) else rng.random(2)
+    levels = [_blend(bad, palette.high, dearer), _blend(good, palette.low, cheaper)]
+    return _switch(levels, K, 0.2 if turn < len(_TRAPS) else 0.6 * 30 ** -(rng.random() ** 2))
+
+
+def _jump(good: Floats, bad: Floats, palette: Palette, K: int, turn: int, rng: Generator) -> Steps:
+    """Faint losses turn loud, which misleads a learner that takes its unit from the past."""
+    level = [palette.low, palette.high][turn // 2 % 2]
+    faint = _blend([good, bad][turn % 2], level, 1 - 0.02 * 5 ** (rng.normal() * (turn > 3) / 2))
+    return _switch([faint, _blend(good, palette.high, 0.03)], K, rng.uniform(0.2, 0.45))
+
+
+def _wander(palette: Palette, K: int, rng: Generator) -> Steps:
+    """Switches or a drift between a few vectors drawn at random."""
+    pairs = rng.choice(palette.vectors, (rng.integers(1, 5), 2))
+    levels = np.array([_blend(*pair, rng.choice([0, 0, 0.02, 0.5])) for pair in pairs])
+    times = np.sort(np.r_[0, K * rng.random(len(levels) - 1)])
+    return Steps(levels, K, times, np.arange(len(levels)) * 1.0, rng.random() < 0.3)
+
+
+def _switch(levels: list[Floats], K: int, share: float) -> Steps:
+    return Steps(np.array(levels), K, np.array([0, share * K]), np.arange(2.0))
+
+
+def _blend(first: Floats, second: Floats, share: float) -> Floats:
+    return first + max(share, 0) * (second - first)

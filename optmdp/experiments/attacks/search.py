@@ -1,50 +1,47 @@
-"""The search: first guesses, then variations of the best, and a race between the finalists."""
+"""A search among noisy entrants: variations of the best so far, then a race between finalists."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Generic, TypeVar
 
 import numpy as np
 
 Entrant = TypeVar("Entrant")
 
-OPENING, VARYING = 0.4, 0.85  # the shares of the budget at which those stages end
-CONFIRMED = 3  # runs of a leader before it is believed
 FINALISTS = 6
 
 
 @dataclass
-class Scored(Generic[Entrant]):
+class _Scored(Generic[Entrant]):
     entrant: Entrant
     regrets: list[float] = field(default_factory=list)
-
-    @property
-    def mean(self) -> float:
-        return float(np.mean(self.regrets))
+    mean: float = 0.0
 
 
 class Race(Generic[Entrant]):
-    """Finds the entrant of greatest mean regret. Every entrant's n-th run has the same seed."""
+    """Finds the entrant of greatest mean regret. `regret` must use a new seed at every call."""
 
-    def __init__(self, regret: Callable[[Entrant, int], float]) -> None:
+    def __init__(self, regret: Callable[[Entrant], float]) -> None:
         self._regret = regret
-        self._ranking: list[Scored[Entrant]] = []
+        self._ranking: list[_Scored[Entrant]] = []
         self.runs = 0
 
     def enter(self, entrant: Entrant) -> None:
-        self._ranking.append(scored := Scored(entrant))
+        self._ranking.append(scored := _Scored(entrant))
         self._run(scored)
 
     def climb(
-        self, varied: Callable[[Entrant], Entrant], ranks: Iterator[int], until: float
+        self, varied: Callable[[Entrant], Entrant], rng: np.random.Generator, until: float
     ) -> None:
-        """Enter variations of those at the given ranks. More runs expose a lucky leader."""
+        """Enter variations of the leaders. Each must first keep its place over several runs."""
+        confirmed = 2 + round(until / 200)
         while self.runs < until:
-            leader = self._ranking[0]
-            if len(leader.regrets) < CONFIRMED and not self._is_clear():
-                self._run(leader)
+            parent = self._ranking[min(rng.geometric(0.5), len(self._ranking)) - 1]
+            if len(parent.regrets) < min(confirmed, 6):
+                self._run(parent)
             else:
-                self.enter(varied(self._ranking[min(next(ranks), len(self._ranking) - 1)].entrant))
+                self.enter(varied(parent.entrant))
 
     def winner(self, until: float) -> Entrant:
         """Successive halving among the leaders, until that many runs are done."""
@@ -55,12 +52,8 @@ class Race(Generic[Entrant]):
             finalists = sorted(finalists, key=lambda s: -s.mean)[: (len(finalists) + 1) // 2]
         return finalists[0].entrant
 
-    def _is_clear(self) -> bool:
-        """Whether runs vary so little that one is enough."""
-        repeated = [scored for scored in self._ranking if len(scored.regrets) >= CONFIRMED]
-        return bool(repeated) and all(np.ptp(s.regrets) <= 0.01 * abs(s.mean) for s in repeated)
-
-    def _run(self, scored: Scored[Entrant]) -> None:
-        scored.regrets.append(self._regret(scored.entrant, len(scored.regrets)))
+    def _run(self, scored: _Scored[Entrant]) -> None:
+        scored.regrets.append(self._regret(scored.entrant))
+        scored.mean = fmean(scored.regrets)
         self._ranking.sort(key=lambda each: -each.mean)
         self.runs += 1
