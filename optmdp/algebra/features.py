@@ -148,7 +148,7 @@ class Features:
         weighted = values
         if weights is not None:
             weighted = values * weights.reshape(len(self.offsets), offsets.shape[1], 1)
-        if self.width == self.dimension >= _WIDE:
+        if self.width == self.dimension >= _WIDE and not self.is_sparse:
             grams = weighted.mT @ values
         else:
             grams = _gram(weighted, values, offsets, self.dimension)
@@ -317,6 +317,7 @@ def _gram(weighted: Floats, values: Floats, offsets: Ints, dimension: int) -> Fl
                 result[h, np.uint64(block), 0] += left[n, 0] * phi[n, 0]
                 continue
             for i in range(width):
-                for j in range(width):
-                    result[h, block + i, j] += left[n, i] * phi[n, j]
+                if left[n, i] != 0:
+                    for j in range(width):
+                        result[h, block + i, j] += left[n, i] * phi[n, j]
     return result

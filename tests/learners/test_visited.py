@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from optmdp.learners.parts.visited import VisitedStates
+from optmdp.learners.parts.visited import SpanningStates, VisitedStates
 from optmdp.mdp import Features
 
 
@@ -55,3 +55,13 @@ def test_a_region_first_reached_late_is_still_covered():
     assert visited.table.shape[1] < 1100
     assert rounding(visited, -0.3 - 0.2 * rng.random((2000, 2))).max() < 0.02
     assert visited.table.shape[1] < 1500
+
+
+def test_one_layer_keeps_a_few_states_and_any_that_add_a_direction():
+    rng, task = np.random.default_rng(0), SimpleNamespace(horizon=1, actions=3, dimension=5)
+    visited, points = SpanningStates(task, 4096), rng.random((1, 500, 3, 5)) * [1, 1, 1, 1, 0]
+    visited.locate(Features.of(points))
+    assert visited.table.shape[1] < 30
+    points[0, [70, 90]] = np.eye(3, 5, 2) / 100
+    rows = visited.locate(Features.of(points))
+    assert_array_equal(visited.table.values[0, rows[0, [70, 90]]], points[0, [70, 90]])

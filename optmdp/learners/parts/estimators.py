@@ -13,12 +13,22 @@ from optmdp.arrays import Floats
 from optmdp.learners.base import Task
 from optmdp.learners.parts.epochs import Half, estimate_centred_q, estimate_q
 from optmdp.learners.parts.history import History
-from optmdp.mdp import Policy
+from optmdp.mdp import Features, Policy
 
 RECALL = 0.7
 
-# The u (H, d) for which phi' u is nearest to the constant 1 on a table of states.
-fit_constant = per_table(lambda states: states.fit(states.available.astype(float)))
+
+@per_table
+def fit_constant(states: Features) -> Floats:
+    """The u (H, d) for which phi' u is nearest to the constant 1 on a table of states."""
+    ones = states.available.astype(float)
+    if states.is_sparse:  # tiles add up to a constant, which spares a wide regression a layer
+        totals = states.sum(states.dot(np.ones((len(ones), states.dimension))))
+        guess = states.sum(ones) / np.where(totals != 0, totals, 1)
+        fitted = states.dot(guess)
+        if (abs(fitted - ones) < 1e-9)[fitted != 0].all():  # the others pad the table
+            return guess
+    return states.fit(ones)
 
 
 def from_returns(halves: Sequence[Half], baseline: bool) -> Floats:
