@@ -9,8 +9,10 @@ __all__ = ["LEARNERS", "Batch", "Learner", "Play", "Plays", "Task", "make_learne
 LEARNERS = {
     "logdet-ftrl": "optmdp.learners.logdet_ftrl.learner:LogdetFTRL",
     "exp-weights": "optmdp.learners.exp_weights.learner:ExpWeights",
+    "tracker": "optmdp.learners.tracker.learner:Tracker",
     "uniform": "optmdp.learners.uniform:Uniform",
     "lsvi-ucb": "optmdp.learners.rivals.lsvi_ucb:LsviUcb",
+    "psrl": "optmdp.learners.rivals.psrl:Psrl",
     "uob-reps": "optmdp.learners.rivals.uob_reps:UobReps",
     "dilated-bonus": "optmdp.learners.rivals.dilated_bonus:DilatedBonus",
     "log-barrier": "optmdp.learners.rivals.log_barrier:LogBarrier",

@@ -1,0 +1,91 @@
+"""Posterior sampling (Osband, Russo and Van Roy, 2013), on losses.
+
+On dense features it is randomised least-squares value iteration (Osband, Van Roy and Wen, 2016).
+The guarantees of both are for a fixed loss.
+"""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from optmdp.algebra.matrices import product, ridge_inverse
+from optmdp.algebra.transitions import Transitions
+from optmdp.arrays import Floats
+from optmdp.learners.base import Learner, Play, Plays, Task, Units
+from optmdp.learners.parts.history import History
+from optmdp.learners.parts.hopeful import hopeful_backup
+from optmdp.learners.parts.visited import MEMORY
+from optmdp.learners.rivals.regression import LossRegression
+from optmdp.mdp import greedy_policy
+from optmdp.mdp.costs import Costs
+
+
+class Psrl(Learner):
+    """Greedy in an MDP that is drawn from the posterior."""
+
+    name: ClassVar[str] = "psrl"
+
+    noise: NonNegativeFloat = 0.05  # of a loss, as a share of the losses' spread
+    prior: PositiveFloat = 0.1  # observations that the prior is worth
+    hope: NonNegativeFloat = 3.0  # the prior's loss is this many spreads below the least met
+    forget: float = Field(0.0, ge=0, lt=1)  # the share of the losses' weight lost in an episode
+    growth: NonNegativeFloat = 0.01  # draw again when the data has grown by this share
+    memory: PositiveInt = MEMORY
+
+    @property
+    def units(self) -> Units:
+        return "natural"
+
+    @property
+    def learns_from_logs(self) -> bool:
+        return True
+
+    def learn(self, task: Task) -> Plays:
+        history, rng = History(task, self.memory), task.rng
+        losses = LossRegression(task, history, self.forget)
+        while True:
+            states, least, spread = history.states, task.scale.least, task.scale.spread
+            theta, _ = losses.fit(self.prior, least - self.hope * spread)
+            theta = theta / spread + self.noise * _normal(rng, losses.gram, task.shared_losses)
+            if states.width == 1:
+                transitions, inverse = _dirichlet(rng, history, self.prior, task.shared_transitions)
+            else:
+                transitions, inverse = history.transitions, ridge_inverse(history.gram, self.prior)
+                later = np.arange(task.horizon)[::-1, None]  # each adds a step's noise to V
+                theta += self.noise * np.sqrt(later) * _normal(rng, history.gram, False)
+            plan = hopeful_backup(states, transitions, inverse, states.dot(theta))
+
+            policy = greedy_policy(Costs(vector=theta + plan.weights))
+            batch = yield Play(policy, losses.play_length(self.growth))
+            history.add(batch)
+            losses.add(batch)
+
+
+def _normal(rng: np.random.Generator, gram: Floats, shared: bool) -> Floats:
+    """A draw from N(0, (I + gram)^-1) for each layer, or one for all."""
+    covariance = ridge_inverse(gram[:1] if shared else gram, 1.0)
+    width = covariance.shape[-1]
+    blocks = covariance.reshape(-1, width, width)
+    root = np.sqrt(blocks) if width == 1 else np.linalg.cholesky(blocks)
+    return product(root.reshape(covariance.shape), rng.standard_normal(covariance.shape[:2]))
+
+
+def _dirichlet(
+    rng: np.random.Generator, history: History, prior: float, shared: bool
+) -> tuple[Transitions, Floats]:
+    """A draw of each pair's next states, as masses and the inverse (H, d, 1) of their totals.
+
+    The prior's mass is in the totals alone, which sends it to the best state.
+    """
+    seen, (horizon, dimension, _) = history.transitions, history.gram.shape
+    counts, pairs, successors, _ = seen.stored
+    mass = rng.standard_gamma(counts)
+    totals = rng.standard_gamma(prior, (len(mass), dimension)) + 1e-300
+    np.add.at(totals, (np.arange(len(mass))[:, None], pairs), mass[..., 0])
+    inverse = np.zeros((horizon, dimension, 1))
+    inverse[:-1, :, 0] = 1 / totals
+    if shared and horizon > 1:
+        return Transitions.repeated(mass[0], pairs[0], successors[0], horizon - 1), inverse
+    return replace(seen, mass=mass), inverse

@@ -1,0 +1,35 @@
+"""Least-squares losses that can forget, for the rivals that plan on them."""
+
+import numpy as np
+
+from optmdp.algebra.matrices import pooled, product, ridge_inverse
+from optmdp.arrays import Floats
+from optmdp.learners.base import Batch, Task
+from optmdp.learners.parts.estimators import fit_constant
+from optmdp.learners.parts.history import History
+
+
+class LossRegression:
+    """A loss of n episodes ago has the weight (1 - forget)^n. Transitions are never forgotten."""
+
+    def __init__(self, task: Task, history: History, forget: float) -> None:
+        self._task, self._history, self._forget = task, history, forget
+        self.gram, self._moment = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
+
+    def add(self, batch: Batch) -> None:
+        weights = np.ones(batch.losses.shape) * (1 - self._forget) ** np.arange(len(batch))[::-1]
+        gram = batch.features.gram(weights) if self._forget else batch.gram
+        moment, kept = batch.features.sum(weights * batch.losses), (1 - self._forget) ** len(batch)
+        if self._task.shared_losses:
+            gram, moment = pooled(gram), pooled(moment)
+        self.gram, self._moment = kept * self.gram + gram, kept * self._moment + moment
+
+    def fit(self, ridge: float, level: float) -> tuple[Floats, Floats]:
+        """theta (H, d), shrunk towards the loss `level`, and (ridge I + gram)^-1."""
+        inverse, prior = ridge_inverse(self.gram, ridge), level * fit_constant(self._history.states)
+        return prior + product(inverse, self._moment - product(self.gram, prior)), inverse
+
+    def play_length(self, growth: float) -> int:
+        """Episodes until the data has grown by this share, or a tenth of it is forgotten."""
+        length = min(growth * self._history.episodes, self._task.largest_batch)
+        return max(1, int(min(length, 0.1 / self._forget) if self._forget else length))
