@@ -11,6 +11,7 @@ nav:
       - Verifying lemmas: verify.md
       - Experiments: experiments.md
       - Your own problem: extending.md
+      - Agents and policies: agent.md
   - Learners:
       - Algorithm 3: logdet-ftrl.md
       - Algorithm 2: exp-weights.md
