@@ -18,7 +18,7 @@ from optmdp.episodes.losses import LossDealer
 from optmdp.errors import InputError
 from optmdp.learners import Batch, Learner, Play, make_learner
 from optmdp.mdp import MDP, Features, LinearMDP, Policy, checks, make_mdp, uniform_policy
-from optmdp.mdp.base import Paths
+from optmdp.mdp.linear import Paths
 from optmdp.mdp.policies import checked_table
 from optmdp.solvers import Solvers
 

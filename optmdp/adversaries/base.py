@@ -8,8 +8,7 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.mdp import MDP, Features
-from optmdp.mdp.base import RewardScale
-from optmdp.mdp.units import LossRange
+from optmdp.mdp.units import LossRange, RewardScale
 from optmdp.specs import Options
 
 

@@ -13,8 +13,8 @@ from optmdp.adversaries.vectors import label
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, Features, LinearMDP
-from optmdp.mdp.base import RewardScale
 from optmdp.mdp.checks import TOLERANCE
+from optmdp.mdp.units import RewardScale
 
 if TYPE_CHECKING:
     from optmdp.adversaries.series import Series

@@ -3,7 +3,6 @@
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from optmdp.compiled import kernel
@@ -20,8 +19,8 @@ def shared(layer: Array, count: int) -> Array:
 
     Unlike `numpy.broadcast_to`'s, the view is not flagged read-only, which Numba would compile for.
     """
-    own = np.require(layer, requirements="CW")
-    return cast("Array", as_strided(own, (count, *own.shape), (0, *own.strides)))
+    own = layer if layer.flags.c_contiguous and layer.flags.writeable else layer.copy()
+    return cast("Array", np.ndarray((count, *own.shape), own.dtype, own, 0, (0, *own.strides)))
 
 
 def repeated(layer: Array, count: int) -> Array:

@@ -17,7 +17,7 @@ from optmdp.episodes.settings import one_number
 from optmdp.errors import InputError
 from optmdp.learners import Learner
 from optmdp.mdp import Policy, checks
-from optmdp.mdp.base import RewardScale
+from optmdp.mdp.units import RewardScale
 from optmdp.solvers import Backend
 from optmdp.specs import whole_number
 

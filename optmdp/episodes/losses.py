@@ -13,7 +13,7 @@ from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, Features
-from optmdp.mdp.base import Paths
+from optmdp.mdp.linear import Paths
 from optmdp.mdp.units import UNIT, LossRange, extremes
 
 READ_AHEAD = 2**25  # numbers that are kept when a run's losses are read before it starts

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from optmdp.errors import InputError, unknown
-from optmdp.mdp.base import MDP
 from optmdp.mdp.families.finite import Family
+from optmdp.mdp.linear import MDP
 from optmdp.specs import build, load_object, parse_spec, write_spec
 
 FAMILIES = {

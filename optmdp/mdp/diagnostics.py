@@ -6,8 +6,7 @@ import numpy as np
 
 from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
-from optmdp.mdp.base import MDP
-from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.linear import MDP, LinearMDP
 from optmdp.mdp.policies import uniform_policy
 from optmdp.mdp.units import LossRange
 

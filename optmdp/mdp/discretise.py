@@ -9,9 +9,8 @@ from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Ints
 from optmdp.errors import InputError
-from optmdp.mdp.base import MDP
 from optmdp.mdp.diagnostics import misspecification
-from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.linear import MDP, LinearMDP
 
 
 class Discretised(NamedTuple):

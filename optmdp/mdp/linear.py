@@ -1,8 +1,13 @@
-"""The finite layered linear MDP of Definition 2, and exact planning on it."""
+"""What the episode loop needs of any MDP, and the finite linear MDP of Definition 2.
 
+The two are defined together, since every MDP measures regret on finite ones.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +18,55 @@ from optmdp.algebra.transitions import Transitions, backup, occupancy
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import checks
-from optmdp.mdp.base import MDP, Paths, RewardScale
 from optmdp.mdp.names import Names
 from optmdp.mdp.policies import Policy, greedy
 from optmdp.mdp.sampling import Sampler
+from optmdp.mdp.units import RewardScale
+
+
+class Paths(NamedTuple):
+    """Where n episodes went."""
+
+    table: Features  # (H, S, A): every state of a finite MDP, or else those just visited
+    states: Ints  # (H, n): rows of the table
+    actions: Ints  # (H, n)
+
+
+class MDP(ABC):
+    """A layered MDP that can be simulated, and on which policies can be evaluated."""
+
+    name: str
+
+    @property
+    def shared_transitions(self) -> bool:
+        """Whether every layer has the same features and psi, so that learners may pool them."""
+        return False
+
+    @property
+    def table(self) -> Features | None:
+        """Every state's features, if there are finitely many."""
+        return None
+
+    @abstractmethod
+    def rollout(self, policies: Sequence[Policy], choices: Ints, rng: np.random.Generator) -> Paths:
+        """Simulate an episode for each entry of `choices`, following that one of `policies`."""
+
+    @abstractmethod
+    def quadratures(self) -> Sequence["LinearMDP"]:
+        """The finite MDPs on which regret is measured.
+
+        A finite MDP gives itself. Any other gives a fine quadrature of itself, then coarser ones,
+        and their largest disagreement with it is reported as the regret's error.
+        """
+
+    @property
+    def finest(self) -> "LinearMDP":
+        """The MDP with all its states listed if that can be done, or else its fine quadrature."""
+        return self.quadratures()[0]
+
+    def true_features(self, table: Features) -> Features:
+        """For the table of a `Paths`, the features in which this MDP is exactly linear."""
+        return table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from optmdp.mdp.base import MDP
+from optmdp.mdp.linear import MDP
 from optmdp.models.best_policy.model import BestPolicy
 
 

@@ -14,8 +14,7 @@ import numpy as np
 from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions, backup
 from optmdp.arrays import Floats, Ints
-from optmdp.mdp.base import MDP, Paths
-from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.linear import MDP, LinearMDP, Paths
 from optmdp.mdp.policies import Policy, uniform_policy
 from optmdp.mdp.simulator import Simulator
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
-from optmdp.mdp.base import MDP, Paths
+from optmdp.mdp.linear import MDP, Paths
 from optmdp.mdp.policies import Policy
 
 States: TypeAlias = NDArray[Any]  # a row for each episode, in any form

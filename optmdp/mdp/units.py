@@ -1,4 +1,4 @@
-"""The range of a problem's losses, where the paper has [0, 1]."""
+"""The units of losses: how they were made from rewards, and their range."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,23 @@ from optmdp.algebra.features import Features
 from optmdp.algebra.layers import stored
 from optmdp.arrays import Floats
 from optmdp.mdp.checks import TOLERANCE
+
+
+class RewardScale(NamedTuple):
+    """How a source's rewards became losses: loss = (best - reward) / spread."""
+
+    best: float
+    spread: float
+
+    @classmethod
+    def of(cls, rewards: Floats) -> "RewardScale":
+        return cls(float(rewards.max()), float(np.ptp(rewards)) or 1.0)
+
+    def losses(self, rewards: Floats) -> Floats:
+        return (self.best - rewards) / self.spread
+
+    def total_reward(self, total_loss: float, steps: int) -> float:
+        return steps * self.best - self.spread * total_loss
 
 
 class LossRange(NamedTuple):

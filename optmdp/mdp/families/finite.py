@@ -8,11 +8,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions
-from optmdp.mdp.base import MDP, RewardScale
 from optmdp.mdp.checks import check_size
 from optmdp.mdp.factored import from_arrays
 from optmdp.mdp.importers.tables import Table, TableOptions
-from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.linear import MDP, LinearMDP
+from optmdp.mdp.units import RewardScale
 from optmdp.specs import Options
 
 

@@ -13,10 +13,10 @@ from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import checks
-from optmdp.mdp.base import RewardScale
 from optmdp.mdp.importers.low_rank import with_low_rank_features
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.names import Name, Names, pair_in_words
+from optmdp.mdp.units import RewardScale
 from optmdp.specs import Options
 
 MAX_ROUNDING = 0.05  # of a sum of probabilities; past it, a missing row is likelier than rounding
