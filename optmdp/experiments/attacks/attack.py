@@ -28,7 +28,7 @@ FRESH_SEEDS = 32
 MAX_NUMBERS = 2**26  # in a loss sequence
 LEAST_BUDGET, USUAL_BUDGET, MAX_BUDGET = 20, 1000, 10**5
 USUAL_WORK = 70_000  # of a search by default, in the time of one change of policy
-OPENING, VARYING = 0.35, 0.9  # the shares of the budget at which those stages end
+OPENING, VARYING = 0.3, 0.88  # the shares of the budget at which those stages end
 _SEARCH_SEEDS = 2**32  # and on, far from the seeds that the result is measured on
 
 
@@ -120,7 +120,7 @@ class _Siege:
 
     def _distilled(self, budget: int) -> Iterator[tuple[Pattern, int]]:
         """Against the uniform policy, and then against mixtures that lean to one target policy."""
-        palette, copies = self._palette, min(4, 1 + budget // 100)
+        palette, copies = self._palette, min(12, 1 + budget // 80)
         leaning = [(palette.uniform + mean) / 2 for mean in palette.means[: budget // 60]]
         for reference in [palette.uniform, *leaning]:
             seeds = list(islice(self._seeds, copies))

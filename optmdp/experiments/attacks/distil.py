@@ -70,6 +70,7 @@ def distil(
     """Each episode gets the theta of greatest <the copies' mean features - `reference`, theta>."""
     script, copies = _Script(palette=palette, choices=[]), []
     flat = palette.vectors.reshape(len(palette.vectors), -1)
+    nudge = palette.uniform - palette.means[0]
     with ExitStack() as stack:
         for seed in seeds:
             arena = Arena(mdp, script, episodes, seed)
@@ -78,7 +79,8 @@ def distil(
         while True:
             until = min(copy.until for copy in copies)
             lead = np.mean([copy.mean for copy in copies], axis=0) - reference
-            worst = int((flat @ lead.ravel()).argmax())
+            # A nudge towards the first target breaks a tie with a loss that tells policies apart.
+            worst = int((flat @ (lead + 1e-6 * nudge).ravel()).argmax())
             script.choices.extend([worst] * (until - len(script.choices)))
             if until == episodes:
                 break

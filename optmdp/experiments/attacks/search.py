@@ -15,6 +15,7 @@ FINALISTS = 6
 @dataclass
 class _Scored(Generic[Entrant]):
     entrant: Entrant
+    line: int  # shared by an entrant and all that were varied from it
     regrets: list[float] = field(default_factory=list)
     mean: float = 0.0
 
@@ -27,21 +28,29 @@ class Race(Generic[Entrant]):
         self._ranking: list[_Scored[Entrant]] = []
         self.runs = 0
 
-    def enter(self, entrant: Entrant) -> None:
-        self._ranking.append(scored := _Scored(entrant))
+    def enter(self, entrant: Entrant, line: int | None = None) -> None:
+        self._ranking.append(scored := _Scored(entrant, self.runs if line is None else line))
         self._run(scored)
 
     def climb(
         self, varied: Callable[[Entrant], Entrant], rng: np.random.Generator, until: float
     ) -> None:
-        """Enter variations of the leaders. Each must first keep its place over several runs."""
-        confirmed = 2 + round(until / 200)
+        """Enter variations of the leaders. Each must first keep its place over several runs.
+
+        Only the best of each line is varied, so that one early success crowds out no other idea.
+        The choice narrows to the first line as the runs are used up.
+        """
+        confirmed = min(6, 2 + round(until / 200))
         while self.runs < until:
-            parent = self._ranking[min(rng.geometric(0.5), len(self._ranking)) - 1]
-            if len(parent.regrets) < min(confirmed, 6):
+            lines: dict[int, _Scored[Entrant]] = {}
+            for scored in self._ranking:
+                lines.setdefault(scored.line, scored)
+            rank = rng.geometric(0.15 + 0.6 * (self.runs / until) ** 3)
+            parent = list(lines.values())[min(rank, len(lines)) - 1]
+            if len(parent.regrets) < confirmed:
                 self._run(parent)
             else:
-                self.enter(varied(parent.entrant))
+                self.enter(varied(parent.entrant), parent.line)
 
     def winner(self, until: float) -> Entrant:
         """Successive halving among the leaders, until that many runs are done."""
