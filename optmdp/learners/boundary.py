@@ -25,9 +25,10 @@ from optmdp.algebra.feature_map import FeatureMap, whitening
 from optmdp.learners.base import Batch, Play, Plays, Task, Units
 from optmdp.learners.scale import LossScale
 from optmdp.mdp import Features, Mixture, Policy, greedy_policy
+from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.mapped_policies import MappedPolicy
-from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, in_unit_range, normal_map
+from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, normal_map
 
 OUTGROWN = 4.0  # the mean squared norm, of whitened features, at which their map is fitted again
 KEPT = 2**26  # numbers in the tables of a class's policies that stay tabulated
@@ -163,7 +164,7 @@ class _Fixed(_Side):
 
     def admits(self, batch: Batch) -> bool:
         seen = self.inward(batch)
-        losses_fit = in_unit_range(seen.losses.min(), seen.losses.max())
+        losses_fit = abs(seen.losses - 0.5).max() <= 0.5 + TOLERANCE
         if losses_fit and (self._task.states is not None or in_unit_ball(seen.table)):
             return True
         if not losses_fit:  # leave as much room again on each side

@@ -20,7 +20,7 @@ class LossScale:
 
     def __init__(self) -> None:
         self.least, self.spread = 0.0, 1.0
-        self._episodes = 0
+        self._episodes, self._guessed, self._conversion = 0, True, 1.0
         self._greatest = self._negated_least = np.empty(0)  # of the episodes, in falling order
 
     def meet(self, losses: Floats) -> None:
@@ -35,9 +35,24 @@ class LossScale:
         for skipped in max(0, int(math.log10(self._episodes)) - 1), 0:
             low, high = -float(self._negated_least[skipped]), float(self._greatest[skipped])
             if high - low > _ROUNDING * abs(high):
-                self.least, self.spread = low, high - low
-                return
-        self.least, self.spread = low, abs(low) or 1.0
+                break
+        equal = high - low <= _ROUNDING * abs(high)
+        spread = (abs(low) or 1.0) if equal else high - low
+        if self._guessed or spread < self.spread:
+            self._conversion *= spread / self.spread
+        self.least, self.spread, self._guessed = low, spread, equal
+
+    def keep(self, bonus: Floats) -> Floats:
+        """A bonus that is given now, in units of the spread, in the form in which to add it up."""
+        return self.spread / self._conversion * bonus
+
+    def worth(self, kept: Floats) -> Floats:
+        """A sum of kept bonuses, in the losses' units.
+
+        They shrink with the spread, which then was too large. They do not grow with it: they made
+        up for the errors of smaller losses, and would outweigh all that those have taught.
+        """
+        return self._conversion * kept
 
 
 def _largest(kept: Floats, new: Floats) -> Floats:

@@ -11,6 +11,7 @@ from optmdp.algebra.transitions import Transitions
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
 from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.units import LossRange
 
 # Features that whitening would stretch by more than this need a theta far past the paper's sqrt(d).
 MAX_STRETCH = 100.0
@@ -32,18 +33,13 @@ def normal_map(
     What is in that form already stays as it is. Shifted losses are linear only if the constant is,
     so where it is not, the features gain a constant coordinate.
     """
-    if in_unit_range(low, high):
-        low, high = 0.0, 1.0
+    low, high = LossRange.holding(low, high)
     features = None if in_unit_ball(states) and stretch == np.inf else whitening(states, by_layer)
     if features and in_unit_ball(states) and abs(features.matrices).max() <= stretch:
         features = None
     if low and not constant_vector(states).any(axis=1).all():
         features = (features or FeatureMap(np.ones((1, states.dimension, 1)))).with_constant()
     return NormalMap(features, low, high - low or 1.0)
-
-
-def in_unit_range(low: float, high: float) -> bool:
-    return low >= -TOLERANCE and high <= 1 + TOLERANCE
 
 
 def in_unit_ball(states: Features) -> bool:

@@ -18,6 +18,7 @@ def value_of_a_state(features):
 def regression_error(mdp, *, finite, memory):
     """The history's backup of the last layer's values, against ridge regression on the samples."""
     arena, task = arena_and_task(mdp, 600)
+    task.shared_transitions = False
     history = History(task if finite else replace(task, states=None), memory)
     batches = [arena.play(Play(uniform_policy(), n)) for n in (1, 99, 500)]
     for batch in batches:
@@ -50,3 +51,16 @@ def test_states_beyond_the_memory_stand_as_their_nearest():
     )
     assert size == 99
     assert 0 < error < 0.01
+
+
+@pytest.mark.parametrize("finite", [True, False])
+def test_layers_that_are_alike_regress_on_the_transitions_of_all(finite):
+    arena, task = arena_and_task("riverswim:states=3,horizon=4,features=low-rank", 100)
+    history = History(task if finite else replace(task, states=None))
+    batch = arena.play(Play(uniform_policy(), 100))
+    history.add(batch)
+    phi = batch.features.dense()[:-1].reshape(-1, task.dimension)
+    reached = value_of_a_state(batch.action_features.dense()[1:]).ravel()
+    ridge = np.linalg.solve(np.eye(task.dimension) + phi.T @ phi, phi.T @ reached)
+    values = value_of_a_state(history.states.dense())[..., None] + np.zeros(history.states.shape)
+    assert_allclose(history.backup(values).weights[-2], ridge)

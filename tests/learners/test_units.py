@@ -154,3 +154,30 @@ def test_a_user_s_class_acts_on_raw_features(form):
     result = optmdp.run(mdp, "stationary", ExpWeights(policies=policies), episodes=2000)
     assert result.class_gap < 1e-6 * result.uniform_regret
     assert result.ratio < 0.2
+
+
+def agent_ratio(features_at, episodes=2000):
+    """An agent's regret over uniform play's, in the last quarter of a contextual bandit."""
+    rng, regrets = np.random.default_rng(0), []
+    agent = optmdp.Agent(dimension=3, horizon=1, actions=4, episodes=episodes)
+    for k in range(episodes):
+        features = features_at(k, rng.normal(size=(4, 3)))
+        losses = 300 + features[:, 1:] @ [2e4, 0.05]
+        action = agent.act(features)
+        agent.observe(losses[action])
+        regrets.append((losses[action] - losses.min(), losses.mean() - losses.min()))
+    ours, uniform = np.sum(regrets[-episodes // 4 :], axis=0)
+    return ours / uniform, agent.task.notes
+
+
+def test_unlisted_features_may_grow_and_a_column_may_start_late():
+    def late(k, noise):
+        return noise * [0, 1e-3, 1e3 * (k > 300)] + [1, 0, 0]
+
+    def growing(k, noise):
+        return noise * [0, 1e-3, 1e3] * (1e3 if k > 300 else 1) + [1, 0, 0]
+
+    (first, quiet), (second, notes) = agent_ratio(late), agent_ratio(growing)
+    assert max(first, second) < 0.1
+    assert not quiet
+    assert "started again" in notes[0]

@@ -98,13 +98,15 @@ def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau,
     policies, lengths, excess, swings, last = [], [], np.zeros((H, d)), 0, None
     for episodes in epochs:
         rate = 1 / (2 * tau * spread() / eta + damping * swings / (H * min(A, d) ** 0.5))
-        total = losses - spread() * bonuses
+        total = losses - bonuses
         policy = np.array([[line_5(phi[h, s], total[h], rate) for s in range(S)] for h in range(H)])
         policies.append(policy)
         strain = swings / (0.02 * spread() * H * K**0.75)
         lengths.append(max(2 * tau / max(1, strain), 4 * d))
         n, ramp = len(episodes), len(seen) / K
+        before = spread()
         seen += episodes
+        bonuses *= min(1, spread() / before)
 
         sigma, theta, level = [], np.zeros((H, d)), np.zeros(H)
         for h in range(H):
@@ -116,7 +118,8 @@ def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau,
             theta[h] = prior + np.linalg.inv(sigma[h]) @ x.T @ (y - x @ prior) / n
             excess[h] = theta[h] - level[h] * unit[h]
         transitions = [data(h) for h in range(H)]
-        bonuses += n * np.array(obme(phi, transitions, sigma, known, policy, beta, ramp * alpha))
+        bonus = obme(phi, transitions, sigma, known, policy, beta, ramp * alpha)
+        bonuses += n * spread() * np.array(bonus)
         Q, V = np.zeros((H, S, A)), None
         for h in reversed(range(H)):
             q = theta[h].copy()

@@ -117,14 +117,13 @@ class LogdetFTRL(SteppingLearner):
         yield from self._explore(task, history, c)  # line 3
         known = exploration.known_states(history.inverse, c.rho)
 
-        # Sums over the episodes. The bonuses have no unit, and take the losses' when they are used.
+        scale = task.scale  # the three sums run over the episodes, and bonuses take its unit
         q_sum = bonus_vector = np.zeros(history.gram.shape[:2])
         bonus_matrix = np.zeros_like(history.gram)
         for epoch in count():
             if task.episodes != planned:  # an agent without a K has raised it
                 c, planned = self.settle(task), task.episodes
-            unit = task.scale.spread
-            losses = Quadratic(-unit * bonus_matrix, q_sum - unit * bonus_vector)
+            losses = Quadratic(-scale.worth(bonus_matrix), q_sum - scale.worth(bonus_vector))
             policy = ftrl(losses.times(size.rate))  # lines 5 and 6
 
             tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
@@ -135,8 +134,8 @@ class LogdetFTRL(SteppingLearner):
                     history.add(new)  # (14)
                     pi, z = policy.table(history.states), known(history.states)
                     bonus = obme(history, half.sigma_inverse, pi, z, c.beta, alpha)  # (15)
-                    bonus_matrix = bonus_matrix + len(new) * bonus.matrix
-                    bonus_vector = bonus_vector + len(new) * bonus.vector
+                    bonus_matrix = bonus_matrix + scale.keep(len(new) * bonus.matrix)
+                    bonus_vector = bonus_vector + scale.keep(len(new) * bonus.vector)
                     if task.observer:
                         means = losses.times(1 / (2 * c.tau))
                         task.observer(Refresh(c, epoch, policy, means, half, history, z, bonus))

@@ -62,16 +62,16 @@ class DilatedBonus(SteppingLearner):
         H, K = task.horizon, task.episodes
         tau, rounds = math.ceil(math.sqrt(K) / 2), min(64, math.ceil(math.sqrt(K) / 4))
         return Constants(
-            eta=10 / math.sqrt(H),
+            eta=20 / math.sqrt(H),
             gamma=0.5 / tau,
             beta=0.05 / math.sqrt(K),
-            explore=0.05 * K**-0.25,
+            explore=0.8 * K**-0.25,
             tau=tau,
             estimator="backups",
             rounds=rounds,
             repeats=math.ceil(K**0.25 / 4),
             alpha=rounds,
-            xi=1.0,
+            xi=0.06,
         )
 
     def policies(self, task: Task) -> Callable[[PairFunction], Policy]:
@@ -89,48 +89,33 @@ class DilatedBonus(SteppingLearner):
             c.step_size(task, 2 * c.tau),
             Backups(task, history, True, task.shared_losses),
         )
-        matrix, vector = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
-        bonus_vector = np.zeros_like(vector)
+        scale, baseline = task.scale, c.estimator in _WITH_BASELINE
+        q_sum = later_bonuses = np.zeros(history.gram.shape[:2])
+        own_bonuses = np.zeros_like(history.gram)
         while True:
-            unit, rate = task.scale.spread, size.rate
-            costs = _costs(
-                rate * (vector - unit * bonus_vector), rate * unit * c.beta * matrix, cover
-            )
-            policy, tau = policies(costs), self.tau or math.ceil(size.length(2 * c.tau) / 2)
+            vector, matrix = q_sum - scale.worth(later_bonuses), scale.worth(own_bonuses)
+            policy = policies(_costs(size.rate * vector, size.rate * matrix, cover))
+            tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
             explores, gamma = rng.random(2 * tau) < c.explore, min(1, c.gamma * c.tau / tau)
             depths = np.where(explores, rng.integers(task.horizon, size=2 * tau), -1)
             mixture = cover.mixed_with(policy, depths, rng)
             halves = yield from blocks.play_block(mixture, tau, gamma, c.estimator, bias)
-            for half in halves:
-                history.add(half.episodes)
 
             # Returns and sampled bonuses are regressed apart, as only the returns have a unit.
-            baseline, sides = (
-                c.estimator in _WITH_BASELINE,
-                [*zip(halves, depths.reshape(2, -1), strict=True)],
-            )
-            if c.estimator == "backups":
-                q = backups(
-                    [half_of(*half[:2], gamma, task.shared_losses) for half in halves], policy
-                )
-            else:
-                returns = [
-                    weighted(half, attrgetter("losses_to_go"), depth, baseline)
-                    for half, depth in sides
-                ]
-                q = from_returns(returns, baseline)
-            bonuses = [
-                weighted(
-                    half,
-                    partial(dilated_sum, c.beta * _bonus(half, policy, cover)),
-                    depth,
-                    baseline,
-                )
-                for half, depth in sides
-            ]
-            vector = vector + 2 * tau * q
-            bonus_vector = bonus_vector + 2 * tau * from_returns(bonuses, baseline)
-            matrix = matrix + tau * (halves[0].sigma_inverse + halves[1].sigma_inverse)
+            returns, bonuses = [], []
+            for half, depth in zip(halves, depths.reshape(2, -1), strict=True):
+                history.add(half.episodes)
+                bonus = partial(dilated_sum, c.beta * _bonus(half, policy, cover))
+                bonuses.append(weighted(half, bonus, depth, baseline))
+                own_bonuses = own_bonuses + scale.keep(tau * c.beta * half.sigma_inverse)
+                if c.estimator == "backups":
+                    returns.append(half_of(half.episodes, half.other, gamma, task.shared_losses))
+                else:
+                    returns.append(weighted(half, attrgetter("losses_to_go"), depth, baseline))
+            later_bonuses = later_bonuses + scale.keep(2 * tau * from_returns(bonuses, baseline))
+            by_backups = c.estimator == "backups"
+            q = backups(returns, policy) if by_backups else from_returns(returns, baseline)
+            q_sum = q_sum + 2 * tau * q
             size.follow(history, policy, q, 2 * tau)
 
 

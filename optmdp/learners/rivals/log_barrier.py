@@ -36,9 +36,8 @@ class LogBarrier(DilatedBonus):
     def practical_rule(self, task: Task) -> Constants:
         H, K = task.horizon, task.episodes
         return super().practical_rule(task) | Constants(
-            eta=100 / math.sqrt(H),
+            eta=400 / math.sqrt(H),
             beta=0.033 / math.sqrt(K),
-            explore=0.033 * K**-0.25,
         )
 
     def policies(self, task: Task) -> LogBarrierPolicies:

@@ -49,7 +49,7 @@ class PoLsbe(SteppingLearner):
             eta=6 / math.sqrt(H),
             gamma=0.5 / tau,
             beta=0.05 * K**-0.25,
-            beta_p=0.01,
+            beta_p=0.16,
             tau=tau,
             estimator="backups",
         )
@@ -60,7 +60,7 @@ class PoLsbe(SteppingLearner):
         size, pool = c.step_size(task, c.tau), task.shared_losses and c.estimator == "backups"
         backups = Backups(task, history, True, pool)
         while True:
-            policy = policies(costs.so_far(size.rate, task.scale.spread))
+            policy = policies(costs.so_far(size.rate))
             tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
             gamma = min(1, c.gamma * c.tau / tau)
             halves = yield from blocks.play_block(policy, tau, gamma, c.estimator, bias, pool)
@@ -113,7 +113,7 @@ class _Costs:
 
     def __init__(self, task: Task, history: History, c: PoLsbe) -> None:
         self._table = history.states if history.states is task.states else None
-        self._c, self._episodes = c, 0
+        self._c, self._scale, self._total = c, task.scale, np.zeros(())
         self._q = self._weights = np.zeros(history.gram.shape[:2])
         self._bonuses = np.zeros(self._table.shape if self._table else ())
         self._inverses = np.zeros((2, *history.gram.shape))
@@ -122,20 +122,22 @@ class _Costs:
         self._q = self._q + q
 
     def subtract(self, bonus: Backup, data: Data, sigma_inverse: Floats, episodes: int) -> None:
+        weight = self._scale.keep(np.array(episodes))
         if self._table:
-            self._bonuses = self._bonuses + episodes * bonus.q
-        self._weights = self._weights + episodes * bonus.weights
-        self._inverses = self._inverses + episodes * np.array([sigma_inverse, data.inverse])
-        self._episodes += episodes
+            self._bonuses = self._bonuses + weight * bonus.q
+        self._weights = self._weights + weight * bonus.weights
+        self._inverses = self._inverses + weight * np.array([sigma_inverse, data.inverse])
+        self._total = self._total + weight
 
-    def so_far(self, rate: float, unit: float) -> PairFunction:
-        """The sum times `rate`, with the bonus B counted in this unit of loss."""
-        c, q, bonuses, inverses = self._c, self._q, self._bonuses, self._inverses
-        vector, root = q - unit * self._weights, unit * math.sqrt(self._episodes)
+    def so_far(self, rate: float) -> PairFunction:
+        """The sum times `rate`."""
+        kept = self._bonuses, self._weights, self._inverses, self._total
+        c, q, (bonuses, weights, inverses, total) = self._c, self._q, map(self._scale.worth, kept)
+        vector, root = q - weights, math.sqrt(total)
 
         def costs(states: Features, layers: slice) -> Floats:
             if states is self._table:
-                return rate * (states.dot(q) - unit * bonuses)
+                return rate * (states.dot(q) - bonuses)
             sigma, gram = (states.norm(matrices[layers]) for matrices in inverses)
             return rate * (states.dot(vector[layers]) - root * (c.beta * sigma + c.beta_p * gram))
 
