@@ -14,7 +14,7 @@ from optmdp.arrays import Floats, Ints
 from optmdp.comparison.recording import Recorded, Recording, record
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, LinearMDP, make_mdp, uniform_policy
-from optmdp.mdp.checks import MAX_DENSE_DIMENSION
+from optmdp.mdp.limits import MAX_DENSE_DIMENSION
 from optmdp.models import MODELS, Model, model_class
 
 STANDARD_MDPS = ("random:actions=8,states=6", "random:dimension=8,actions=24,states=12")

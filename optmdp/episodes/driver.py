@@ -9,10 +9,24 @@ from optmdp.episodes.arena import Arena
 from optmdp.errors import InputError
 from optmdp.learners import Batch, Learner, Play, Plays, Task
 from optmdp.learners.boundary import across_boundary
+from optmdp.mdp import MDP
+from optmdp.mdp.limits import ARENA, Sizes, check_memory
+
+
+def check_fit(learner: Learner, mdp: MDP) -> None:
+    """Refuse a run that would not fit in memory, before its arena is built."""
+    sizes = Sizes.of(mdp.quadratures()[0].features)
+    own = sum(part.size for part in mdp.finest.features.stored[:2])
+    numbers = own + ARENA.numbers(sizes) + learner.numbers_held(sizes)
+    check_memory(f"a run of {learner} with {sizes}", numbers)
 
 
 def start(learner: Learner, task: Task) -> Plays:
     """The learner's plays on this task. They act on raw features, and take raw batches."""
+    sizes = Sizes(task.horizon, 1, task.actions, task.dimension, task.dimension)
+    if table := task.states or task.sample:
+        sizes = Sizes.of(table)
+    check_memory(f"{learner} with {sizes}", learner.numbers_held(sizes))
     return across_boundary(partial(_unending, learner), learner.units, task)
 
 

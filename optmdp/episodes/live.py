@@ -16,7 +16,7 @@ from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.episodes.settings import one_number
 from optmdp.errors import InputError
 from optmdp.learners import Learner
-from optmdp.mdp import Policy, checks
+from optmdp.mdp import Policy, checks, limits
 from optmdp.mdp.units import RewardScale
 from optmdp.solvers import Backend
 from optmdp.specs import whole_number
@@ -80,7 +80,7 @@ def run_live(
     if not isinstance(space, gymnasium.spaces.Discrete):
         found = f"the environment's action space is {space}"
         raise InputError(f"{found}: give one from gymnasium.make that has Discrete actions")
-    horizon = whole_number("horizon", horizon, 1, checks.MAX_HORIZON)
+    horizon = whole_number("horizon", horizon, 1, limits.MAX_HORIZON)
     limit = environment.spec.max_episode_steps if environment.spec else None
     if limit is not None and limit < horizon:
         found = f"horizon {horizon} is past the environment's time limit of {limit}"

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from optmdp import defaults
 from optmdp.adversaries import AdversaryLike, default_episodes, make_adversary
 from optmdp.episodes.arena import Arena
-from optmdp.episodes.driver import drive, start
+from optmdp.episodes.driver import check_fit, drive, start
 from optmdp.episodes.result import Curve, Result
 from optmdp.episodes.saved_policies import final_policy
 from optmdp.learners import Learner, make_learner
@@ -48,6 +48,7 @@ def run(
     solvers = solver if isinstance(solver, Solvers) else Solvers(solver, learner.models)
     with _blas().limit(limits=1):  # BLAS sums in an order that depends on its threads
         mdp = as_played(make_mdp(mdp))
+        check_fit(learner, mdp)
         started = perf_counter()
         arena = Arena(mdp, adversary, episodes, seed)
         task = arena.task(solvers)

@@ -10,7 +10,7 @@ from optmdp.episodes.journal import Reader
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
 from optmdp.learners import LEARNERS, Learner
-from optmdp.mdp import checks
+from optmdp.mdp import checks, limits
 from optmdp.specs import whole_number
 
 _NAMES_CODE = re.compile(r":(?!\w+=)")  # a colon that starts no options, as in module:Class
@@ -33,7 +33,7 @@ class Settings:
     def checked(cls, learner: Learner, solver: str, **given: Any) -> "Settings":
         for size in "dimension", "horizon", "actions":
             given[size] = whole_number(size, given[size], 1, 10**9)
-        checks.check_size(given["horizon"], 1, given["actions"], given["dimension"])
+        limits.check_size(given["horizon"], 1, given["actions"], given["dimension"])
         given["seed"] = whole_number("seed", given["seed"], 0, 2**63)
         if given["episodes"] is not None:
             given["episodes"] = whole_number("episodes", given["episodes"], 1, MAX_EPISODES)

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from optmdp.adversaries import default_episodes, make_adversary
 from optmdp.episodes import Arena, run, start
+from optmdp.episodes.driver import check_fit
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 from optmdp.experiments.grid import AXES, Entry, Experiment
 from optmdp.experiments.series import grouped
@@ -141,7 +142,10 @@ def check(jobs: Sequence[PlannedRun]) -> None:
             Solvers(solver, make_learner(learner).models)
     for spec, on_mdp in grouped(runs, lambda each: each.mdp).items():
         with _refusals():
-            mdp = make_mdp(spec)
+            mdp = as_played(make_mdp(spec))
+            for learner in dict.fromkeys(each.learner for each in on_mdp):
+                with _refusals():
+                    check_fit(make_learner(learner), mdp)
             for adversary, K in dict.fromkeys((each.adversary, each.episodes) for each in on_mdp):
                 with _refusals():
                     make_adversary(adversary).losses(mdp, K, np.random.default_rng(0))
@@ -154,9 +158,7 @@ def _rehearse(mdp: MDP, arguments: Arguments) -> None:
     """A learner refuses an MDP before its first play. A plug-in might crash the client instead."""
     learner = make_learner(arguments.learner)
     if type(learner).__module__.startswith("optmdp."):
-        arena = Arena(
-            as_played(mdp), make_adversary(arguments.adversary), arguments.episodes, arguments.seed
-        )
+        arena = Arena(mdp, make_adversary(arguments.adversary), arguments.episodes, arguments.seed)
         task = arena.task(Solvers(arguments.solver, learner.models))
         with closing(start(learner, task)) as plays:
             next(plays)

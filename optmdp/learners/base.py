@@ -12,6 +12,7 @@ from optmdp.algebra.feature_map import FeatureMap
 from optmdp.arrays import Floats, Ints
 from optmdp.learners.scale import LossScale
 from optmdp.mdp import Features, Mixture, Policy
+from optmdp.mdp.limits import LOGDET_STEP, Footprint, Sizes
 from optmdp.solvers import Solvers
 from optmdp.specs import Options
 
@@ -106,6 +107,7 @@ class Learner(Options):
     """A learner's options. It holds no state: that lives in the generator of one run."""
 
     models: ClassVar[tuple[str, ...]] = ()  # the models that it solves
+    footprint: ClassVar[Footprint] = Footprint()  # its arrays; a run that cannot fit is refused
 
     @property
     def units(self) -> Units:
@@ -116,6 +118,11 @@ class Learner(Options):
     def learns_from_logs(self) -> bool:
         """Whether it stays sound on batches that other policies played than it asked for."""
         return False
+
+    def numbers_held(self, sizes: Sizes) -> float:
+        """About how many numbers it holds at its peak, on a problem of these sizes."""
+        step = LOGDET_STEP if "logdet-step" in self.models else Footprint()
+        return self.footprint.numbers(sizes) + step.numbers(sizes)
 
     @abstractmethod
     def learn(self, task: Task) -> Plays:

@@ -1,4 +1,4 @@
-"""Definition 2's conditions and the size limits, with errors that name the place."""
+"""Definition 2's conditions, with errors that name the place."""
 
 from collections.abc import Set
 
@@ -10,29 +10,13 @@ from optmdp.algebra.layers import stored
 from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, finite_array, first_true
 from optmdp.errors import InputError
+from optmdp.mdp.limits import check_size
 
 TOLERANCE = 1e-6  # admits numbers that were stored in single precision
 MAX_MAGNITUDE = 1e100  # of a feature's entry or a loss, so that squares do not overflow
 WITHIN_LIMIT = f"give finite numbers of size at most {MAX_MAGNITUDE:g}"
 
-MAX_HORIZON = 10_000
-MAX_DENSE_DIMENSION = 2048
-MAX_NUMBERS = 2**27  # in one table: 1 GiB
 MAX_SIGN_CHECK = 10**12  # multiplications spent on showing that a signed phi' psi is not negative
-
-
-def check_size(horizon: int, states: int, actions: int, width: int = 1) -> None:
-    """Refuse an MDP past the limits, before it is built. `width` is d, or 1 for one-hot."""
-    if horizon > MAX_HORIZON:
-        raise InputError(f"horizon {horizon:,} is past the limit: use at most {MAX_HORIZON:,}")
-    if width > MAX_DENSE_DIMENSION:
-        limit = f"use at most {MAX_DENSE_DIMENSION:,}, or one-hot features"
-        raise InputError(f"dense dimension {width:,} is past the limit: {limit}")
-    if (numbers := horizon * width * max(states * actions, width)) > MAX_NUMBERS:
-        raise InputError(
-            f"horizon x states x actions x dimension needs {numbers:,} numbers, past the limit "
-            f"of {MAX_NUMBERS:,}: reduce one of them"
-        )
 
 
 def shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 import optmdp
 from optmdp import InputError
-from optmdp.mdp import checks, describe, from_table, make_mdp
+from optmdp.mdp import describe, from_table, limits, make_mdp
 
 
 @given(st.integers(0, 1000), st.integers(1, 40))
@@ -58,7 +58,7 @@ def test_one_layer_needs_only_the_loss_and_the_constant():
 
 
 def test_a_rank_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(checks, "MAX_DENSE_DIMENSION", 50)
+    monkeypatch.setattr(limits, "MAX_DENSE_DIMENSION", 50)
     with pytest.raises(InputError, match=r"rank above 50.*one-hot"):
         from_table([sparse.eye_array(3000)], horizon=2, features="low-rank")
 

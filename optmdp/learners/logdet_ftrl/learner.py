@@ -16,7 +16,7 @@ from optmdp.learners.optimism import exploration
 from optmdp.learners.parts.epochs import Half, play_epoch, play_whole_epoch
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
-from optmdp.learners.parts.logdet_policy import LogdetPolicies, check_step_size
+from optmdp.learners.parts.logdet_policy import LogdetPolicies
 from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
 from optmdp.learners.parts.regularisers import EntropyPolicies, LogBarrierPolicies
 from optmdp.learners.parts.visited import MEMORY
@@ -146,7 +146,6 @@ class LogdetFTRL(SteppingLearner):
 
     def _ftrl_step(self, task: Task) -> Callable[[PairFunction], Policy]:
         if self.regulariser == "logdet":
-            check_step_size(task.states)
             return LogdetPolicies(task.solvers, self.step)
         self.refuse_idle("step", f"with regulariser={self.regulariser}")
         return (

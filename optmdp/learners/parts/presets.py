@@ -1,13 +1,14 @@
 """Learners whose constants follow a rule: the printed one, or one that learns."""
 
 from abc import abstractmethod
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
 from optmdp.errors import InputError
 from optmdp.learners.base import Learner, Task, Units
 from optmdp.learners.parts.step_size import StepSize
+from optmdp.mdp.limits import Footprint
 
 Constants: TypeAlias = dict[str, Any]  # a value for each option that is `by_rule`
 
@@ -19,6 +20,8 @@ def by_rule(**limits: Any) -> Any:
 
 class PresetLearner(Learner):
     """A learner whose options, unless they are set, follow one of two rules."""
+
+    footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=11)
 
     preset: Literal["practical", "paper"] = "practical"
     scale: bool = by_rule()  # whiten the features, and take the losses' unit from those met
@@ -68,6 +71,8 @@ class PresetLearner(Learner):
 
 class SteppingLearner(PresetLearner):
     """A learner that takes regularised steps, of a size that adapts unless `eta` is set."""
+
+    footprint: ClassVar[Footprint] = Footprint(pairs=12, features=2, matrices=18)
 
     eta: float = by_rule(gt=0)  # the step size; with `adapt`, the first one
     adapt: bool = by_rule()

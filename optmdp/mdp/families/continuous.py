@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from optmdp.arrays import Floats, Ints
-from optmdp.mdp.checks import check_size
 from optmdp.mdp.factored import from_arrays
 from optmdp.mdp.families.finite import Family
+from optmdp.mdp.limits import check_size
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.simulator import Simulator, draw
 

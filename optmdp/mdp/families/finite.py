@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions
-from optmdp.mdp.checks import check_size
 from optmdp.mdp.factored import from_arrays
 from optmdp.mdp.importers.tables import Table, TableOptions
+from optmdp.mdp.limits import TABLE_ROW, check_size
 from optmdp.mdp.linear import MDP, LinearMDP
 from optmdp.mdp.units import RewardScale
 from optmdp.specs import Options
@@ -59,7 +59,7 @@ class Lock(Family):
     seed: NonNegativeInt = 0
 
     def build(self) -> LinearMDP:
-        check_size(self.horizon, 2, self.actions)
+        check_size(self.horizon, 2, self.actions, more=16 * self.horizon * self.actions)
         horizon, dimension = self.horizon, self.actions + 1
         key = np.random.default_rng(self.seed).integers(self.actions, size=horizon)
         is_key = np.arange(dimension) == key[:, None]
@@ -82,7 +82,7 @@ class RiverSwim(TableOptions, Family):
     horizon: PositiveInt = 12
 
     def build(self) -> LinearMDP:
-        check_size(self.horizon, self.states, 2)
+        check_size(self.horizon, self.states, 2, more=TABLE_ROW * 4 * self.states)
         size, left, right = self.states, 0, 1
         # Each state has four rows: swimming left, then the three ends of swimming right.
         states, actions = np.arange(size).repeat(4), np.tile([left, right, right, right], size)
@@ -106,7 +106,7 @@ class DeepSea(Family):
 
     def build(self) -> LinearMDP:
         size, cost = self.size, 0.01 / self.size
-        check_size(size, size, 2)
+        check_size(size, size, 2, more=TABLE_ROW * size**2)
         means_right = np.random.default_rng(self.seed).integers(2, size=(size, size, 1))
         right, column = np.arange(2) == means_right, np.arange(size)[:, None]
         successors = np.clip(column + np.where(right, 1, -1), 0, size - 1).reshape(size, -1)

@@ -7,7 +7,7 @@ import numpy as np
 from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError
-from optmdp.mdp import checks
+from optmdp.mdp import limits
 from optmdp.mdp.linear import LinearMDP
 
 # Of the largest singular value. A table's rounding must not count towards its rank.
@@ -22,7 +22,6 @@ def with_low_rank_features(mdp: LinearMDP, single_precision: bool) -> LinearMDP:
     points, point_of_pair = _span(
         mdp, SINGLE_PRECISION_TOLERANCE if single_precision else TOLERANCE
     )
-    checks.check_size(1, mdp.states, mdp.actions, points.shape[1])
     first = mdp.factors[0]
     layer = Features.of(johns_position(points)[point_of_pair[first.offsets]], first.available)
     return replace(mdp, features=layer.repeated(mdp.horizon))
@@ -66,8 +65,8 @@ def _span(mdp: LinearMDP, tolerance: float) -> tuple[Floats, Ints]:
     _, first, row_of_pair = np.unique(fingerprints, return_index=True, return_inverse=True)
     matrix = matrix[first]
 
-    room = checks.MAX_NUMBERS // (mdp.states * mdp.actions)
-    most = min(checks.MAX_DENSE_DIMENSION, room)
+    room = int(limits.room_for_numbers() / (4 * mdp.states * mdp.actions))  # the SVD holds 4 tables
+    most = min(limits.MAX_DENSE_DIMENSION, room)
     for width in 32, 256, most + 1:
         width = min(width, most + 1, min(matrix.shape) + 1)
         sketch = matrix @ rng.normal(size=(matrix.shape[1], width))

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from pydantic import NonNegativeInt, PositiveInt
 
 from optmdp.errors import InputError, unknown
-from optmdp.mdp.checks import MAX_NUMBERS
 from optmdp.mdp.factored import from_arrays
 from optmdp.mdp.importers.toolbox import from_table
+from optmdp.mdp.limits import check_memory
 from optmdp.mdp.linear import LinearMDP
 from optmdp.specs import Options, whole_number
 
@@ -101,7 +101,7 @@ def map_npy(path: Path) -> NDArray[Any]:
 def _arrays(path: Path) -> tuple[dict[str, Any], list[str]]:
     """The arrays that we know, and the names of the others."""
     arrays: dict[str, Any] = {}
-    known, ignored = list(dict.fromkeys([*FACTORED, *TABLE, BY_STATE])), []
+    known, ignored, unpacked = list(dict.fromkeys([*FACTORED, *TABLE, BY_STATE])), [], 0
     with _reading(path, "numpy.savez"), zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             key = member.filename.removesuffix(".npy").lower()
@@ -115,8 +115,8 @@ def _arrays(path: Path) -> tuple[dict[str, Any], list[str]]:
                 archive.open(member).close()  # which checks that its name is not damaged
                 ignored.append(key)
                 continue
-            if member.file_size > 8 * MAX_NUMBERS + 4096:
-                raise InputError(f"{path}: {key} is past the limit of 1 GiB: use a smaller MDP")
+            unpacked += member.file_size
+            check_memory(f"{path}, unpacked,", 2 * unpacked / 8)  # importing makes a copy
             with archive.open(member) as file:
                 array = npy.read_array(file, allow_pickle=False)
                 if file.read(1):  # which also makes sure that the checksum was read

@@ -12,7 +12,7 @@ from optmdp.algebra.layers import repeated
 from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
-from optmdp.mdp import checks
+from optmdp.mdp import checks, limits
 from optmdp.mdp.importers.low_rank import with_low_rank_features
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.names import Name, Names, pair_in_words
@@ -60,6 +60,7 @@ class TableOptions(Options):
         The start is by default the first state that does not absorb. `decoy` is paid at each pair,
         in the table's units; by default it swaps the best pay for the worst.
         """
+        limits.check_memory(name, limits.TABLE_ROW * len(table.states))
         _check_rows(table, name)
         size, notes = len(table.state_names), list(table.notes)
         table, without_rows = _with_terminal_rows(table)
@@ -70,7 +71,8 @@ class TableOptions(Options):
         pairs, pair = _number(table.states * len(table.action_names) + table.actions)
         state, action = np.divmod(pairs, len(table.action_names))
         slot, width = _slots(table, state, action)
-        checks.check_size(self.horizon, size, width)
+        discounted = 4 * self.horizon * len(pairs) * (self.discount < 1)  # its layers differ
+        limits.check_size(self.horizon, size, width, more=discounted)
         coordinates, slots = np.full((2, size, width), -1)
         coordinates[state, slot], slots[state, slot] = np.arange(len(pairs)), action
         phi = Features.one_hot(coordinates, len(pairs)).repeated(self.horizon)
