@@ -2,13 +2,13 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from itertools import pairwise
 from numbers import Integral
 from os.path import isfile  # Path.is_file raises on text too long to be a name
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
@@ -17,6 +17,10 @@ from optmdp.errors import InputError, unknown
 # Marks an option whose text may be a path, as in `policies: Annotated[int | str, NAMES_A_FILE]`.
 # An experiment then finds the file and keys its contents. An option of type Path needs no mark.
 NAMES_A_FILE = "names a file"
+
+# What `optmdp tune` may try for each option: a pair of ends, or any other number of choices. The
+# ends of an option that follows a rule may be multiples of the rule's value, ("0.1x", "10x").
+Ranges: TypeAlias = Mapping[str, Sequence[Any]]
 
 _MARKS = re.compile(r'"[^"]*"|[,()\[\]]')
 
