@@ -83,7 +83,7 @@ class Program:
         """Put the numbers into a problem or model that `formulate` built."""
         if hasattr(built, "param_dict"):
             for name, parameter in built.param_dict.items():
-                parameter.save_value(np.reshape(self.parameters[name], parameter.shape) * 1.0)
+                parameter.value = np.reshape(self.parameters[name], parameter.shape) * 1.0
             return
         for name, values in self.parameters.items():
             parameter, numbers = built.component(name), np.ravel(values).astype(float).tolist()
@@ -107,7 +107,11 @@ SolveProgram: TypeAlias = Callable[[Program], Outcome]
 
 @dataclass(frozen=True)
 class Certificate:
-    """An answer's quality, recomputed from the model's data and the answer alone."""
+    """An answer's quality, recomputed from the model's data and the answer alone.
+
+    Two `details` are shown to the user: `cause`, why no backend could do better, and `trusted`,
+    any part of the gap that rests on the solver's word.
+    """
 
     gap: float  # the worst over a batch: 0 for an exact answer, infinite for an invalid one
     objective: float | Floats
@@ -140,6 +144,10 @@ class Model(ABC, Generic[Answer]):
     @abstractmethod
     def certify(self, answer: Answer) -> Certificate:
         """Judge any candidate, however malformed."""
+
+    def certify_no_answer(self) -> Certificate:
+        """Judge a backend's giving none: a failure, unless the model proves that there is none."""
+        return Certificate(np.inf, np.nan, Status.FAILED)
 
     @abstractmethod
     def arrays(self) -> dict[str, NDArray[Any]]:

@@ -1,15 +1,18 @@
 """How kernels are compiled: by Numba, on first use, and cached on disk.
 
-Hot loops index by `np.uint64`, which spares Numba its test for a negative index.
+Hot loops index by `np.uint64`, which spares Numba its test for a negative index. All that
+we use of Numba's private cache classes is in this file.
 """
 
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
@@ -22,13 +25,16 @@ _VECTORISE = {"reassoc", "contract"}
 
 def kernel(function: Function) -> Function:
     """Compile `function`. It releases the GIL, so plain threads can share a batch."""
+    if numba.config.DISABLE_JIT:
+        return cast("Function", np.errstate(all="ignore")(function))  # as compiled code is silent
     # Numba renews a cached kernel only when its own file changes, though it holds the code of those
     # that it calls. The name chooses the cache file, so the name is made to depend on theirs.
     if sources := _borrowed_sources(function.__globals__):
         stamp = zlib.crc32(b"".join(Path(source).read_bytes() for source in sorted(sources)))
         function.__qualname__ += f"_{stamp:08x}"
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=_VECTORISE)
-    compiled._cache = _QuickCache(function)  # as `cache=True` does with the parent class
+    with suppress(RuntimeError):  # with nowhere to write, each process compiles for itself
+        compiled._cache = _QuickCache(function)  # as `cache=True` does with the parent class
     return cast("Function", compiled)
 
 
@@ -40,9 +46,16 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(signature, context)
-        return None
+        except Exception:  # a damaged file can raise nearly anything: compile again and replace it
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):  # a full disk, or a damaged index that cannot be replaced
+            super().save_overload(signature, compiled)
 
 
 def _borrowed_sources(namespace: dict[str, Any]) -> set[str]:
@@ -65,7 +78,10 @@ class _FirstCompile(event.Listener):  # type: ignore[misc]
         module = compilation.data["dispatcher"].py_func.__module__ or ""
         if module.startswith("optmdp.") and not self.announced:
             self.announced = True
-            print("optmdp: compiling native kernels; later runs reuse them", file=sys.stderr)
+            later = "later runs reuse them"
+            if compilation.data["dispatcher"].stats.cache_path is None:
+                later = "set NUMBA_CACHE_DIR to a writable folder to keep them"
+            print(f"optmdp: compiling native kernels; {later}", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
         pass

@@ -1,14 +1,11 @@
 """The one place where a backend is called and its answer is given a status."""
 
-from math import inf, nan
 from time import perf_counter
 from typing import cast
 
 from optmdp.errors import InputError, reraise_interrupt
-from optmdp.models.contract import Answer, Certificate, Model, Status
+from optmdp.models.contract import Answer, Model, Status
 from optmdp.solvers.backend import Attempt, Backend, Request, Solution, crash_report
-
-NO_ANSWER = Certificate(inf, nan, Status.FAILED)
 
 
 def judge(backend: Backend, model: Model[Answer], request: Request[Answer]) -> Solution[Answer]:
@@ -28,7 +25,7 @@ def judge(backend: Backend, model: Model[Answer], request: Request[Answer]) -> S
         raise InputError(
             f"{backend.name} returned a {type(attempt).__name__}: return an Attempt(x)"
         )
-    certificate = NO_ANSWER if attempt.x is None else model.certify(attempt.x)
+    certificate = model.certify_no_answer() if attempt.x is None else model.certify(attempt.x)
     if certificate.gap <= request.accuracy:
         status = Status.OPTIMAL
     elif attempt.out_of_time and certificate.shortfall != Status.INFEASIBLE:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from optmdp.arrays import Bools, Floats
 from optmdp.errors import InputError, SolveError
 from optmdp.models import is_built_in, model_class
 from optmdp.models.contract import Answer, Model, Status
@@ -14,6 +17,9 @@ from optmdp.solvers.backend import ACCURACY, Backend, Request, Solution, accurac
 from optmdp.solvers.catalogue import Choice, able_backends, choose
 from optmdp.solvers.judge import judge
 from optmdp.solvers.specs import EVERY_MODEL, SolverSpec, parse_solvers
+
+if TYPE_CHECKING:
+    from optmdp.models import LogdetStep
 
 AnyModel = type[Model[Any]] | Model[Any]
 Listener = Callable[[Model[Any], Request[Any], Solution[Any]], object]
@@ -58,6 +64,7 @@ class Solvers:
         self._automatic: dict[str, Backend] = {}
         self._routes: dict[tuple[type, bool], tuple[Choice, Backend]] = {}
         self._failures: dict[tuple[str, str], str] = {}  # the first of each model and backend
+        self._trusted: dict[str, None] = {}
         used = [model_class(model) for model in models]
         specs: Any = {EVERY_MODEL: solver}
         if isinstance(solver, str):
@@ -89,10 +96,8 @@ class Solvers:
         choice, backend = self._route(model)
         if time_limit is not None and not time_limit > 0:
             raise InputError(f"time_limit is {time_limit}: give a positive number of seconds")
-        if accuracy is None:
-            gap = choice.accuracy or self._accuracy or ACCURACY[backend.default_accuracy]
-        else:
-            gap = accuracy_of(accuracy)
+        gap = accuracy_of(accuracy) if accuracy is not None else choice.accuracy or self._accuracy
+        gap = gap or ACCURACY[backend.default_accuracy]
         request, started = Request(gap, warm_start, time_limit), perf_counter()
         solution = judge(backend, model, request)
         if solution.status in _WORTH_ANOTHER_TRY and choice.backend is None:
@@ -104,24 +109,59 @@ class Solvers:
             raise _failure(model, request, solution)
         return solution
 
+    def accuracy(self, model: AnyModel) -> float:
+        """The largest gap that this pool accepts on such a model."""
+        choice, backend = self._route(model)
+        return choice.accuracy or self._accuracy or ACCURACY[backend.default_accuracy]
+
+    def one_at_a_time(self, model: "type[LogdetStep]") -> Callable[[Floats, Floats, Bools], Floats]:
+        """The function (features, costs, available) -> p that solves and certifies one step.
+
+        It is `solve(model.from_costs(...)).x` for finite float64 features that a program computed.
+        On `native` it is one compiled call, which spares most of the time of a small step.
+        """
+        from optmdp.algebra.span import COMPUTED
+        from optmdp.models.logdet.conditioning import cost_margin
+        from optmdp.solvers.native.logdet.one_by_one import solve_state
+
+        accuracy, (_, backend) = self.accuracy(model), self._route(model)
+        margin, direct = cost_margin(accuracy, 1), backend.name == "native" and is_built_in(model)
+
+        def step(features: Floats, costs: Floats, available: Bools) -> Floats:
+            if direct and not LISTENERS.get():
+                started, p = perf_counter(), np.zeros(len(features))
+                whole = np.ascontiguousarray
+                gap = solve_state(accuracy, margin, whole(features), costs, whole(available), p)
+                if gap <= accuracy:
+                    usage = self._usage_of(model.name, "native")
+                    usage.problems += 1
+                    usage.solve_seconds += perf_counter() - started
+                    if gap > usage.max_gap:
+                        usage.max_gap = gap
+                    return p
+            return self.solve(model.from_costs(features, costs, available, COMPUTED)).x
+
+        return step
+
     def usage(self) -> list[dict[str, Any]]:
         """Who solved what so far: one row of plain data per model and backend."""
         return [asdict(usage) for usage in self._usage.values()]
 
     def notes(self) -> list[str]:
-        """A line for each backend that failed under `auto`."""
-        return [
+        """A line for each backend that failed under `auto`, and each bound taken on trust."""
+        return [*self._trusted] + [
             f"{model} on {solver} was {cause}: another backend took over, "
             f"{self._usage[model, solver].failures:,} times in all"
             for (model, solver), cause in self._failures.items()
         ]
 
-    def _route(self, model: Model[Any]) -> tuple[Choice, Backend]:
+    def _route(self, model: AnyModel) -> tuple[Choice, Backend]:
         """What the spec says of this model, and the backend that is tried first."""
-        route = self._routes.get(key := (type(model), model.has_kernel))
+        kind = model if isinstance(model, type) else type(model)
+        route = self._routes.get(key := (kind, model.has_kernel))
         if route is not None and route[1].solves(model):
             return route
-        named = (self._choices[name] for name in _names(type(model)) if name in self._choices)
+        named = (self._choices[name] for name in _names(kind) if name in self._choices)
         choice = next(named, self._rest)
         if choice is self._rest and choice.backend and not choice.backend.solves(model):
             choice = replace(choice, backend=None)
@@ -134,7 +174,7 @@ class Solvers:
             self._routes[key] = choice, backend
         return choice, backend
 
-    def _candidates(self, model: Model[Any]) -> Iterator[Backend]:
+    def _candidates(self, model: AnyModel) -> Iterator[Backend]:
         for backend in able_backends(model):
             yield self._automatic.setdefault(backend.name, backend)
 
@@ -152,24 +192,26 @@ class Solvers:
         best = min(tried, key=lambda one: (one.status not in _SETTLED, one.gap))
         failures = tuple(one for one in tried if one is not best)
         for one in failures:
-            usage = self._usage_of(model, one)
+            usage = self._usage_of(model.name, one.solver)
             usage.failures += 1
             usage.build_seconds += one.build_seconds
             usage.solve_seconds += one.solve_seconds
             self._failures.setdefault((model.name, one.solver), _verdict(request, one))
         return replace(best, failures=failures)
 
-    def _usage_of(self, model: Model[Any], solution: Solution[Any]) -> _Usage:
-        key = model.name, solution.solver
+    def _usage_of(self, model: str, solver: str) -> _Usage:
+        key = model, solver
         return self._usage.get(key) or self._usage.setdefault(key, _Usage(*key))
 
     def _count(self, model: Model[Any], solution: Solution[Any]) -> None:
-        usage = self._usage_of(model, solution)
+        usage = self._usage_of(model.name, solution.solver)
         usage.problems += model.problems
         usage.build_seconds += solution.build_seconds
         usage.solve_seconds += solution.solve_seconds
         if solution.status is Status.OPTIMAL:
             usage.max_gap = max(usage.max_gap, float(solution.certificate.gap))
+        if trusted := solution.certificate.details.get("trusted"):
+            self._trusted[f"{model.name} on {solution.solver} trusts the solver: {trusted}"] = None
 
 
 _thread = threading.local()

@@ -223,8 +223,10 @@ class _Other(_Instance):
         solver = pyo.SolverFactory(name) if name in pyo.SolverFactory else None
         if solver is None or not solver.available(exception_flag=False):
             raise InputError(f"Pyomo does not find {name}: `optmdp list` shows how to install it")
-        integers = not hasattr(solver, "has_capability") or solver.has_capability("integer")
-        return {Capability.INTEGERS} if integers else set()
+        words = {Capability.INTEGERS: "integer", Capability.QUADRATIC: "quadratic_objective"}
+        if not hasattr(solver, "has_capability"):
+            return set(words)
+        return {capability for capability, word in words.items() if solver.has_capability(word)}
 
     def solve(self, accuracy: float, seconds: float) -> Outcome:
         limit = {"timelimit": int(seconds) + 1} if isfinite(seconds) else {}

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.span import find_span, resolution_of
-from optmdp.arrays import finite_array
+from optmdp.algebra.span import find_span
 from optmdp.models.logdet.program import LogdetProgram
 from optmdp.models.scene import Scene
 
@@ -22,7 +21,7 @@ class OptimalDesign(LogdetProgram):
 
     Args:
         points: (N, d), not lifted, or (n, N, d) for n designs. An answer is (N,) or (n, N).
-        resolution: As for `LogdetStep`.
+        resolution, A_ub, b_ub, A_eq, b_eq: As for `LogdetStep`. The constraints are on w.
 
     >>> from optmdp.solvers import solve
     >>> solve(OptimalDesign([[1, -1], [1, 0], [1, 1]])).x.round(3)
@@ -33,14 +32,20 @@ class OptimalDesign(LogdetProgram):
     kernel = "optmdp.solvers.native.logdet:attempt"
     batched = ("points",)
 
-    def __init__(self, points: ArrayLike, resolution: float | None = None) -> None:
-        self.points = finite_array("points", points, "(N, d)", "(n, N, d)")
-        self.resolution = resolution_of(points, resolution)
-        self.shape = self.points.shape[:-1]
-        batch = self.points.reshape(-1, *self.points.shape[-2:])
-        self.span = find_span(batch, np.ones(batch.shape[:2], bool), False, self.resolution)
-        self.costs = np.zeros(batch.shape[:2])
-        self.points.flags.writeable = False
+    def __init__(
+        self,
+        points: ArrayLike,
+        resolution: float | None = None,
+        *,
+        A_ub: ArrayLike | None = None,
+        b_ub: ArrayLike | None = None,
+        A_eq: ArrayLike | None = None,
+        b_eq: ArrayLike | None = None,
+    ) -> None:
+        self.points = self._set_points("points", points, "N", resolution)
+        self.costs = np.zeros(self._stated.shape[:2])
+        self.span = find_span(self._stated, self.costs == 0, False, self.resolution)
+        self._set_limits(A_ub, b_ub, A_eq, b_eq)
 
     @classmethod
     def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
@@ -52,4 +57,4 @@ class OptimalDesign(LogdetProgram):
         return cls(scene.dense_features()[-1][scene.mdp.features.available[-1]])
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        return {"points": self.points, "resolution": np.array(self.resolution)}
+        return self._stated_arrays("points")

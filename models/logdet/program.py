@@ -1,22 +1,22 @@
 """The program that the logdet step and the optimal design share.
 
-    minimise  c.p - log det M(p)  over the simplex,  where M(p) = sum_a p_a z_a z_a'
+    minimise    c.p - log det M(p),  where M(p) = sum_a p_a z_a z_a'
+    subject to  p in the simplex,  A_ub p <= b_ub,  A_eq p = b_eq
 
-The determinant is taken on the span of the points z_a, of rank r. The certificate is the
-Frank-Wolfe gap max_a(z_a' M^-1 z_a - c_a) - (r - c.p), which bounds the distance to the minimum.
+The determinant is taken on the span of the points z_a, of rank r.
 """
 
 from __future__ import annotations
 
+from functools import partial
 from math import inf, nan
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.batches import over_batch
 from optmdp.algebra.span import Span
-from optmdp.algebra.whitening import frank_wolfe_gaps
-from optmdp.arrays import Floats
+from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.errors import InputError
 from optmdp.models.contract import (
     Capability,
@@ -24,15 +24,19 @@ from optmdp.models.contract import (
     Form,
     Language,
     Model,
-    Program,
     SolveProgram,
+    Status,
     candidate,
 )
+from optmdp.models.logdet import formulation
+from optmdp.models.logdet.certificate import VIOLATION_WEIGHT, disprove, measure, tangent_gap
+from optmdp.models.logdet.conditioning import Numbers, Scaled, solve_conditioned
+from optmdp.models.logdet.limits import Limits, Rows, priced_gap
 
 if TYPE_CHECKING:
     from cvxpy import Constraint, Expression, Problem
 
-_ROUNDS = 3  # of solving, and rescaling around an answer that fell short
+    from optmdp.models.logdet.variants import Variant
 
 
 class LogdetProgram(Model[Floats]):
@@ -45,6 +49,8 @@ class LogdetProgram(Model[Floats]):
     span: Span
     shape: tuple[int, ...]  # of an answer: (A,) or (n, A)
     costs: Floats  # (n, A), shifted so that each problem's least is 0; 0 where unavailable
+    limits: Limits | None = None
+    eta = 1.0  # the program is eta times the model's objective
 
     @staticmethod
     def regulariser(p: Expression, log_det: Expression) -> Expression:
@@ -57,23 +63,11 @@ class LogdetProgram(Model[Floats]):
         return []
 
     @classmethod
-    def formulate(cls, actions: int, rank: int) -> Problem:
-        """The program in the variable q = p / scale, which is of order 1 however costs spread."""
-        import cvxpy as cp
-
-        q = cp.Variable(actions, name="q")
-        scale = cp.Parameter(actions, name="scale", nonneg=True)
-        costs = cp.Parameter(actions, name="costs")  # c_a scale_a
-        outer = cp.Parameter((rank * rank, actions), name="outer")  # scale_a z_a z_a', whitened
-        volume = cp.Parameter(name="volume")  # what whitening takes from the log-determinant
-        available = cp.Parameter(actions, name="available", nonneg=True)
-
-        p = cp.multiply(scale, q)
-        log_det = cp.log_det(cp.reshape(outer @ q, (rank, rank), order="C")) + volume
-        problem = cp.Problem(
-            cp.Minimize(costs @ q + cls.regulariser(p, log_det)),
-            [q >= 0, cp.sum(p) == 1, *cls.constraints(p, available)],
-        )
+    def formulate(
+        cls, actions: int, rank: int, inequalities: int = 0, equations: int = 0
+    ) -> Problem:
+        sizes = rank, inequalities, equations
+        problem = formulation.formulate(Scaled(actions), *sizes, cls.regulariser, cls.constraints)
         if not problem.is_dcp():
             raise InputError(f"{cls.__name__} is not convex by CVXPY's rules: restate its changes")
         return problem
@@ -87,88 +81,159 @@ class LogdetProgram(Model[Floats]):
         link = p == cp.multiply(scaled.param_dict["scale"], scaled.var_dict["q"])
         return cp.Problem(scaled.objective, [*scaled.constraints, link])
 
-    @property
-    def problems(self) -> int:
-        return len(self.costs)
-
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
         answers = []
-        for problem in range(self.problems):
-            answer = self._solve_one(problem, solve, accuracy)
-            if answer is None:
+        for s in range(self.problems):
+            span, rows = self.span, self.rows(s)
+            data = span.coordinates(s), span.log_volumes[s], self.costs[s], span.available[s]
+            numbers = Numbers(s, *data, *np.split(rows.excess, [rows.inequalities]))
+            gap_of = partial(lambda s, p: self._judge(s, p, accuracy / 2)[0], s)
+            tests = gap_of, partial(self._disprove, s)
+            answers.append(solve_conditioned(self.formulate, numbers, solve, *tests, accuracy))
+            if answers[-1] is None:
                 return None
-            answers.append(answer)
-        return np.reshape(answers, self.shape)
-
-    def _solve_one(self, problem: int, solve: SolveProgram, accuracy: float) -> Floats | None:
-        available, rank = self.span.available[problem], self.span.ranks[problem]
-        if rank == 0:  # every point is zero, and every answer as good
-            return np.asarray(available / available.sum())
-        guess = available / (self.costs[problem] + rank)
-        scale, best, least = guess / guess.sum(), None, inf
-        for turn in range(_ROUNDS):
-            program = self._program(problem, scale, accuracy, turn)
-            outcome = solve(program)
-            q = outcome.values.get("q")
-            if q is not None and np.isfinite(q).all():
-                p = scale * np.maximum(q, 1e-3 * accuracy / len(q))
-                p /= p.sum()
-                gap = self._measure(p[None], slice(problem, problem + 1))[0][0]
-                if gap <= least:
-                    best, least = p, gap
-            else:  # rescale around one multiplicative update instead
-                p = guess * np.trace(np.reshape(program.parameters["outer"], (rank, rank, -1)))
-            if least <= accuracy or outcome.out_of_time:
-                break
-            scale = 0.9 * p / p.sum() + 0.1 * scale
-        return best
-
-    def _program(self, problem: int, scale: Floats, accuracy: float, turn: int) -> Program:
-        """One problem's numbers, whitened so that M = I at p = scale."""
-        available, rank = self.span.available[problem], int(self.span.ranks[problem])
-        weighted = self.span.coordinates(problem) * np.sqrt(scale)
-        white, triangle = np.linalg.qr(weighted.T)
-        costs = self.costs[problem] * (1 - cost_margin(accuracy, rank))
-        parameters = {
-            "scale": scale,
-            "costs": np.where(available, costs * scale, 1.0),  # an unavailable q settles at 0
-            "outer": np.einsum("ai,aj->ija", white, white).reshape(rank * rank, -1),
-            "volume": 2 * np.log(abs(triangle.diagonal())).sum() + self.span.log_volumes[problem],
-            "available": available.astype(float),
-        }
-        return Program(self.formulate, (len(scale), rank), parameters, (problem, turn), True)
+        return np.reshape(np.array(answers), self.shape)
 
     def certify(self, answer: Floats) -> Certificate:
+        """`details` has the `gaps`, `rank` and `thinnest` direction, and constraints' prices."""
         if (p := candidate(answer, self.shape)) is None:
             return Certificate(inf, nan)
-        gaps, values = self._measure(p.reshape(self.costs.shape))
-        details = {"gaps": gaps, "rank": self.span.ranks, "thinnest": self.span.thinnest}
-        objective = self._objective(values)
-        if len(self.shape) == 1:
-            details = {key: value[0].item() for key, value in details.items()}
-            return Certificate(float(gaps[0]), float(objective[0]), details=details)
-        return Certificate(float(gaps[gaps.argmax()]), objective, details=details)
+        p, span = p.reshape(self.costs.shape), self.span
+        details: dict[str, Any] = {"rank": span.ranks, "thinnest": span.thinnest}
+        if self.limits is None and not self._is_variant:
+            gaps, log_dets, _ = measure(span, self.costs, p)
+            values = np.vecdot(self.costs, p) - log_dets - span.log_volumes
+        else:
+            judged = [self._judge(s, row) for s, row in enumerate(p)]
+            gaps, values, prices = map(np.array, zip(*judged, strict=True))
+            worst = int(gaps.argmax())
+            if gaps[worst] > 1e-9 and (proved := self._disprove(worst)):
+                return proved
+            if self.limits is not None:
+                split = np.split(prices / self.eta, [self.limits.inequalities], axis=1)
+                details["prices_ub"], details["prices_eq"] = split
+        details["gaps"], objective = gaps, self._objective(values)
+        if single := len(self.shape) == 1:
+            details = {key: x.item() if x.ndim == 1 else x[0] for key, x in details.items()}
+        value = objective.item() if single else objective
+        if span.doubts is not None:
+            return Certificate(inf, value, Status.UNDECIDED, details | {"cause": _doubt(span)})
+        return Certificate(gaps.item(gaps.argmax()), value, details=details)
 
-    def _measure(self, p: Floats, which: slice = slice(None)) -> tuple[Floats, Floats]:
-        """The gaps and the program's values for some of the problems."""
-        span, costs, available = self.span, self.costs[which], self.span.available[which]
-        leverages, log_dets, gaps = np.zeros(p.shape), np.empty(len(p)), np.empty(len(p))
-        data = span.basis[which], span.ranks[which], available, costs
-        over_batch(frank_wolfe_gaps, self.effort / 4, *data, p, leverages, log_dets, gaps)
-        log_dets += span.log_volumes[which]
-        values = np.einsum("sa,sa->s", costs, p) - log_dets
+    def certify_no_answer(self) -> Certificate:
+        proofs = map(self._disprove, range(self.problems))
+        return next(filter(None, proofs), None) or super().certify_no_answer()
+
+    def rows(self, s: int) -> Rows:
+        """Problem s's linear constraints, on all actions."""
+        return self.limits.rows(s) if self.limits else Rows(np.zeros((0, self.shape[-1])), 0)
+
+    def _judge(self, s: int, answer: Floats, enough: float = 5e-10) -> tuple[float, float, Floats]:
+        """Problem s's gap, the program's value, and the prices of its linear constraints."""
+        real = self.span.available[s]
+        p, costs, rows = answer[real], self.costs[s, real], self.rows(s).on(real)
+        count = len(rows.excess)
+        if not ((p >= 0).all() and abs(p.sum() - 1) <= 1e-9 and not answer[~real].any()):
+            return inf, nan, np.zeros(count)
+        p = p / p.sum()
+        if self._is_variant:
+            variant = self._variant(s)
+
+            def objective(x: Floats) -> tuple[float, Floats]:
+                height, slopes = variant.regulariser(x)
+                return costs @ x + height, costs + slopes
+
+            rows = rows.join(variant.tangents(p))
+            if not np.isfinite(rows.excess).all():
+                return inf, nan, np.zeros(count)
+            gap, value, prices = tangent_gap(objective, p, rows, enough)
+        else:
+            log_det, leverages = self._log_det(s, p)
+            if log_det == -inf:
+                return inf, inf, np.zeros(count)
+            (gap, prices), value = priced_gap(costs - leverages, p, rows), costs @ p - log_det
+        violations = rows.violations(p)
+        gained = abs(prices) @ violations  # by breaking the constraints
+        if self.limits is not None:  # relative to their terms, where a variant's count as written
+            violations[len(violations) - count :] /= self.limits.sizes(s, answer)
+        gap = max(gap, gained, VIOLATION_WEIGHT * violations.max(initial=0))
+        return gap, value, prices[len(prices) - count :]
+
+    def _disprove(self, s: int) -> Certificate | None:
+        if self.limits is None and not self._is_variant:
+            return None
+        real, points = self.span.available[s], self.span.coordinates(s)
+
+        def spans(some: Bools) -> bool:
+            return self._is_variant or np.linalg.matrix_rank(points[:, real][:, some]) == len(
+                points
+            )
+
+        tangents = self._variant(s).tangents if self._is_variant else None
+        if (found := disprove(self.rows(s).on(real), tangents, spans)) is None:
+            return None
+        cause = found[0] + (f" (problem {s})" if len(self.shape) > 1 else "")
+        details = {"cause": f"{cause}: loosen them", "problem": s, "proof": found[1]}
+        return Certificate(inf, nan, Status.INFEASIBLE, details)
+
+    def _log_det(self, s: int, weights: Floats) -> tuple[float, Floats]:
+        """log det M and the leverages, for positive weights on problem s's available actions."""
+        real, total = self.span.available[s], weights.sum()
+        p = np.zeros((1, len(real)))
+        p[0, real] = weights / total
+        _, (log_det,), (leverages,) = measure(self.span, self.costs, p, slice(s, s + 1))
+        volume = self.span.log_volumes[s] + self.span.ranks[s] * np.log(total)
+        return log_det + volume, leverages[real] / total
+
+    def _variant(self, s: int) -> Variant:
+        from optmdp.models.logdet.variants import Variant
+
+        return Variant(type(self), self.span.available[s], partial(self._log_det, s))
+
+    @property
+    def _is_variant(self) -> bool:
         plain = LogdetProgram.regulariser, LogdetProgram.constraints
-        if (self.regulariser, self.constraints) != plain:
-            from optmdp.models.logdet.variants import measure_variant
-
-            for s in np.flatnonzero(gaps < inf):
-                at = p[s], log_dets[s], leverages[s]
-                gaps[s], values[s] = measure_variant(type(self), costs[s], available[s], *at)
-        return gaps, values
+        return (self.regulariser, self.constraints) != plain
 
     def _objective(self, values: Floats) -> Floats:
         """The program's values in the model's own units."""
         return values
+
+    def _set_points(
+        self, name: str, given: ArrayLike, axis: str, resolution: float | None
+    ) -> Floats:
+        """Keep the points as doubles, and as `_stated`, (n, A, d), in their given type."""
+        points = finite_array(name, given, f"({axis}, d)", f"(n, {axis}, d)")
+        points.flags.writeable = False
+        doubles = isinstance(given, np.ndarray) and given.dtype == float
+        stated = points if doubles else np.array(given, order="C")
+        self.shape, self._stated = points.shape[:-1], stated.reshape(-1, *points.shape[-2:])
+        self.resolution = None if resolution is None else float(resolution)
+        return points
+
+    def _set_limits(self, *given: ArrayLike | None) -> None:
+        if any(array is not None for array in given):
+            limits = Limits.of(self.shape, *given)
+            self.limits = limits if limits.given else None
+
+    def _stated_arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        arrays = {name: self._stated.reshape(*self.shape, -1)}
+        if self.resolution is not None:
+            arrays["resolution"] = np.array(self.resolution)
+        return arrays | (self.limits.given if self.limits else {})
+
+    @property
+    def problems(self) -> int:
+        return len(self.costs)
+
+    def take(self, problems: Ints) -> Self:
+        if self.limits is None or self.problems == 1:
+            return super().take(problems)
+        arrays = self.arrays()
+        own = [name for name, x in self.limits.given.items() if x.ndim == 2 + name.startswith("A")]
+        return self.from_arrays(
+            arrays | {key: arrays[key][problems] for key in [*self.batched, *own]}
+        )
 
     @property
     def effort(self) -> float:
@@ -183,11 +248,14 @@ class LogdetProgram(Model[Floats]):
         return np.concatenate([((z * w) @ z.T).ravel() for z, w in zip(points, p, strict=True)])
 
 
-def cost_margin(accuracy: float, rank: int) -> float:
-    """The share by which backends understate the costs.
-
-    The gap is absolute, so an action that costs 1e8 would need its leverage right to 1e-8 times
-    the accuracy. Aiming a little low leaves that action slack, and adds at most r times the
-    margin to the gap.
-    """
-    return min(accuracy, 1e-2) / (4 * max(rank, 1))
+def _doubt(span: Span) -> str:
+    assert span.doubts is not None
+    s = int(span.doubts.argmax())
+    thickness, rank = span.doubts[s], span.ranks[s]
+    count = f"resolution={thickness / 100:.0e} to count it, " if thickness > 1e-13 else ""
+    drop = max(np.sqrt(thickness * min(span.thinnest[s], 0.1)), 1e-15)
+    return (
+        f"its rank cannot be told: past {rank} directions, one of thickness {thickness:.0e} may be "
+        f"rounding noise. Centre and scale the variables, or give {count}resolution={drop:.0e} "
+        "to leave it out"
+    )

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.span import find_span, resolution_of
+from optmdp.algebra.span import find_span
+from optmdp.algebra.whitening import shift_costs
 from optmdp.arrays import Bools, Floats, finite_array, first_true
-from optmdp.compiled import kernel
 from optmdp.errors import InputError
+from optmdp.models.logdet.limits import LIMITS
 from optmdp.models.logdet.program import LogdetProgram
 from optmdp.models.scene import Scene
 
@@ -31,7 +32,10 @@ class LogdetStep(LogdetProgram):
         eta: The learning rate.
         available: Booleans (A,) or (n, A). Other actions get probability 0 and add no rank.
         resolution: Directions thinner than this, relative to each coordinate's largest entry, are
-            rounding noise. The default is 1e-11, and 2e-6 for single-precision features.
+            rounding noise. By default it follows the features' type, and a rank that cannot be told
+            makes the step `undecided`.
+        A_ub, b_ub, A_eq, b_eq: The constraints A_ub p <= b_ub and A_eq p = b_eq, with shapes (m, A)
+            and (m,), or one such pair a state.
 
     >>> from optmdp.solvers import solve
     >>> solve(LogdetStep([[0.0], [1.0]], [[1.0, 0.0], [0.0, 0.0]], eta=1.0)).x.round(3)
@@ -49,8 +53,14 @@ class LogdetStep(LogdetProgram):
         eta: float,
         available: ArrayLike | None = None,
         resolution: float | None = None,
+        *,
+        A_ub: ArrayLike | None = None,
+        b_ub: ArrayLike | None = None,
+        A_eq: ArrayLike | None = None,
+        b_eq: ArrayLike | None = None,
     ) -> None:
         self._set_states(features, available, resolution)
+        self._set_limits(A_ub, b_ub, A_eq, b_eq)
         loss = finite_array("loss_matrix", loss_matrix, "(d+1, d+1)", "(n, d+1, d+1)")
         phi, side = self.features, self.features.shape[-1] + 1
         if loss.shape not in ((side, side), (*self.shape[:-1], side, side)):
@@ -73,10 +83,16 @@ class LogdetStep(LogdetProgram):
         costs: ArrayLike,
         available: ArrayLike | None = None,
         resolution: float | None = None,
+        *,
+        A_ub: ArrayLike | None = None,
+        b_ub: ArrayLike | None = None,
+        A_eq: ArrayLike | None = None,
+        b_eq: ArrayLike | None = None,
     ) -> Self:
         """The step with eta = 1 and the costs c_a = eta z_a' L z_a, which are all it needs of L."""
         step = cls.__new__(cls)
         step._set_states(features, available, resolution)
+        step._set_limits(A_ub, b_ub, A_eq, b_eq)
         step._set_costs(costs)
         return step
 
@@ -105,9 +121,8 @@ class LogdetStep(LogdetProgram):
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {
-            "features": self.features,
+            **self._stated_arrays("features"),
             "available": self.span.available,
-            "resolution": np.array(self.resolution),
             "costs": self.costs.reshape(self.shape),
             "offsets": self._offsets,
             "eta": np.array(self.eta),
@@ -117,7 +132,8 @@ class LogdetStep(LogdetProgram):
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         features, costs = arrays["features"], arrays["costs"]
         available = arrays["available"].reshape(costs.shape)
-        step = cls.from_costs(features, costs, available, float(arrays["resolution"]))
+        options: Any = {key: arrays[key] for key in ("resolution", *LIMITS) if key in arrays}
+        step = cls.from_costs(features, costs, available, **options)
         step._offsets += arrays["offsets"]
         step.eta = float(arrays["eta"])
         return step
@@ -125,12 +141,8 @@ class LogdetStep(LogdetProgram):
     def _set_states(
         self, features: ArrayLike, available: ArrayLike | None, resolution: float | None
     ) -> None:
-        self.features = finite_array("features", features, "(A, d)", "(n, A, d)")
-        self.resolution = resolution_of(features, resolution)
-        self.shape = self.features.shape[:-1]
-        points = self.features.reshape(-1, *self.features.shape[-2:])
-        self.span = find_span(points, _mask(available, self.shape), True, self.resolution)
-        self.features.flags.writeable = False
+        self.features = self._set_points("features", features, "A", resolution)
+        self.span = find_span(self._stated, _mask(available, self.shape), True, self.resolution)
 
     def _set_costs(self, given: ArrayLike, eta: float = 1.0) -> None:
         plain = isinstance(given, np.ndarray) and given.dtype == np.float64
@@ -139,7 +151,7 @@ class LogdetStep(LogdetProgram):
             raise InputError(f"costs has shape {costs.shape}: give {self.shape}, one an action")
         self.costs, self.eta = costs.reshape(self.span.available.shape), eta
         self._offsets = np.empty(len(self.costs))
-        if not _shift(self.costs, self.span.available, self._offsets):
+        if not shift_costs(self.costs, self.span.available, self._offsets, MAX_COST):
             place = first_true(~(abs(costs) <= MAX_COST))
             remedy = f"give finite costs of at most {MAX_COST:.0e}, or a smaller eta"
             raise InputError(f"costs{list(place)} is {costs[place]}: {remedy}")
@@ -151,28 +163,11 @@ class LogdetStep(LogdetProgram):
 def _mask(available: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
     mask = np.ones(shape, bool)
     if available is not None:
-        given = finite_array("available", available)
+        flags = isinstance(available, np.ndarray) and available.dtype == bool
+        given = np.asarray(available) if flags else finite_array("available", available)
         if given.shape not in (shape, shape[-1:]):
             raise InputError(f"available has shape {given.shape}: give {shape}, one an action")
         mask &= given != 0
         if not (served := mask.any(axis=-1)).all():
             raise InputError(f"state {served.argmin()} has no available action: give it one")
     return mask.reshape(-1, shape[-1])
-
-
-@kernel
-def _shift(costs: Floats, available: Bools, least: Floats) -> bool:
-    """Move each state's least cost to 0. Stops at a cost out of range, and returns False."""
-    for s in range(len(costs)):
-        low = np.inf
-        for a in range(costs.shape[1]):
-            if not available[s, a]:
-                costs[s, a] = 0.0
-            elif abs(costs[s, a]) <= MAX_COST:
-                low = min(low, costs[s, a])
-            else:
-                return False
-        for a in range(costs.shape[1]):
-            costs[s, a] -= low * available[s, a]
-        least[s] = low
-    return True

@@ -7,10 +7,11 @@ to whatever registers the processor has.
 
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
-from numba import typeof
-from numba.core import cgutils, types
+from numba import typeof, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from optmdp.arrays import Floats
@@ -67,14 +68,22 @@ def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
 def _subtract_rows(
     _: Any, out: Any, i: Any, weights: Any, j: Any, rows: Any, terms: Any, columns: Any, scale: Any
 ) -> Any:
-    """out[i, columns] = scale * (out[i, columns] - weights[terms, j] @ rows[terms, columns]).
-
-    `terms` and `columns` are pairs (start, stop). The columns are widened to whole vectors, so
-    `out` and `rows` must come from `padded`. It can be called from kernels only.
-    """
     matrix, index = types.float64[:, ::1], types.intp
     pair = typeof((0, 0))
     return types.void(matrix, index, matrix, index, matrix, pair, pair, types.float64), _emit
 
 
-subtract_rows: Any = intrinsic(_subtract_rows)
+def _in_numpy(
+    out: Any, i: Any, weights: Any, j: Any, rows: Any, terms: Any, columns: Any, scale: Any
+) -> None:
+    """out[i, columns] = scale * (out[i, columns] - weights[terms, j] @ rows[terms, columns]).
+
+    `terms` and `columns` are pairs (start, stop). The columns are widened to whole vectors, so
+    `out` and `rows` must come from `padded`.
+    """
+    terms = slice(*terms)
+    columns = slice(columns[0] // LANES * LANES, -(-columns[1] // LANES) * LANES)
+    out[i, columns] = scale * (out[i, columns] - weights[terms, j] @ rows[terms, columns])
+
+
+subtract_rows: Any = _in_numpy if numba.config.DISABLE_JIT else intrinsic(_subtract_rows)

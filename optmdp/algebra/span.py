@@ -2,30 +2,45 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from optmdp.algebra.batches import over_batch
+from optmdp.algebra.batches import over_batch, worth_lockstep
+from optmdp.algebra.thin_span import examine
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 
-_THIN = 1e-4  # a direction this thin is known to Gram-Schmidt only to 1e-12
+# The resolution for features that a program has computed, where any rank will serve: a learner's.
+COMPUTED = 1e-11
+THIN = 1e-4  # a direction this thin is known to Gram-Schmidt only to 1e-12
+
+# By type: the thinnest direction that counts, and the thickest that rounding to the type explains.
+_PRECISIONS = {"d": (1e-14, 1e-14), "f": (2e-6, 9e-8), "e": (1e-2, 7e-4)}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Span:
     """What n problems of A points need of their points, whatever the costs."""
 
+    points: Floats  # (n, A, d), not lifted
     available: Bools  # (n, A)
     ranks: Ints  # (n,)
     basis: Floats  # (n, R, A), orthonormal rows; left out where the points are independent
     log_volumes: Floats  # (n,): log det on the span, less log det in the basis
     thinnest: Floats  # (n,): the smallest direction that counts, relative to its coordinate
-    twins: Ints  # (n, A): the first available point equal to each
+    doubts: Floats | None  # (n,): a direction left out that may be real, or 0; None if all are 0
     independent: bool  # whether every problem has as many dimensions as points
+
+    @cached_property
+    def twins(self) -> Ints:
+        """The first available point equal to each, (n, A)."""
+        twins = np.empty(self.available.shape, np.int64)
+        find_twins(self.points, self.available, twins)
+        return twins
 
     def coordinates(self, problem: int) -> Floats:
         """One problem's points in its basis, as columns: (r, A)."""
@@ -35,104 +50,135 @@ class Span:
         return np.asarray(self.basis[problem, :rank])
 
 
-def resolution_of(points: ArrayLike, given: float | None) -> float:
-    """The thinnest direction that is not rounding noise: by default, in the points' precision."""
-    if given is None:
-        return {"f": 2e-6, "e": 1e-2}.get(np.asarray(points).dtype.char, 1e-11)
-    if not 1e-15 <= given <= 0.1:
-        raise InputError(f"resolution is {given}: give a number from 1e-15 to 0.1")
-    return float(given)
+def find_span(
+    points: NDArray[Any], available: Bools, lifted: bool, resolution: float | None
+) -> Span:
+    """The span of the available points (n, A, d), or of (point, 1) if they are `lifted`.
 
-
-def find_span(points: Floats, available: Bools, lifted: bool, resolution: float) -> Span:
-    """The span of the available points (n, A, d), or of (point, 1) if they are `lifted`."""
-    size, actions, dimension = points.shape
-    most = min(actions, dimension + lifted)
-    ranks, twins = np.empty(size, np.int64), np.empty((size, actions), np.int64)
-    basis, log_volumes, thinnest = np.zeros((size, most, actions)), np.empty(size), np.empty(size)
-    found = ranks, basis, log_volumes, thinnest, twins
-    work = 500 + actions * dimension * most
-    over_batch(partial(_find_spans, lifted, resolution), work, points, available, *found)
-    dependent = ranks < available.sum(axis=1)
-    if (thin := dependent & (thinnest < _THIN)).any():
-        for rank in np.unique(ranks[thin]):
-            some = thin & (ranks == rank)
-            z = np.pad(points[some], [(0, 0), (0, 0), (0, int(lifted))], constant_values=1)
-            basis[some, :rank] = _exact_basis(z.mT * available[some, None], rank)
-    return Span(available, *found, not dependent.any())
-
-
-def _exact_basis(rows: Floats, rank: int) -> Floats:
-    """A basis of each batch of rows (n, d, A), accurate however nearly they are dependent.
-
-    Any exact combination of the rows stays in their span. So the SVD only proposes combinations,
-    and they are formed in slices of 20 bits, whose products have no rounding error.
+    With no resolution, a direction counts unless rounding to the points' own type explains it.
     """
-    rows = np.ldexp(rows, -np.frexp(abs(rows).max(axis=-1, keepdims=True))[1])
-    left, singular, _ = np.linalg.svd(rows, full_matrices=False)
-    (u, u2, u3), (z, z2, z3) = _slices(left[..., :rank].mT), _slices(rows)
-    combined = u @ z + u @ z2 + u2 @ z + (u @ z3 + u2 @ (z2 + z3) + u3 @ rows)
-    combined /= singular[:, :rank, None]
-    return np.asarray(np.linalg.solve(np.linalg.cholesky(combined @ combined.mT), combined))
+    rounding, coarse = None, False
+    if resolution is None:
+        resolution, rounding = _PRECISIONS.get(points.dtype.char, _PRECISIONS["d"])
+        if points.dtype.kind in "iu" and abs(points).max() > 2**40:
+            rounding = 0.0  # integers are exact, though doubles may not show it
+        coarse = rounding != resolution
+    elif not 1e-15 <= resolution <= 0.1:
+        raise InputError(f"resolution is {resolution}: give a number from 1e-15 to 0.1")
+    numbers, (size, actions, dimension) = points.astype(float, copy=False), points.shape
+    most = min(actions, dimension + lifted)
+    ranks, basis = np.empty(size, np.int64), np.zeros((size, most, actions))
+    found = ranks, basis, np.empty(size), (thinnest := np.empty(size))
+    work, options = 300 + actions * dimension * most, (lifted, float(resolution))
+    ranks.fill(-1)
+    if worth_lockstep(size, actions, dimension + lifted):
+        from optmdp.algebra import lockstep
 
+        over_batch(partial(lockstep.find_spans, *options), work / 8, numbers, available, *found)
+    over_batch(partial(find_spans, *options, True), work, numbers, available, *found)
 
-def _slices(values: Floats) -> tuple[Floats, Floats, Floats]:
-    first = np.round(values * 2.0**20) / 2.0**20
-    second = np.round((values - first) * 2.0**40) / 2.0**40
-    return first, second, values - first - second
+    unsure, doubts = np.empty(size, bool), None
+    wary = rounding is not None
+    independent = _screen(numbers, available, lifted, ranks, thinnest, wary, coarse, unsure)
+    if np.count_nonzero(unsure):
+        *better, doubted = examine(points[unsure], available[unsure], lifted, resolution, rounding)
+        for array, part in zip(found, better, strict=True):
+            array[unsure] = part
+        independent = bool((ranks == available.sum(axis=1)).all())
+        if doubted.any():
+            doubts = np.zeros(size)
+            doubts[unsure] = doubted
+    return Span(numbers, available, *found, doubts, independent)
 
 
 @kernel
-def _find_spans(
+def _screen(
+    points: Floats,
+    available: Bools,
+    lifted: bool,
+    ranks: Ints,
+    thinnest: Floats,
+    wary: bool,
+    coarse: bool,
+    unsure: Bools,
+) -> bool:
+    """Mark the problems that need `examine`, and return whether all have independent points.
+
+    They are those with a thin direction. If the rank is `wary` of being wrong, they are also those
+    that lost a direction while their type is `coarse`, or their entries are far apart in size.
+    """
+    size, actions, dimension = points.shape
+    independent = True
+    for s in range(size):
+        count = 0
+        for a in range(actions):
+            count += available[s, a]
+        independent &= ranks[s] == count
+        unsure[s] = thinnest[s] < (THIN if ranks[s] < count else 1e-6 * wary)
+        if wary and ranks[s] < min(count, dimension + lifted):
+            unsure[s] |= coarse
+            for j in range(dimension):
+                least, largest = math.inf, 0.0
+                for a in range(actions):
+                    entry = abs(points[s, a, j])
+                    least, largest = min(least, entry if entry else least), max(largest, entry)
+                unsure[s] |= least < 1e-11 * largest
+    return independent
+
+
+@kernel
+def find_spans(
     lifted: bool,
     resolution: float,
+    with_volumes: bool,
     points: Floats,
     available: Bools,
     ranks: Ints,
     basis: Floats,
     log_volumes: Floats,
     thinnest: Floats,
-    twins: Ints,
 ) -> None:
+    """Fill in the span of each problem whose rank is still -1."""
     size, actions, dimension = points.shape
     width = dimension + lifted
-    live, original = np.empty(actions, np.int64), np.empty((width, actions))
+    live, room = np.empty(actions, np.int64), np.empty(width * actions)
     for s in range(size):
+        if ranks[s] >= 0:
+            continue
         count = 0
         for a in range(actions):
-            live[count], twins[s, a] = a, a
+            live[count] = a
             count += available[s, a]
-        for k in range(count):
-            original[width - 1, k] = 1.0
-            for j in range(dimension):
-                original[j, k] = points[s, live[k], j]
 
-        # One row a coordinate, scaled so that units cannot change the rank. Given the constant
-        # row, a common offset says nothing, and subtracting it first keeps every digit.
-        rows = np.empty((width, count))
-        for j in range(width):
-            largest, offset = 1e-300, original[j, 0] if lifted and j < dimension else 0.0
+        # One row for each coordinate that varies, scaled so that units cannot change the rank.
+        # Given the constant row, a common offset says nothing, and subtracting it saves digits.
+        rows, used = room[: width * count].reshape(width, count), 0
+        for j in range(dimension):
+            largest, varies, offset = 1e-300, False, lifted * points[s, live[0], j]
             for k in range(count):
-                largest = max(largest, abs(original[j, k]))
-            for k in range(count):
-                rows[j, k] = (original[j, k] - offset) * (1 / largest)
-        rank, least, _ = _orthonormalise(rows, resolution * math.sqrt(count))
+                entry = points[s, np.uintp(live[k]), j]
+                rows[used, k], largest = entry - offset, max(largest, abs(entry))
+                varies |= entry != offset
+            for k in range(count if varies else 0):
+                rows[used, k] *= 1 / largest
+            used += varies
+        for k in range(count if lifted else 0):
+            rows[used, k] = 1.0
+        rank, least, _ = _orthonormalise(rows[: used + lifted], resolution * math.sqrt(count))
         ranks[s], thinnest[s] = rank, least / math.sqrt(count)
+        for i in range(rank if rank < count else 0):
+            for k in range(count):
+                basis[s, i, np.uintp(live[k])] = rows[i, k]
 
-        change = np.empty((rank, width))  # from the basis back to the points' coordinates
-        for i in range(rank):
-            for j in range(width):
-                total = 0.0
-                for k in range(count):
-                    total += rows[i, k] * original[j, k]
-                change[i, j] = total
-        log_volumes[s] = 2 * _orthonormalise(change, 0.0)[2]
-
-        if rank < count:
+        if with_volumes:
+            change = np.zeros((rank, width))  # from the basis back to the points' coordinates
             for i in range(rank):
                 for k in range(count):
-                    basis[s, i, live[k]] = rows[i, k]
-            _find_twins(points[s], live[:count], twins[s])
+                    entry, a = rows[i, k], np.uintp(live[k])
+                    change[i, width - 1] += lifted * entry
+                    for j in range(dimension):
+                        change[i, j] += entry * points[s, a, j]
+            log_volumes[s] = 2 * _orthonormalise(change, 0.0)[2]
 
 
 @kernel
@@ -188,21 +234,27 @@ def _reject(rows: Floats, i: int, unit: int) -> float:
 
 
 @kernel
-def _find_twins(points: Floats, live: Ints, twins: Ints) -> None:
-    """Point each live point at its first copy, through a hash table."""
-    slots, bits = np.full(2 * len(live) + 1, -1), points.view(np.int64)
-    for a in live:
-        key = 0
-        for j in range(points.shape[1]):
-            key = (key ^ (key >> 29)) * 1_000_003 + (bits[a, j] if points[a, j] else 0)
-        slot = (key ^ (key >> 32)) % len(slots)
-        while slots[slot] >= 0:
-            equal = True
-            for j in range(points.shape[1]):
-                equal &= points[a, j] == points[slots[slot], j]
-            if equal:
-                break
-            slot = slot + 1 if slot + 1 < len(slots) else 0
-        if slots[slot] < 0:
-            slots[slot] = a
-        twins[a] = slots[slot]
+def find_twins(points: Floats, available: Bools, twins: Ints) -> None:
+    """Point each available point at its first copy, through a hash table."""
+    size, actions, dimension = points.shape
+    slots, bits = np.empty(2 * actions + 1, np.int64), points.view(np.int64)
+    for s in range(size):
+        slots[:] = -1
+        for a in range(actions):
+            twins[s, a], key = a, 0
+            if not available[s, a]:
+                continue
+            for j in range(dimension):
+                entry = bits[s, a, j] if points[s, a, j] else 0  # the same for 0 and -0
+                key = (key * 1_000_003 + (entry >> 30)) & 0x7FFFFFFF
+            slot = (((key * 2654435761) & 0xFFFFFFFF) * len(slots)) >> 32
+            while slots[slot] >= 0:
+                equal = True
+                for j in range(dimension):
+                    equal &= points[s, a, j] == points[s, slots[slot], j]
+                if equal:
+                    break
+                slot = slot + 1 if slot + 1 < len(slots) else 0
+            if slots[slot] < 0:
+                slots[slot] = a
+            twins[s, a] = slots[slot]

@@ -105,7 +105,8 @@ def frank_wolfe_gaps(
 ) -> None:
     """Fill in each problem's leverages, log det M(p) and max_a(leverage_a - c_a) - (r - c.p).
 
-    The gap is infinite unless p is a distribution on the available actions with full rank.
+    The gap is infinite unless p is a distribution on the available actions with full rank. A
+    problem whose `log_dets` entry is already finite keeps that and its leverages.
     """
     actions = costs.shape[1]
     support, weights = np.empty(actions, np.int64), np.empty(actions)
@@ -118,8 +119,8 @@ def frank_wolfe_gaps(
             count += available[s, a]
             total += p[s, a]
             spent += p[s, a] * costs[s, a]
-        log_dets[s], gaps[s] = -math.inf, math.inf
         if not (valid and abs(total - 1) <= 1e-9 and size >= ranks[s]):
+            log_dets[s], gaps[s] = -math.inf, math.inf
             continue
         if ranks[s] == count:  # independent points: M is diagonal in their own basis
             logarithm, product = 0.0, 1.0
@@ -127,7 +128,7 @@ def frank_wolfe_gaps(
                 leverages[s, support[k]] = 1 / weights[k]
                 logarithm, product = _multiply(logarithm, product, weights[k])
             log_dets[s] = logarithm + math.log(product)
-        else:
+        elif not math.isfinite(log_dets[s]):
             points = padded(ranks[s], actions)
             for i in range(ranks[s]):
                 for a in range(actions):
@@ -139,8 +140,26 @@ def frank_wolfe_gaps(
             if available[s, a]:
                 gain = leverages[s, a] * total - costs[s, a]
                 best = max(best, gain) if gain == gain else math.inf
-        if math.isfinite(log_dets[s]):
-            gaps[s] = max(best - (ranks[s] - spent / total), 0.0)
+        gap = max(best - (ranks[s] - spent / total), 0.0)
+        gaps[s] = gap if math.isfinite(log_dets[s]) else math.inf
+
+
+@kernel
+def shift_costs(costs: Floats, available: Bools, least: Floats, limit: float) -> bool:
+    """Move each problem's least cost to 0. Stops at a cost past the limit, and returns False."""
+    for s in range(len(costs)):
+        low = np.inf
+        for a in range(costs.shape[1]):
+            if not available[s, a]:
+                costs[s, a] = 0.0
+            elif abs(costs[s, a]) <= limit:
+                low = min(low, costs[s, a])
+            else:
+                return False
+        for a in range(costs.shape[1]):
+            costs[s, a] -= low * available[s, a]
+        least[s] = low
+    return True
 
 
 @kernel

@@ -1,6 +1,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import optmdp
 from optmdp.comparison import Recorder
@@ -17,6 +18,7 @@ Floored = variant(constraints=lambda p, available: [p >= 0.1 * available])
 Pinned = variant(constraints=lambda p, available: [p[0] == 0.3, cp.norm(p) <= 0.6])
 Entropic = variant(regulariser=lambda p, log_det: -cp.sum(cp.entr(p)))
 Doubled = variant(regulariser=lambda p, log_det: -2 * log_det)
+Tsallis = variant(regulariser=lambda p, log_det: -2 * cp.sum(cp.sqrt(p)))
 
 FEATURES, COSTS = [[0.0], [0.5], [1.0]], np.array([0.0, 2.0, 4.0])
 
@@ -35,7 +37,7 @@ def test_changed_regularisers_give_their_closed_forms():
     assert solve(Doubled.from_costs(FEATURES, COSTS)).x == pytest.approx(halved.x, abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", [Floored, Entropic, Doubled, Pinned])
+@pytest.mark.parametrize("kind", [Floored, Entropic, Doubled, Pinned, Tsallis])
 def test_the_gap_bounds_the_distance_to_the_variants_own_minimum(kind):
     step = kind.from_costs(FEATURES, COSTS)
     best = solve(step, "clarabel")
@@ -45,9 +47,11 @@ def test_the_gap_bounds_the_distance_to_the_variants_own_minimum(kind):
     assert step.certify(solve(LogdetStep.from_costs(FEATURES, COSTS)).x).gap > 0.1
 
 
-def test_an_infeasible_variant_is_never_solved():
+def test_an_infeasible_variant_is_proved_so():
     step = Floored.from_costs(np.eye(11), np.zeros(11))
-    assert solve(step, "clarabel", throw=False).status == "failed"
+    assert solve(step, "clarabel", throw=False).status == "infeasible"
+    in_a_ball = variant(constraints=lambda p, _: [cp.norm(p - np.array([1, 1, 0])) <= 0.7])
+    assert solve(in_a_ball.from_costs(FEATURES, COSTS), throw=False).status == "infeasible"
     assert step.certify(np.full(11, 1 / 11)).gap > 0.1
 
 
@@ -63,6 +67,25 @@ def test_an_infeasible_variant_is_never_solved():
 def test_what_cannot_be_certified_is_refused(kind, solver, message):
     with pytest.raises(optmdp.InputError, match=message):
         solve(kind.from_costs(FEATURES, COSTS), solver)
+
+
+@pytest.mark.parametrize("spread", [1, 1e2, 1e4, 1e6])
+def test_the_tsallis_gap_is_close_to_the_true_excess(spread):
+    costs = spread * np.array([0, 0.3, 0.5, 1])
+    step = Tsallis.from_costs(np.eye(4), costs)
+    best = (costs + brentq(lambda level: ((costs + level) ** -2).sum() - 1, 1, 2, xtol=1e-15)) ** -2
+    least = costs @ best - 2 * np.sqrt(best).sum()
+    for p in [solve(step, "clarabel").x, best * [1, 0.5, 0.1, 2]]:
+        certificate = step.certify(p / p.sum())
+        excess = certificate.objective - least
+        assert excess - 1e-12 <= certificate.gap <= 3 * excess + 1e-9
+
+
+def test_a_tsallis_variant_lasts_a_run_on_clarabel():
+    result = optmdp.run(
+        "random:states=2,horizon=2", "trap", LogdetFTRL(step=Tsallis), "clarabel", 2000
+    )
+    assert [row["solver"] for row in result.solved] == ["clarabel"]
 
 
 def test_the_learner_plays_the_variant():

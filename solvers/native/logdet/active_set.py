@@ -20,10 +20,11 @@ from optmdp.algebra.whitening import (
 )
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
-from optmdp.solvers.native.barrier import log_barrier
+from optmdp.solvers.native.logdet.barrier import log_barrier
 
 _ITERATIONS = 200
 _RIDGE = 1e-11  # the Hessian is singular wherever the optimal weights are not unique
+_NEGLIGIBLE = 1e-4  # an interior point leaves about this much of p (c + r) off the support
 _NEAR = 3.0  # a start is kept if its leverages are within this factor of their targets
 
 
@@ -73,11 +74,11 @@ def _warm_start(
     rank, size, total, spent = len(points), 0, 0.0, 0.0
     for a in range(len(p)):
         members[size], weights[size] = a, p[a]
-        size += p[a] > 0
+        size += p[a] * (costs[a] + rank) > _NEGLIGIBLE
     for k in range(size):
         total += weights[k]
         spent += weights[k] * costs[members[k]]
-    if not (rank <= size <= rank * (rank + 3) and abs(total - 1) < 1e-6):
+    if not (rank <= size <= rank * (rank + 3) and abs(total - 1) < 1e-3):
         return 0
     for k in range(size):
         weights[k] *= 1 / total
@@ -86,7 +87,8 @@ def _warm_start(
     squared_lengths(whitened, leverages)
     for a in range(len(p)):
         target = costs[a] + rank - spent
-        near &= (leverages[a] <= _NEAR * target) & ((p[a] <= 0) | (target <= _NEAR * leverages[a]))
+        near &= leverages[a] <= _NEAR * target
+        near &= (p[a] * (costs[a] + rank) <= _NEGLIGIBLE) | (target <= _NEAR * leverages[a])
     if not near:
         return 0
     for i in range(rank):
