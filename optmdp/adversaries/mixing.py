@@ -42,7 +42,8 @@ class Mixing(Adversary):
 
         def features(owner: MDP, table: Features) -> Features:
             phi = owner.true_features(table)
-            once = shared and table is owner.table  # so a long table costs no more than a short one
+            # Equal layers are worked out once, so a long table costs no more than a short one.
+            once = shared and table is owner.table and owner.shared_transitions
             phi = phi[:1] if once else phi
             losses = np.stack([phi.dot(end[: len(phi.offsets)]) for end in ends], axis=-1)
             g = Features.of(_without_rounding(losses) if loss_range == UNIT else losses)

@@ -86,11 +86,15 @@ class Series:
             sheet.require(action >= 0, "action", remedy)
         if "layer" not in sheet:
             return np.zeros(len(sheet), np.int64), state, action
-        layer = sheet.numbers("layer")
-        layer = layer - (layer.min() == 1 and layer.max() == mdp.horizon)  # counted from 1
+        layer = sheet.numbers("layer") - self._first_layer(mdp)
         remedy = f"give a whole number from 0 to {mdp.horizon - 1}, or change the MDP's horizon"
         sheet.require(np.isin(layer, range(mdp.horizon)), "layer", remedy)
         return layer.astype(np.int64), state, action
+
+    def _first_layer(self, mdp: LinearMDP) -> int:
+        """1 if the file counts layers from 1 to H, else 0."""
+        layers = self.sheet.numbers("layer")
+        return int(layers.min() == 1 and layers.max() == mdp.horizon)
 
     def _check_complete(self, mdp: LinearMDP, cell: Ints, needed: Bools) -> None:
         """Every episode has each needed cell exactly once."""
@@ -101,11 +105,7 @@ class Series:
 
         def named(place: int) -> str:
             h, s, a = np.unravel_index(cells[place % len(cells)], needed.shape)
-            layer = (
-                f"layer {h + int(sheet.numbers('layer').max() == mdp.horizon)}, "
-                if "layer" in sheet
-                else ""
-            )
+            layer = f"layer {h + self._first_layer(mdp)}, " if "layer" in sheet else ""
             return f"episode {episodes[place // len(cells)]}, {layer}{mdp.names.place(s, a)}"
 
         if (repeats := np.flatnonzero(places[1:] == places[:-1])).size:
@@ -124,7 +124,7 @@ def _paying(mdp: LinearMDP, layers: int) -> Bools:
     """The pairs that some policy reaches before play ends, in each layer or else in any."""
     available = mdp.factors.available
     # Taking all actions at once, with weight 1 each, keeps a long path's weight from underflowing.
-    reached = (occupancy(mdp.factors, mdp.psi, mdp.start, available * 1.0) != 0) & available
+    reached = (occupancy(mdp.factors, mdp.psi, mdp.start, available.astype(float)) != 0) & available
     reached[:, list(mdp.names.terminal)] = False
     return np.asarray(reached if layers > 1 else reached.any(axis=0, keepdims=True))
 

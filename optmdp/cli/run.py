@@ -73,39 +73,66 @@ def _print_results(results: "Results") -> None:
     series = over_seeds(results)
     for members in grouped(series, lambda s: s.mdp).values():
         _print_regret(members)
-    if any(s.regret < -1e-6 for s in series):
+    if any(_beats_every_fixed_policy(s) for s in series):
         print("Negative regret: as the losses changed, the learner beat every fixed policy.")
     remarks = dict.fromkeys((s.learner, note) for s in series for r in s.runs for note in r.notes)
-    for learner, notes in grouped(remarks, lambda remark: remark[0]).items():
+    learners = {s.learner for s in series}
+    common = {note for _, note in remarks if all((each, note) in remarks for each in learners)}
+    headed = dict.fromkeys(("" if note in common else f" on {who}", note) for who, note in remarks)
+    for subject, notes in grouped(headed, lambda remark: remark[0]).items():
         for _, note in notes[:MOST_NOTES]:
-            print(f"Note on {learner}: {note}")
+            print(f"Note{subject}: {note}")
         if len(notes) > MOST_NOTES:
-            print(f"There are more notes on {learner}: --json has all {len(notes)}")
+            print(f"There are more notes{subject}: --json has all {len(notes)}")
+
+
+def _beats_every_fixed_policy(series: "Series") -> bool:
+    """Whether its regret is below 0 by more than rounding, in the losses' own units."""
+    size = series.mean("uniform_dynamic_regret") or series.uniform_regret
+    return size > 0 and series.regret < -1e-6 * size
 
 
 def _print_regret(series: "list[Series]") -> None:
-    """One MDP's table. What all its rows share goes above them, to keep them narrow."""
-    rows: list[dict[str, Any]] = [
+    """One MDP's tables. What all their rows share goes above them, to keep them narrow."""
+    labels: list[dict[str, Any]] = [
         {"learner": s.learner, "mdp": s.mdp, "adversary": s.adversary}
         | {"episodes": s.episodes, "seeds": len(s.runs)}
         for s in series
     ]
-    shared = {key: value for key, value in rows[0].items() if all(r[key] == value for r in rows)}
+    shared = {key: v for key, v in labels[0].items() if all(row[key] == v for row in labels)}
     shared.pop("learner", None)
     for key, value in shared.items():
         if (key, value) != ("seeds", 1):
             print(f"  {key:<10} {f'{value:,}' if isinstance(value, int) else value}")
-    for row, s in zip(rows, series, strict=True):
-        row |= {"regret": s.regret, "sd": s.deviation, "uniform regret": s.uniform_regret}
-        row |= {"ratio": s.ratio, "class gap": s.mean("class_gap")}
-        row |= {"error": s.mean("regret_error"), "dynamic regret": s.mean("dynamic_regret")}
-        row |= {"uniform dynamic": s.mean("uniform_dynamic_regret")}
-        row |= {"dynamic error": s.mean("dynamic_regret_error"), "value": s.mean("value")}
-        row |= {"best value": s.mean("best_value"), "uniform value": s.mean("uniform_value")}
-        row |= {"seconds": round(s.mean("seconds") or 0.0, 2)}
-    columns = [key for key in rows[0] if key not in shared]
-    columns = [key for key in columns if any(row[key] is not None for row in rows)]
-    print_table(columns, [[row[key] for key in columns] for row in rows])
+    for measures in _against_the_best_policy, _against_each_episode_s_best:
+        rows = [label | measures(s) for label, s in zip(labels, series, strict=True)]
+        columns = [key for key in rows[0] if key not in shared]
+        columns = [key for key in columns if any(row[key] is not None for row in rows)]
+        print_table(columns, [[row[key] for key in columns] for row in rows])
+
+
+def _against_the_best_policy(s: "Series") -> dict[str, float | None]:
+    return {
+        "regret": s.regret,
+        "sd": s.deviation,
+        "uniform regret": s.uniform_regret,
+        "ratio": s.ratio,
+        "class gap": s.mean("class_gap"),
+        "error": s.mean("regret_error"),
+        "seconds": round(s.mean("seconds") or 0.0, 2),
+    }
+
+
+def _against_each_episode_s_best(s: "Series") -> dict[str, float | None]:
+    """And what an episode cost or earned, in the source's units."""
+    return {
+        "dynamic regret": s.mean("dynamic_regret"),
+        "uniform dynamic": s.mean("uniform_dynamic_regret"),
+        "error": s.mean("dynamic_regret_error"),
+        "value": s.mean("value"),
+        "best value": s.mean("best_value"),
+        "uniform value": s.mean("uniform_value"),
+    }
 
 
 def _export(results: "Results", folder: Path) -> str:

@@ -9,13 +9,17 @@ and only the last sum, whose terms are never negative, is estimated from a strat
 """
 
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optmdp.algebra.plans import least_losses
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.mdp import Features, LinearMDP
+
+_Words: TypeAlias = NDArray[np.uint64]
 
 ALWAYS_EXACT = 10_000  # episodes
 FEW = 1024  # distinct loss vectors, or more where planning is cheap beside the run
@@ -138,7 +142,8 @@ class EachBest:
     def _counts(self) -> Ints:
         """The episodes sampled from each stretch."""
         sizes = np.diff(self._checkpoints, prepend=0)
-        return np.minimum(sizes, (sizes * self._affordable // self._episodes).clip(LEAST_SAMPLE))
+        shares = sizes * self._affordable // self._episodes
+        return np.asarray(np.minimum(sizes, shares.clip(LEAST_SAMPLE)))
 
     @cached_property
     def _sample(self) -> Ints:
@@ -152,7 +157,7 @@ class EachBest:
 
 
 @kernel
-def _distinct(rows: Ints, most: int) -> tuple[Ints, Ints, Ints]:
+def _distinct(rows: _Words, most: int) -> tuple[Ints, Ints, _Words]:
     """Each row's kind, and each kind's first row and 64-bit hash. It stops at `most` + 1 kinds."""
     room = min(len(rows), most + 1)
     kinds, firsts = np.empty(len(rows), np.int64), np.empty(room, np.int64)
@@ -165,7 +170,7 @@ def _distinct(rows: Ints, most: int) -> tuple[Ints, Ints, Ints]:
             bits = (bits ^ (bits >> half)) * golden
             bits = (bits ^ (bits >> half)) * golden
             key += bits ^ (bits >> half)
-        slot = np.int64((key >> half) * np.uint64(len(slots)) >> half)
+        slot: Any = np.int64((key >> half) * np.uint64(len(slots)) >> half)
         while slots[slot] >= 0 and hashes[slots[slot]] != key:
             slot = slot + 1 if slot + 1 < len(slots) else 0
         if slots[slot] < 0:

@@ -1,14 +1,11 @@
 """The episode loop."""
 
-import os
 from collections.abc import Callable, Iterator
-from functools import cache
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from optmdp import defaults
 from optmdp.adversaries import AdversaryLike, default_episodes, make_adversary
@@ -16,6 +13,7 @@ from optmdp.episodes.arena import Arena
 from optmdp.episodes.driver import check_fit, drive, start
 from optmdp.episodes.result import Curve, Result
 from optmdp.episodes.saved_policies import final_policy
+from optmdp.episodes.threads import one_blas_thread
 from optmdp.learners import Learner, make_learner
 from optmdp.mdp import MDP, make_mdp
 from optmdp.mdp.sampled import Sampled, as_played
@@ -46,7 +44,7 @@ def run(
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     seed = whole_number("seed", seed, 0, 2**63)
     solvers = solver if isinstance(solver, Solvers) else Solvers(solver, learner.models)
-    with _blas().limit(limits=1):  # BLAS sums in an order that depends on its threads
+    with one_blas_thread():
         mdp = as_played(make_mdp(mdp))
         check_fit(learner, mdp)
         started = perf_counter()
@@ -75,14 +73,6 @@ def run(
     return result
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    """The BLAS libraries, found once, since the search takes longer than a small run."""
-    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
-        import scipy.linalg  # noqa: F401  # has a BLAS of its own, which must be found too
-    return ThreadpoolController().select(user_api="blas")
-
-
 def _measured(arena: Arena) -> dict[str, Any]:
     """The fields of a result that come from the ledgers."""
     (ledger, *coarser), rewards = arena.ledgers, arena.dealer.sequence.rewards
@@ -97,13 +87,13 @@ def _measured(arena: Arena) -> dict[str, Any]:
         loss = total_loss / arena.episodes
         return rewards.total_reward(loss, arena.mdp.finest.horizon) if rewards else loss
 
-    sampling_error = STANDARD_ERRORS * ledger.each_best.variance**0.5
+    dynamic_error = disagreement("dynamic_regret")
+    if ledger.each_best.estimated:
+        dynamic_error = (dynamic_error or 0.0) + STANDARD_ERRORS * ledger.each_best.variance**0.5
     return {name: float(curve[-1]) for name, curve in curves.items()} | {
         "curve": Curve(arena.checkpoints, **curves),
         "regret_error": disagreement("regret"),
-        "dynamic_regret_error": sampling_error + (disagreement("dynamic_regret") or 0.0)
-        if coarser or ledger.each_best.estimated
-        else None,
+        "dynamic_regret_error": dynamic_error,
         "value": value(ledger.loss),
         "best_value": value(ledger.best_loss),
         "uniform_value": value(ledger.uniform_loss),

@@ -1,6 +1,5 @@
 """One run as a job: planned from a grid, checked beforehand, and done in any process."""
 
-import os
 import platform
 import sys
 import traceback
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from optmdp.adversaries import default_episodes, make_adversary
 from optmdp.episodes import Arena, run, start
@@ -62,14 +60,9 @@ class PlannedRun:
         copies: Callable[[Source], Path] | None = None,
     ) -> Record:
         """Run here, on the files themselves or on `copies` of them."""
-        if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
-            import scipy.linalg  # noqa: F401  # has a BLAS of its own, for the limit below to find
-
         if engine_digest() != self.record.engine:
             raise InputError("a worker's optmdp differs from the client's: make them the same")
-        # BLAS sums in an order that depends on its threads, and the numbers must not.
-        with threadpool_limits(1, "blas"):
-            result = run(*self.arguments(copies), progress=progress)
+        result = run(*self.arguments(copies), progress=progress)
         for source in [] if copies else self.sources:
             source.check_unchanged()
         specs = (part.setting.spec for part in self.parts)

@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from optmdp.algebra.features import Features
 from optmdp.algebra.layers import layers_equal
@@ -126,7 +126,7 @@ class LinearMDP(MDP):
 
     @cached_property
     def shared_transitions(self) -> bool:
-        parts = [*self.psi.stored]
+        parts: list[NDArray[Any]] = [*self.psi.stored]
         for table in {self.features, self.factors}:
             parts += [table.values, table.offsets, table.available]
         return all(map(layers_equal, parts))

@@ -105,7 +105,8 @@ def _layers(mdp: LinearMDP) -> Iterator[_Layer]:
     for h in range(mdp.horizon):
         if h:
             mass = mdp.psi.dense(h - 1, d, mdp.states).T
-            flows = mass @ np.linalg.qr(mdp.factors.values[h - 1].reshape(-1, d), mode="r").T
+            triangle = np.linalg.qr(mdp.factors.values[h - 1].reshape(-1, d), mode="r")
+            flows = mass @ np.transpose(triangle)
         standard = [(value[h] - value[h].mean()) / (np.ptp(value[h]) or 1.0) for value in values]
         yield _Layer(mass, flows, np.column_stack([np.ones(mdp.states), *standard]))
 

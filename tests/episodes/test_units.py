@@ -1,5 +1,6 @@
 """The problem's side does not depend on units, and tells the learner only what is true."""
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,12 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import optmdp
 from optmdp.adversaries import ADVERSARIES, LossFunction, make_adversary
 from optmdp.episodes import Arena, losses
-from optmdp.learners import Learner, Play
+from optmdp.learners import Play
 from optmdp.mdp import describe, from_arrays, make_mdp, uniform_policy
 from optmdp.mdp.families.continuous import Circle, Continuous
 from optmdp.mdp.sampled import Sampled
@@ -168,16 +168,27 @@ def test_losses_inside_the_paper_s_range_keep_it():
     assert task_of(wide_decoy, "switching").loss_range() == (-2, 1)
 
 
-def test_a_run_holds_blas_to_one_thread():
-    class Counting(Learner):
-        def learn(self, task):
-            task.parameters["threads"] = {each["num_threads"] for each in threadpool_info()}
-            yield Play(uniform_policy(), task.episodes)
+FRESH_PROCESS = """
+import optmdp
+from threadpoolctl import threadpool_info
 
-    with threadpool_limits(2, "blas"):
-        assert 1 in optmdp.run("random", learner=Counting(), episodes=1).parameters["threads"]
+assert optmdp.mdp.from_table and not hasattr(optmdp, "nothing")
+
+def threads():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+class Late(optmdp.learners.Learner):
+    def learn(self, task):
+        import scipy.linalg
+        assert threads() == {1}
+        yield optmdp.learners.Play(optmdp.mdp.uniform_policy(), 1)
+
+before = threads()
+optmdp.run("random", learner=Late(), episodes=1)
+assert threads() == before
+"""
 
 
-def test_subpackages_are_attributes_of_the_package():
-    script = "import optmdp; assert optmdp.mdp.from_table and not hasattr(optmdp, 'nothing')"
-    subprocess.run([sys.executable, "-c", script], check=True)
+def test_a_fresh_process_finds_subpackages_and_runs_on_one_blas_thread():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", FRESH_PROCESS], check=True, env=environment)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import optmdp
-from optmdp.mdp import make_mdp, sampled, uniform_policy
+from optmdp.mdp import from_arrays, make_mdp, sampled, uniform_policy
 from optmdp.mdp.sampled import Sampled, as_played
 from tests.instances import signed_mdp
 
@@ -46,3 +46,15 @@ def test_the_stated_error_covers_the_exact_regret(adversary):
     assert "exact=true" in estimate.notes[-1]
     assert abs(estimate.regret - exact.regret) <= estimate.regret_error < 0.2 * exact.regret
     assert estimate.uniform_regret == pytest.approx(exact.uniform_regret, rel=1e-6)
+
+
+def test_equal_layers_are_measured_on_each_layer_s_own_sample():
+    base = make_mdp("random:states=3000")
+    phi, psi = base.features.dense()[0], base.psi.dense(0, 4, 3000)
+    whole = from_arrays([phi] * 3, [psi] * 2, [base.theta[0]] * 3)
+    sampled_mdp = Sampled(whole)
+    assert sampled_mdp.shared_transitions
+    exact, estimate = (
+        optmdp.run(m, "stationary", "uniform", episodes=5) for m in (whole, sampled_mdp)
+    )
+    assert estimate.regret == pytest.approx(exact.regret, rel=1e-6)

@@ -1,0 +1,38 @@
+"""BLAS sums in an order that depends on its threads, and a run's numbers must not."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+from threadpoolctl import ThreadpoolController
+
+_SETTING = "OPENBLAS_NUM_THREADS"
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread.
+
+    SciPy and some solvers have a BLAS of their own, which a learner may load late. One that loads
+    meanwhile reads the environment, and afterwards gets as many threads as the others.
+    """
+    loaded, given = _libraries(len(sys.modules)), os.environ.get(_SETTING)
+    threads = {library["filepath"]: library["num_threads"] for library in loaded.info()}
+    os.environ[_SETTING] = "1"
+    try:
+        with loaded.limit(limits=1):
+            yield
+    finally:
+        os.environ.pop(_SETTING, None)
+        os.environ.update({} if given is None else {_SETTING: given})
+        for library in _libraries(len(sys.modules)).lib_controllers:
+            if library.filepath not in threads:
+                library.set_num_threads(max(threads.values(), default=1))
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules_imported: int) -> ThreadpoolController:
+    """The search takes as long as a small run, so it is repeated only after an import."""
+    return ThreadpoolController().select(user_api="blas")
