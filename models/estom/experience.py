@@ -174,7 +174,7 @@ class Regression:
         self.to_given = block_product(matrix, root)  # from z to xi in the given features
 
         # The ridge pulls phi' xi towards a constant c, and adds c pull to the fit.
-        self.pull = ridge * block_product(root, layer.one[:, None])
+        self.pull = ridge * block_product(root, layer.one[:, None])[:, 0]
         ones = layer.pairs.dot(layer.one[None])[0]
         self.reach = ones / max(abs(ones).max(), 1)  # the most constant phi' xi inside the clip
 

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.columns import block_product, clipped_means
+from optmdp.algebra.columns import add_outer, block_product, clipped_means
 from optmdp.algebra.matrices import pseudo_inverse
 from optmdp.algebra.nearest import nearest_matched
 from optmdp.arrays import Bools, Floats
@@ -72,7 +72,7 @@ class Step:
             1 - seen
         )  # the guess less the data
         self.fits = regression.inflow.times(values)  # (n, d, F)
-        self.fits += regression.pull * (unseen[:, None] @ values)
+        add_outer(self.fits, regression.pull, self.means(unseen))
         self.allowances = self._allowances(self.means(self.guess))
 
     def means(self, following: Floats) -> Floats:

@@ -63,7 +63,9 @@ class Columns(NamedTuple):
 
 def block_product(matrix: Floats, vectors: Floats) -> Floats:
     """A block-diagonal matrix (d, k) times vectors (..., d, F)."""
-    return matrix * vectors if matrix.shape[1] == 1 else matrix @ vectors
+    if matrix.shape[1] > 1:
+        return matrix @ vectors
+    return matrix.repeat(vectors.shape[-1], axis=1) * vectors  # NumPy is slow along a short axis
 
 
 def block_power(matrix: Floats, power: float, ridge: float = 0.0) -> Floats:
@@ -86,6 +88,15 @@ def averaged(policies: Floats, terms: Floats) -> Floats:
                     for f in range(terms.shape[2]):
                         functions[n, s, f] += probability * terms[s, a, f]
     return functions
+
+
+@kernel
+def add_outer(vectors: Floats, column: Floats, rows: Floats) -> None:
+    """Add column (d,) times rows (n, F) to vectors (n, d, F)."""
+    for n in range(len(vectors)):
+        for i in range(len(column)):
+            for f in range(rows.shape[1]):
+                vectors[n, i, f] += column[i] * rows[n, f]
 
 
 @kernel

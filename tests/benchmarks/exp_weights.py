@@ -7,36 +7,30 @@ import numpy as np
 import pyomo.environ as pyo
 
 import optmdp
-from optmdp.learners.exp_weights.linear_bandit import Arms, Weights, draw
+from optmdp.learners.exp_weights.linear_bandit import Arms, draw
 from optmdp.models import EstOM
+from optmdp.models.contract import Outcome
+from optmdp.models.estom.model import QUADRATIC
 from optmdp.solvers import Solvers, solve
 from tests.benchmarks.harness import Row, seconds
+from tests.benchmarks.runs import stepping
+from tests.learners.test_linear_bandit import fixed_weights
 from tests.models.estom.cases import deterministic, sample_experience
 
-POLICIES, SAMPLE = 1024, 16  # LP solvers are timed on a sample, as their cost is per policy
+POLICIES, SAMPLE = 1024, 16  # outside solvers are timed on a sample, as their cost is per policy
 
 
-def rebuilt(mdp, experience, model):
-    """The linear form's LP, built and solved anew for each policy and layer. It checks nothing."""
-    phi, states = mdp.features.dense(), range(mdp.states)
-    values = [model.function_values(h) for h in range(1, mdp.horizon)]
-    for n, policy in enumerate(model.batch):
-        mu = mdp.start
-        for h, f in enumerate(layer[n] for layer in values):
-            mean = np.einsum("s,sa,sad->d", mu, policy[h], phi[h])
-            inflow = experience.factors.psi(h).dense()
-            fits = np.linalg.solve(experience.gram[h] + np.eye(len(mean)), mean) @ inflow @ f
-            lp = pyo.ConcreteModel()
-            lp.mu, lp.t = pyo.Var(states, bounds=(0, 1)), pyo.Var(bounds=(0, None))
-            lp.rows = pyo.ConstraintList()
-            lp.rows.add(pyo.quicksum(lp.mu.values()) == 1)
-            for column, fit in zip(f.T.tolist(), fits.tolist(), strict=True):
-                miss = pyo.quicksum(column[s] * lp.mu[s] for s in states) - fit
-                lp.rows.add(miss <= lp.t)
-                lp.rows.add(-miss <= lp.t)
-            lp.objective = pyo.Objective(expr=lp.t)
-            pyo.SolverFactory("highs").solve(lp)
-            mu = np.array([lp.mu[s].value for s in states])
+def rebuilt(model):
+    """The same reduced program, built and solved anew for each policy and layer, unchecked."""
+
+    def afresh(program):
+        built = program.build()
+        pyo.SolverFactory("highs").solve(built)
+        variables = built.component_objects(pyo.Var)
+        values = {v.name: np.array([entry.value for entry in v.values()]) for v in variables}
+        return Outcome(values | {"move": values["move"].reshape(-1, len(model.functions))}, "")
+
+    return model.solve_with(QUADRATIC, afresh, 1e-4)
 
 
 def numpy_episodes(points, design, widths, losses, eta, gamma, rng):
@@ -52,12 +46,12 @@ def numpy_episodes(points, design, widths, losses, eta, gamma, rng):
 
 
 def our_episodes(arms, widths, losses, eta, gamma, rng):
-    weights = Weights(len(widths), gamma)
+    weights = fixed_weights(len(widths), eta, gamma)
     for _ in range(1000):
-        played = weights.mixed_with(arms.design, eta)
+        played = weights.mixed_with(arms.design)
         choices = draw(played, rng.random(1))
         costs, leverages = arms.estimate(played, choices, losses[choices])
-        weights.totals += costs - (widths + eta * leverages)
+        weights.charge(costs, widths + eta * leverages, 1)
 
 
 def peak_mebibytes(learner):
@@ -73,7 +67,7 @@ def rows():
     experience = sample_experience(mdp, np.full(mdp.features.shape, 0.25), 1000, rng)
     tables = deterministic(mdp, rng, POLICIES)
     few, baseline = EstOM(experience, tables[:SAMPLE]), "Pyomo rebuilt for each policy and layer"
-    theirs = seconds(lambda: rebuilt(mdp, experience, few))
+    theirs = seconds(lambda: rebuilt(few))
     ours = seconds(lambda: solve(EstOM(experience, tables), "native"), repeats=5)
     job = f"native EstOM, {POLICIES:,} policies, checked"
     yield Row(job, f"{baseline}, scaled from {SAMPLE}", ours, theirs * POLICIES / SAMPLE, 500)
@@ -89,6 +83,10 @@ def rows():
     yield Row(f"lines 6-9, one episode, {POLICIES:,} policies", baseline, ours, theirs, 3)
     ours = seconds(lambda: optmdp.run(mdp, "stationary", "exp-weights", episodes=1e5), 2) / 1e5
     yield Row("an episode of a whole practical run, K = 1e5", baseline, ours, theirs, 3)
+
+    lake, theirs = optmdp.make_mdp("FrozenLake-v1:horizon=8"), stepping("FrozenLake-v1", 8)
+    ours = seconds(lambda: optmdp.run(lake, "switching", "exp-weights", episodes=1e5), 2) / 1e5
+    yield Row("an episode of FrozenLake, K = 1e5", "stepping Gymnasium", ours, theirs, 2)
 
     ours = peak_mebibytes("exp-weights:policies=1e5")
     yield Row("peak memory with 1e5 policies", "the limit", ours, 2048, 1, "MiB")

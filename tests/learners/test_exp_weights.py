@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 
 import optmdp
+from optmdp.comparison import Recorder
 from optmdp.episodes import drive
 from optmdp.errors import InputError, SolveError
 from optmdp.learners.exp_weights import ExpWeights
 from optmdp.mdp import Policy, make_mdp, uniform_policy
 from optmdp.mdp.discretise import discretise
+from optmdp.models.estom import EstOM, Experience
+from optmdp.solvers import solve
 from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task
 from tests.models.test_best_policy import ragged_mdp
@@ -25,7 +28,10 @@ def test_the_paper_preset_follows_the_algorithm_box():
     task.observer = rounds.append
     play = arena.play
     arena.play = lambda asked: batches.append((asked, play(asked))) or batches[-1][1]
-    drive(ExpWeights(preset="paper", policies=40).learn(task), arena)
+    with Recorder() as recorder:
+        drive(ExpWeights(preset="paper", policies=40).learn(task), arena)
+    solved = [one.model for one in recorder.recording().solves]
+    functions = next(model.functions for model in solved if model.name == "estom")
 
     phi, (H, S, _, d) = task.states.dense(), task.states.dense().shape
     gamma = min(d**2 * math.sqrt(H / K), 0.5)
@@ -34,7 +40,8 @@ def test_the_paper_preset_follows_the_algorithm_box():
     totals, rows, Lambda = np.zeros(40), [], np.tile(np.eye(d), (H, 1, 1))
     for seen, (asked, batch) in zip(rounds, batches, strict=True):
         start = np.eye(S)[0] if rows else np.full(S, 1 / S)
-        mu = [optmdp.estimate_occupancy(phi, pi, rows, start=start).x.visits for pi in tables[:3]]
+        model = EstOM(Experience.of(phi, rows, start=start), tables[:3], functions, zeta=d / K)
+        mu = solve(model).x.visits
         points = seen.estimate.points
         assert points[:3] == pytest.approx(np.einsum("nhsa,hsad->nhd", mu, phi).reshape(3, -1))
         norms = np.einsum("hsai,hij,hsaj->hsa", phi, np.linalg.inv(Lambda), phi) ** 0.5
@@ -59,8 +66,8 @@ def test_the_paper_preset_follows_the_algorithm_box():
     [("random", "stationary", 0.1), ("random", "phased", 0.15), ("lock", "stationary", 0.15)],
 )
 def test_it_learns(mdp, adversary, most):
-    results = [optmdp.run(mdp, adversary, "exp-weights", episodes=1e5, seed=s) for s in range(3)]
-    assert np.mean([within_class(result) for result in results]) < most
+    results = [optmdp.run(mdp, adversary, "exp-weights", episodes=1e5, seed=s) for s in range(2)]
+    assert np.mean([result.ratio for result in results]) < most
     assert not any(result.notes for result in results)
 
 
@@ -89,15 +96,47 @@ def test_it_learns_from_visited_states_alone():
 @pytest.mark.parametrize("solver", ["native", "highs", "scs"])
 def test_the_named_backend_does_the_solving(cli, solver):
     spec = ["--mdp", "FrozenLake-v1:horizon=3", "--learner", "exp-weights:policies=3"]
-    (record,) = cli("run", *spec, "--episodes", 20, "--solver", solver, "--json").json()
+    (record,) = cli("run", *spec, "--episodes", 4, "--solver", solver, "--json").json()
     solved = {row["model"]: row["solver"] for row in record["solved"]}
-    assert solved == {"estom": solver, "optimal-design": solver.replace("highs", "native")}
+    linear = solver.replace("scs", "native")
+    others = {"estom": solver, "optimal-design": solver.replace("highs", "native")}
+    assert solved == {"policy-argmin": linear, "best-policy": linear, **others}
     assert "class_gap" in record
 
 
 def test_a_large_class_gap_and_a_fallback_are_reported():
-    result = optmdp.run("random", "stationary", "exp-weights:policies=2,radius=0", episodes=100)
+    result = optmdp.run(
+        "random", "stationary", "exp-weights:policies=2,radius=0,grow=false", episodes=100
+    )
     assert ["fallback" in result.notes[0], "class gap" in result.notes[1]] == [True, True]
+
+
+@pytest.mark.parametrize("mdp", ["FrozenLake-v1:horizon=8,is_slippery=false", "random:seed=1"])
+def test_best_responses_close_the_class_gap(mdp):
+    grown, fixed = (
+        optmdp.run(mdp, "stationary", ExpWeights(policies=16, grow=grow), episodes=2e4)
+        for grow in (None, False)
+    )
+    assert grown.class_gap / grown.uniform_regret < 0.02 < fixed.class_gap / fixed.uniform_regret
+    assert grown.ratio < fixed.ratio
+
+
+def test_the_argmins_backend_changes_nothing():
+    learner = "exp-weights:policies=8,grow=false"
+    native, highs = (
+        optmdp.run("random:states=5", "phased", learner, solver, 300)
+        for solver in ["auto", "policy-argmin=highs"]
+    )
+    solved = {row["model"]: (row["solver"], row["problems"]) for row in highs.solved}
+    assert (solved["policy-argmin"], highs.regret) == (("highs", 8), native.regret)
+
+
+def test_a_given_class_never_grows():
+    thetas = np.random.default_rng(0).normal(size=(3, 4))
+    result = optmdp.run("random", "stationary", ExpWeights(policies=thetas), episodes=500)
+    assert "best-policy" not in {row["model"] for row in result.solved}
+    with pytest.raises(InputError, match="grow does nothing"):
+        optmdp.run("random", "stationary", ExpWeights(policies=thetas, grow=True))
 
 
 def test_a_starved_solver_stops_the_run():

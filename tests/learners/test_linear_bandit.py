@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 from optmdp.learners.exp_weights.linear_bandit import ROUGHNESS, Arms, Weights, draw
+from optmdp.learners.parts.step_size import StepSize
 from optmdp.solvers import Solvers
+from tests.learners.driver import arena_and_task
+
+
+def fixed_weights(count, eta, gamma=0.0):
+    task = arena_and_task("random", 1)[1]
+    return Weights(count, gamma, StepSize(task, eta, damping=0), task.scale)
 
 
 def flat_points(count, rank, seed=0):
@@ -36,8 +43,15 @@ def test_a_rough_design_explores_every_direction():
 
 
 def test_a_weight_comes_back_from_far_below_the_smallest_float():
-    weights = Weights(2, gamma=0.0)
-    weights.totals += [1e6, 0]
-    assert draw(weights.mixed_with(np.zeros(2), 1.0), np.array([0, 0.999])).tolist() == [1, 1]
-    weights.totals += [0, 1e6]
-    assert weights.mixed_with(np.zeros(2), 1.0).tolist() == [0.5, 0.5]
+    weights = fixed_weights(2, eta=1.0)
+    weights.charge(np.array([1e6, 0]), np.zeros(2), 1)
+    assert draw(weights.mixed_with(np.zeros(2)), np.array([1e-99, 0.999])).tolist() == [1, 1]
+    weights.charge(np.array([0, 1e6]), np.zeros(2), 1)
+    assert weights.mixed_with(np.zeros(2)).tolist() == [0.5, 0.5]
+
+
+def test_a_new_arm_starts_level_with_the_leader():
+    weights = fixed_weights(2, eta=np.log(2))
+    weights.charge(np.array([3.0, 5]), np.array([0.0, 3]), 1)
+    weights.admit(1)
+    assert weights.mixed_with(np.zeros(3)) == pytest.approx([0.2, 0.4, 0.4])

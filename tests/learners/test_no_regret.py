@@ -45,12 +45,16 @@ def test_rare_large_losses_are_the_signal():
     assert regret(losses) < 0.1  # uniform play has 0.18, and a learner that clips them 0.36
 
 
-@pytest.mark.parametrize("learner", ["po-lsbe", "dilated-bonus", "log-barrier", "uob-reps"])
-def test_the_rivals_steps_adapt_too(learner):
+@pytest.mark.parametrize(
+    "learner", ["po-lsbe", "dilated-bonus", "log-barrier", "uob-reps", "glap", "exp-weights"]
+)
+def test_the_other_steps_adapt_too(learner):
     assert max(regret(wave(period), learner) for period in (100, 300)) < 0.5
 
 
-@pytest.mark.parametrize("learner", ["logdet-ftrl", "po-lsbe", "dilated-bonus", "log-barrier"])
+@pytest.mark.parametrize(
+    "learner", ["logdet-ftrl", "po-lsbe", "dilated-bonus", "log-barrier", "glap", "exp-weights"]
+)
 def test_faint_losses_that_turn_loud(learner):
     losses = np.where(np.arange(K)[:, None] < 4000, [0, 0.02], [0, 1])
     assert regret(losses, learner) < 0.3

@@ -6,7 +6,7 @@ import pytest
 from optmdp.algebra.leads import least_actions
 from optmdp.errors import InputError
 from optmdp.learners.exp_weights.listing import list_policies
-from optmdp.learners.exp_weights.policy_class import linear_class
+from optmdp.learners.exp_weights.policy_class import LinearClass, linear_thetas
 from optmdp.mdp import Features, from_arrays, make_mdp, uniform_policy
 from optmdp.mdp.programs import best_policy_model
 from optmdp.models import PolicyArgmin
@@ -17,7 +17,7 @@ from tests.models.test_best_policy import ragged_mdp
 
 def class_of(mdp, budget, seed=0):
     rng = np.random.default_rng(seed)
-    return linear_class(mdp.features, mdp.horizon, mdp.dimension, budget, rng)
+    return LinearClass(linear_thetas(mdp.features, mdp.horizon, mdp.dimension, budget, rng))
 
 
 def tables_of(states, thetas):

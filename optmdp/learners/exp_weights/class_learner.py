@@ -1,19 +1,20 @@
 """What the learners that compete with a finite class share: the class and its models."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveInt, field_serializer, field_validator
 
-from optmdp.arrays import finite_array
+from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
 from optmdp.learners.base import Task
 from optmdp.learners.exp_weights.policy_class import (
     GivenClass,
     LinearClass,
     PolicyClass,
-    linear_class,
+    linear_thetas,
 )
 from optmdp.learners.parts.presets import SteppingLearner
 from optmdp.mdp import Policy
@@ -25,6 +26,16 @@ MAX_POLICIES = 10**6
 MAX_NUMBERS = 2**26  # in the policies' mean features, N x H x d
 
 
+@dataclass(frozen=True, eq=False)
+class Thetas:
+    """A user's array, wrapped so that learners' options can still be compared and hashed."""
+
+    thetas: Floats
+
+    def __len__(self) -> int:
+        return len(self.thetas)
+
+
 class ClassLearner(SteppingLearner):
     """`policies` is a budget for the class (5), or the user's own class.
 
@@ -32,7 +43,7 @@ class ClassLearner(SteppingLearner):
     Both act on raw features.
     """
 
-    models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design")
+    models: ClassVar[tuple[str, ...]] = ("estom", "optimal-design", "policy-argmin")
 
     policies: Annotated[Any, NAMES_A_FILE] = 1024
     memory: PositiveInt = 1024  # the most states a layer on which the occupancies live
@@ -46,7 +57,7 @@ class ClassLearner(SteppingLearner):
             return whole_number("the budget", given, 1, MAX_POLICIES)  # type: ignore[arg-type]
         if isinstance(given, list | tuple) and given and all(isinstance(p, Policy) for p in given):
             return tuple(given)
-        return LinearClass(finite_array("thetas", given, "(N, H, d)", "(N, d)"))
+        return Thetas(finite_array("thetas", given, "(N, H, d)", "(N, d)"))
 
     @field_serializer("policies")
     def _describe(self, policies: Any) -> Any:
@@ -57,7 +68,7 @@ class ClassLearner(SteppingLearner):
         given, horizon, change = self.policies, task.horizon, task.feature_map
         dimension = change.matrices.shape[1] if change else task.dimension  # of the raw features
         if isinstance(given, str):
-            given = LinearClass(finite_array(given, map_npy(Path(given)), "(N, H, d)", "(N, d)"))
+            given = Thetas(finite_array(given, map_npy(Path(given)), "(N, H, d)", "(N, d)"))
         count = given if isinstance(given, int) else len(given)
         if count > (most := min(MAX_POLICIES, MAX_NUMBERS // (horizon * dimension))):
             raise InputError(
@@ -66,7 +77,8 @@ class ClassLearner(SteppingLearner):
             )
         policies: PolicyClass
         if isinstance(given, int):
-            policies = linear_class(task.states, horizon, task.dimension, given, task.rng)
+            net = linear_thetas(task.states, horizon, task.dimension, given, task.rng)
+            policies = LinearClass(net, task.states, task.solvers)
         elif isinstance(given, tuple):
             policies = GivenClass(
                 [MappedPolicy(p, change.undo) for p in given] if change else given
@@ -74,7 +86,8 @@ class ClassLearner(SteppingLearner):
         elif given.thetas.shape[1:] in [(horizon, dimension), (dimension,)]:
             thetas = given.thetas.reshape(count, -1, dimension)
             thetas = np.broadcast_to(thetas, (count, horizon, dimension))
-            policies = LinearClass(change.carry(thetas) if change else thetas, task.states)
+            thetas = change.carry(thetas) if change else thetas
+            policies = LinearClass(thetas, task.states, task.solvers)
         else:
             wanted = f"(N, {horizon}, {dimension}) or (N, {dimension})"
             raise InputError(f"the policies' thetas have shape {given.thetas.shape}: give {wanted}")

@@ -1,7 +1,7 @@
 """Algorithm 2, exponential weights over policies whose mean features are learnt on the way."""
 
 import math
-from typing import ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,13 @@ from optmdp.learners.base import Play, Plays, Task
 from optmdp.learners.exp_weights.class_learner import MAX_POLICIES, ClassLearner
 from optmdp.learners.exp_weights.linear_bandit import SUPPORT, Arms, Weights, draw
 from optmdp.learners.exp_weights.occupancy import ClassEstimate, estimate_class
+from optmdp.learners.exp_weights.policy_class import LinearClass
+from optmdp.learners.exp_weights.responses import Responses
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, by_rule
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
+from optmdp.specs import NAMES_A_FILE
 
 WINDOW = 6  # episodes in the baseline: few, so that it follows a jump in the losses at once
 
@@ -32,7 +35,9 @@ class ExpWeights(ClassLearner):
     """Algorithm 2: a linear bandit whose arms are the policies' estimated mean features."""
 
     name: ClassVar[str] = "exp-weights"
+    models: ClassVar[tuple[str, ...]] = (*ClassLearner.models, "best-policy")
 
+    policies: Annotated[Any, NAMES_A_FILE] = 256
     gamma: float = by_rule(ge=1e-9, le=1)
     bonus: float = by_rule(ge=0)
     optimism: float = by_rule(ge=0)
@@ -43,6 +48,7 @@ class ExpWeights(ClassLearner):
     batch: int = by_rule(ge=1)  # episodes drawn from one distribution
     baseline: bool = by_rule()  # subtract the recent mean from each episode's loss
     support: int = by_rule(ge=1)  # the most arms in a design that is solved exactly
+    grow: bool = by_rule()  # add the best responses to the estimated losses
 
     def paper_rule(self, task: Task) -> Constants:
         d, H, K = task.dimension, task.horizon, task.episodes
@@ -59,12 +65,14 @@ class ExpWeights(ClassLearner):
             batch=1,
             baseline=False,
             support=MAX_POLICIES,
+            grow=False,
         )
 
     def practical_rule(self, task: Task) -> Constants:
         policies = len(task.policy_class or ())
         d, H, K = task.dimension, task.horizon, task.episodes
-        rank, complexity = min(d * H, policies), math.log(policies + 1)
+        layers = 1 if _pools(task) and self.pool is not False else H
+        rank, complexity = min(d * layers, policies), math.log(policies + 1)
         return Constants(
             eta=5 * math.sqrt(complexity / (rank * K)),
             gamma=min(math.sqrt(rank * complexity / K) / 4, 0.5),
@@ -72,50 +80,60 @@ class ExpWeights(ClassLearner):
             optimism=0.02,
             radius=paper_radius(d, K),
             zeta=0.0,
-            functions=4,
+            functions=1,
             growth=1.5,
             batch=math.ceil(math.sqrt(K) / 2),
             baseline=True,
             support=SUPPORT,
+            grow=isinstance(self.policies, int),
         )
 
     def learn(self, task: Task) -> Plays:
         policies, c = self.policy_class(task), self.settle(task)
-        history, paper = History(task, self.memory), self.preset == "paper"
-        if paper and task.episodes < (needed := float(task.dimension) ** 7 * task.horizon**5):
+        history, pool = History(task, self.memory), _pools(task)
+        if not isinstance(self.policies, int) and self.grow:
+            self.refuse_idle("grow", "to a class of your own, which stays as given")
+        needed = float(task.dimension) ** 7 * task.horizon**5
+        if self.preset == "paper" and task.episodes < needed:
             task.notes.append(f"Theorem 7's bound exceeds the trivial HK until K = {needed:.1e}")
-        width = history.states.width
-        functions = TestFunctions.sample(task.dimension, width, c.functions, task.rng)
-        weights, size = Weights(len(policies), c.gamma), c.step_size(task)
-        design, recent, costs, count = None, np.zeros(0), np.zeros(len(policies)), 0
-        played, unit = np.zeros(len(policies)), task.scale.spread
-        bonus_sums = np.zeros(len(policies))
+        sizes = task.dimension, history.states.width, c.functions
+        functions = TestFunctions.sample(*sizes, task.rng, whitened=c.scale)
+        size = c.step_size(task)
+        weights = Weights(len(policies), c.gamma, size, task.scale)
+        responses, design, recent = Responses(task, history, pool), np.zeros(0), np.zeros(0)
 
         while True:
+            if c.grow and responses.due and isinstance(policies, LinearClass):
+                weights.admit(policies.grow(responses.thetas(c.bonus), history.states))
             estimate = estimate_class(task, policies, history, functions, c.radius, c.zeta)
-            arms = Arms(estimate.points, task.solvers, design, c.baseline, c.support)
+            points = estimate.features.sum(axis=1) if pool else estimate.points
+            start = np.pad(design, (0, len(policies) - len(design))) if len(design) else None
+            arms = Arms(points, task.solvers, start, c.baseline, c.support)
             design, due = arms.design, max(c.growth * history.episodes, history.episodes + 1)
 
             while history.episodes < due:
-                before, played = played, weights.mixed_with(design, size.rate)
-                size.record(float((before - played) @ costs), count)
+                played = weights.mixed_with(design)
                 if task.observer:
                     task.observer(Round(c, history, estimate, design, played))
                 count = min(self.batch or size.length(c.batch), task.largest_batch)
                 choices = draw(played, task.rng.random(count))
                 batch = yield Play(Mixture(policies, choices), count)
 
-                losses = batch.losses.sum(axis=0)
+                losses = (batch.losses - task.scale.least * (not c.baseline)).sum(axis=0)
                 if c.baseline:
                     losses, recent = _less_baseline(losses, recent)
                 costs, leverages = arms.estimate(played, choices[: len(batch)], losses)
-                bonuses = len(batch) * (c.bonus * estimate.widths + c.optimism * c.eta * leverages)
-                # The bonuses so far are converted to the losses' present unit.
-                converted, unit = (task.scale.spread - unit) * bonus_sums, task.scale.spread
-                weights.totals += costs - unit * bonuses - converted
-                bonus_sums += bonuses
+                bonuses = c.bonus * estimate.widths + c.optimism * c.eta * leverages
+                weights.charge(costs, len(batch) * bonuses, len(batch))
                 history.add(batch)
-            del estimate, arms  # a large class has no room for two of them
+                if c.grow:
+                    responses.add(batch)
+            del estimate, points, arms  # a large class has no room for two of them
+
+
+def _pools(task: Task) -> bool:
+    """Whether all layers have one loss vector on the same features, so an arm can be their sum."""
+    return task.shared_losses and task.shared_transitions
 
 
 def _less_baseline(losses: Floats, recent: Floats) -> tuple[Floats, Floats]:

@@ -4,6 +4,8 @@ import numpy as np
 
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
+from optmdp.learners.parts.step_size import StepSize
+from optmdp.learners.scale import LossScale
 from optmdp.models import OptimalDesign
 from optmdp.solvers import Solvers
 
@@ -53,7 +55,9 @@ class Arms:
         from scipy.linalg.lapack import dtrtri
 
         parts = [slice(first, first + 4096) for first in range(0, len(played), 4096)]
-        rooted = (x[:, part] * np.sqrt(played[part]) for part in parts)
+        likely = np.flatnonzero(played > _FLOOR)  # soon, few more than the design's own arms
+        groups = (likely[part] for part in parts)
+        rooted = (x[:, arms] * np.sqrt(played[arms]) for arms in groups)
         covariance = sum(y @ y.T for y in rooted) + _FLOOR * np.eye(self.rank)
         whiten = dtrtri(np.linalg.cholesky(covariance).T)[0]  # M^-1 = whiten whiten'
         whitened = (dtrmm(1.0, whiten, x[:, part].T, side=1) for part in parts)
@@ -70,14 +74,38 @@ class Arms:
 
 
 class Weights:
-    """q(arm) is proportional to exp(-eta total(arm)). Only totals are kept, so none underflows."""
+    """q(arm) is proportional to exp(-eta total(arm)). Only totals are kept, so none underflows.
 
-    def __init__(self, count: int, gamma: float) -> None:
-        self.totals, self.gamma = np.zeros(count), gamma
+    An arm's total is its estimated losses less its bonuses, which come in units of their spread.
+    """
 
-    def mixed_with(self, design: Floats, eta: float) -> Floats:
+    def __init__(self, count: int, gamma: float, size: StepSize, scale: LossScale) -> None:
+        self._gamma, self._size, self._scale = gamma, size, scale
+        self._losses, self._bonuses = np.zeros((2, count))
+        self._q = self._weigh()
+
+    def mixed_with(self, design: Floats) -> Floats:
         """q' = (1 - gamma) q + gamma J."""
-        return _mix(np.exp(_exponents(self.totals, eta)), design, self.gamma)
+        return (1 - self._gamma) * self._q + self._gamma * design
+
+    def charge(self, losses: Floats, bonuses: Floats, episodes: int) -> None:
+        """Add each arm's sums over some episodes, and tell the step size how far q swung."""
+        self._losses += losses
+        self._bonuses += self._scale.keep(bonuses)
+        before, self._q = self._q, self._weigh()
+        self._size.record(float((before - self._q) @ losses), episodes)
+
+    def admit(self, count: int) -> None:
+        """New arms start level with the leader, which costs the others little weight."""
+        arms = np.r_[: len(self._q), np.full(count, self._q.argmax())]
+        self._losses, self._bonuses = self._losses[arms], self._bonuses[arms]
+        self._q = self._weigh()
+
+    def _weigh(self) -> Floats:
+        totals = self._losses - self._scale.worth(self._bonuses)
+        exponents = self._size.rate * (totals.min() - totals)
+        weights = np.exp(np.maximum(exponents, -500))  # an exponential that underflows is slow
+        return np.asarray(weights / weights.sum())
 
 
 @kernel
@@ -103,24 +131,6 @@ def _on_span(points: Floats) -> Floats:
     kept = values > RESOLUTION**2 * values.max()
     rows = (vectors[:, kept] / np.sqrt(values[kept])).T @ points.T if tall else vectors[:, kept].T
     return np.ascontiguousarray(rows)
-
-
-@kernel
-def _exponents(totals: Floats, eta: float) -> Floats:
-    """Their exponentials are left to NumPy, which vectorises them."""
-    even = odd = totals[-1]  # two running minima, so that neither waits for the other
-    for i in range(1, len(totals), 2):
-        even, odd = min(even, totals[i - 1]), min(odd, totals[i])
-    exponents: Floats = eta * (min(even, odd) - totals)
-    return exponents
-
-
-@kernel
-def _mix(weights: Floats, design: Floats, gamma: float) -> Floats:
-    total = 0.0
-    for n in range(len(weights)):
-        total += weights[n]
-    return (1 - gamma) / total * weights + gamma * design
 
 
 @kernel

@@ -2,16 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, overload
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from optmdp.algebra.leads import least_actions
 from optmdp.arrays import Floats
+from optmdp.errors import InputError
 from optmdp.learners.exp_weights.listing import list_policies
 from optmdp.mdp import Features, Policy
+from optmdp.models import PolicyArgmin
+from optmdp.solvers import Solvers
 
 CHUNK = 2**20  # numbers in the arrays of the policies that are handled together
 KEPT = 2**26  # numbers in the tables of the policies that stay tabulated
@@ -60,16 +64,20 @@ class GivenClass(PolicyClass):
 class LinearClass(PolicyClass):
     """pi(s) = argmin_a phi(s, a)' theta_h for `thetas` (N, H, d). The lowest index wins ties.
 
-    `states` is the table on which the members will be played, if that is known.
+    `states` is the table on which the members will be played, if that is known. The tables that a
+    learner computes on are solved as `PolicyArgmin`, by `solvers`, and kept.
     """
 
-    def __init__(self, thetas: NDArray[np.floating[Any]], states: Features | None = None) -> None:
-        self.thetas = thetas
+    def __init__(
+        self,
+        thetas: NDArray[np.floating[Any]],
+        states: Features | None = None,
+        solvers: Solvers | None = None,
+    ) -> None:
+        self.thetas, self._solvers = thetas, solvers or Solvers()
+        self._actions: WeakKeyDictionary[Features, NDArray[Any]] = WeakKeyDictionary()
         kept = 4096 if states is None else min(max(64, KEPT // states.offsets.size), 2**14)
-        self._member = lru_cache(maxsize=kept)(lambda index: _linear_policy(thetas[index]))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LinearClass, (self.thetas,)  # tabulated members stay behind
+        self._member = lru_cache(maxsize=kept)(lambda index: Policy(partial(self._table, index)))
 
     def __len__(self) -> int:
         return len(self.thetas)
@@ -78,13 +86,44 @@ class LinearClass(PolicyClass):
         return self._member(index)
 
     def tables(self, states: Features, members: slice) -> Floats:
-        return _tables(states, self.thetas[members])
+        return _one_hot(states, self._solved(states)[members])
+
+    def grow(self, thetas: Floats, states: Features) -> int:
+        """Add those of `thetas` that act on `states` as no member does. Returns how many."""
+        known, count = self._solved(states), len(self)
+        for theta, table in zip(thetas, self._solve(states, thetas), strict=True):
+            if not (known == table).reshape(len(known), -1).all(axis=1).any():
+                self.thetas = np.concatenate([self.thetas, theta[None]])
+                self._actions[states] = known = np.concatenate([known, table[None]])
+        return len(self) - count
+
+    def _solved(self, states: Features) -> NDArray[Any]:
+        """Every member's actions, (N, H, S)."""
+        if len(self._actions.get(states, ())) < len(self):
+            chunks = self.chunks(states.offsets.size)
+            tables = [self._solve(states, self.thetas[members]) for members in chunks]
+            self._actions[states] = np.concatenate(tables)
+        return self._actions[states]
+
+    def _solve(self, states: Features, thetas: NDArray[np.floating[Any]]) -> NDArray[Any]:
+        actions = self._solvers.solve(PolicyArgmin(states, thetas)).x.actions
+        return actions.astype(np.min_scalar_type(states.shape[2]))
+
+    def _table(self, index: int, states: Features, layers: slice) -> Floats:
+        """A member acts as was solved, and on any other states by the same rule directly."""
+        if index < len(solved := self._actions.get(states, ())):
+            return _one_hot(states, solved[index])
+        theta = self.thetas[None, index, layers]
+        if theta.shape[1:] != (states.shape[0], states.dimension):
+            found = f"features of d = {states.dimension} met a policy for d = {theta.shape[2]}"
+            raise InputError(f"{found}: give both the same d, and layers below the horizon")
+        return _one_hot(states, least_actions(states, theta)[0])
 
 
-def linear_class(
+def linear_thetas(
     states: Features | None, horizon: int, dimension: int, budget: int, rng: np.random.Generator
-) -> LinearClass:
-    """At most `budget` policies of the class (5), distinct on `states` if those are known.
+) -> NDArray[np.floating[Any]]:
+    """At most `budget` thetas (N, H, d) for the class (5), distinct on `states` if known.
 
     If the whole class fits, it is listed. Otherwise this is a net of uniformly random directions,
     up to an eighth of them with one theta for all layers, as long horizons need.
@@ -102,19 +141,15 @@ def linear_class(
             if count == quota:
                 break
     if states is None or count == budget:
-        return LinearClass(thetas, states)
+        return thetas
     # Draws ran dry. The net stays too, as it may hold policies of less than the listing's margin.
     listed = list_policies(states, budget)
     both = thetas[:count] if listed is None else np.concatenate([listed, thetas[:count]])
-    return LinearClass(_unseen(states, both, set(), budget), states)
+    return _unseen(states, both, set(), budget)
 
 
-def _tables(states: Features, thetas: NDArray[np.floating[Any]]) -> Floats:
-    return np.eye(states.shape[2]).take(least_actions(states, thetas), axis=0)
-
-
-def _linear_policy(theta: NDArray[np.floating[Any]]) -> Policy:
-    return Policy(lambda states, layers: _tables(states, theta[None, layers])[0])
+def _one_hot(states: Features, actions: NDArray[Any]) -> Floats:
+    return np.eye(states.shape[2]).take(actions, axis=0)
 
 
 def _unseen(states: Features, thetas: NDArray[Any], seen: set[bytes], most: int) -> NDArray[Any]:

@@ -60,7 +60,7 @@ class Glap(ClassLearner):
             task.notes.append("the first phase may outlast the run: lower budget, or raise rho")
 
         yield from cover_pooled(task, history, c.rho, c.rho**2, c.budget)
-        functions = TestFunctions.sample(d, history.states.width, 1, task.rng)
+        functions = TestFunctions.sample(d, history.states.width, 1, task.rng, whitened=c.scale)
         estimate = estimate_class(task, policies, history, functions, paper_radius(d, K), 0)
         layers = [
             Arms(points, task.solvers, constant=c.baseline)
@@ -68,19 +68,15 @@ class Glap(ClassLearner):
         ]
         design = np.mean([arms.design for arms in layers], axis=0)
 
-        weights, size = Weights(len(policies), c.gamma), c.step_size(task)
-        played, costs, loss_sums, bonus_sums = np.zeros((4, len(policies)))
-        count = 0
+        size = c.step_size(task)
+        weights = Weights(len(policies), c.gamma, size, task.scale)
         while True:
-            before, played = played, weights.mixed_with(design, size.rate)
-            size.record(float((before - played) @ costs), count)
+            played = weights.mixed_with(design)
             count = min(self.batch or size.length(c.batch), task.largest_batch)
-            choices, costs = draw(played, task.rng.random(count)), np.zeros(len(policies))
+            choices, sums = draw(played, task.rng.random(count)), np.zeros((2, len(policies)))
             batch = yield Play(Mixture(policies, choices), count)
             for arms, losses in zip(layers, batch.losses, strict=True):
                 baseline = losses.mean() if c.baseline and count > 1 else task.scale.least
-                estimates, leverages = arms.estimate(played, choices, losses - baseline)
-                costs += estimates
-                bonus_sums += count * c.bonus * leverages
-            loss_sums += costs
-            weights.totals = loss_sums - task.scale.spread * bonus_sums
+                sums += arms.estimate(played, choices[: len(batch)], losses - baseline)
+            costs, leverages = sums
+            weights.charge(costs, len(batch) * c.bonus * leverages, len(batch))
