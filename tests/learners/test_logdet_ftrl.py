@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 import optmdp
 from optmdp.episodes import start
 from optmdp.learners import make_learner
+from optmdp.learners.logdet_ftrl import LogdetFTRL
+from optmdp.models import LogdetStep
 from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task
 from tests.learners.transcription import algorithm_3, practical
@@ -114,3 +116,35 @@ def test_a_policy_acts_on_plain_features_as_on_its_table():
 def test_the_smallest_runs_finish(mdp, preset, episodes):
     result = optmdp.run(mdp, "stationary", f"logdet-ftrl:preset={preset}", episodes=episodes)
     assert -1e-9 <= result.regret <= 5 * episodes
+
+
+class Steeper(LogdetStep):
+    @staticmethod
+    def regulariser(p, log_det):
+        return -2 * log_det
+
+
+@pytest.mark.parametrize(
+    ("options", "solver", "cause"),
+    [
+        ({"step": Steeper, "regulariser": "log-barrier"}, "auto", "step does nothing"),
+        ({"minimiser": "force"}, "auto", "minimiser does nothing"),
+        ({"budget": 10, "exploration": "none"}, "auto", "budget does nothing"),
+        ({"eta": 1, "damping": 2}, "auto", "damping does nothing"),
+        ({"regulariser": "entropy"}, "scs", "scs does nothing"),
+        ({"step": Steeper}, "native", "native cannot solve Steeper"),
+    ],
+)
+def test_what_cannot_take_effect_is_refused_before_the_first_episode(options, solver, cause):
+    played = []
+    with pytest.raises(optmdp.InputError, match=cause):
+        optmdp.run("random", "trap", LogdetFTRL(**options), solver, 1000, progress=played.append)
+    assert not played
+
+
+def test_a_run_says_when_no_state_is_known():
+    def notes(learner):
+        return " ".join(optmdp.run("random", "stationary", learner, episodes=300).notes)
+
+    assert "known set empty" in notes("logdet-ftrl:preset=paper")
+    assert "known set empty" not in notes("logdet-ftrl")

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from optmdp.arrays import Bools
+from optmdp.errors import InputError
 from optmdp.learners.base import Plays, Task
 from optmdp.learners.logdet_ftrl.obme import obme
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
@@ -23,6 +24,14 @@ from optmdp.learners.parts.visited import MEMORY
 from optmdp.mdp import Policy
 from optmdp.mdp.policies import PairFunction
 from optmdp.models import LogdetStep
+
+# The options that each kind of exploration does not read.
+_IDLE = {
+    "pooled": ["minimiser"],
+    "covertraj": [],
+    "full": ["budget"],
+    "none": ["minimiser", "budget", "eps_cov"],
+}
 
 
 class Refresh(NamedTuple):
@@ -146,18 +155,22 @@ class LogdetFTRL(SteppingLearner):
 
     def _ftrl_step(self, task: Task) -> Callable[[PairFunction], Policy]:
         if self.regulariser == "logdet":
+            task.solvers.accuracy(self.step)  # refuses a solver that cannot take this step
             return LogdetPolicies(task.solvers, self.step)
         self.refuse_idle("step", f"with regulariser={self.regulariser}")
-        return (
-            EntropyPolicies() if self.regulariser == "entropy" else LogBarrierPolicies(task.solvers)
-        )
+        if self.regulariser == "log-barrier":
+            return LogBarrierPolicies(task.solvers)
+        if str(task.solvers) != "auto":
+            found = f"the solver {task.solvers} does nothing with regulariser=entropy"
+            raise InputError(f"{self.name}: {found}, whose step is a formula: leave it out")
+        return EntropyPolicies()
 
     def _explore(self, task: Task, history: History, c: Self) -> Plays:
         """Algorithm 5, with notes on where it leaves the theorem."""
         if self.preset == "paper":
             _note_precondition(task)
-        if c.exploration in ("pooled", "none"):
-            self.refuse_idle("minimiser", f"with exploration={c.exploration}")
+        for option in _IDLE[c.exploration]:
+            self.refuse_idle(option, f"with exploration={c.exploration}")
         task.parameters["exploration_episodes"] = task.episodes  # if the run ends before it does
         if c.exploration == "pooled":
             yield from exploration.cover_pooled(task, history, c.rho, c.eps_cov, c.budget)
