@@ -1,9 +1,12 @@
 """Lines 5 and 6 of Algorithm 3: the logdet step at every state that is asked about."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from optmdp.algebra.features import per_table
-from optmdp.arrays import Floats
+from optmdp.algebra.span import COMPUTED
+from optmdp.arrays import Bools, Floats
 from optmdp.errors import InputError
 from optmdp.mdp import Features
 from optmdp.mdp.policies import Rule
@@ -39,6 +42,7 @@ class LogdetPolicies(Rule):
     def __init__(self, solvers: Solvers, model: type[LogdetStep] = LogdetStep) -> None:
         self._solvers, self._model = solvers, model
         self.name = "logdet" if model is LogdetStep else None
+        self.accuracy = solvers.accuracy(model)
         self._last = per_table(lambda _: _LastSolve())
 
     def apply(self, states: Features, costs: Floats) -> Floats:
@@ -46,8 +50,15 @@ class LogdetPolicies(Rule):
         if last.step is None:
             features = states.local().reshape(*costs.shape, -1)
             available = states.available.reshape(costs.shape)
-            last.step = self._model.from_costs(features, costs, available)
+            last.step = self._model.from_costs(features, costs, available, COMPUTED)
         else:
             last.step = last.step.with_costs(costs)
         last.answer = answer = self._solvers.solve(last.step, warm_start=last.answer).x
         return answer.reshape(states.shape)
+
+    def at_state(self, features: Floats, costs: Floats, available: Bools) -> Floats:
+        return self._step(features, costs, available)
+
+    @cached_property
+    def _step(self) -> Callable[[Floats, Floats, Bools], Floats]:
+        return self._solvers.one_at_a_time(self._model)

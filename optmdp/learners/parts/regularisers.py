@@ -3,7 +3,7 @@
 import numpy as np
 
 from optmdp.algebra.features import per_table
-from optmdp.arrays import Floats
+from optmdp.arrays import Bools, Floats
 from optmdp.learners.parts.logdet_policy import LogdetPolicies
 from optmdp.mdp import Features
 from optmdp.mdp.policies import Rule
@@ -31,9 +31,13 @@ class LogBarrierPolicies(Rule):
 
     def __init__(self, solvers: Solvers) -> None:
         self._logdet, self._identity = LogdetPolicies(solvers), per_table(_identity)
+        self.accuracy = self._logdet.accuracy
 
     def apply(self, states: Features, costs: Floats) -> Floats:
         return self._logdet.apply(self._identity(states), costs)
+
+    def at_state(self, features: Floats, costs: Floats, available: Bools) -> Floats:
+        return self._logdet.at_state(np.diag(available.astype(float)), costs, available)
 
 
 def _identity(states: Features) -> Features:
