@@ -24,6 +24,7 @@ _Words: TypeAlias = NDArray[np.uint64]
 ALWAYS_EXACT = 10_000  # episodes
 FEW = 1024  # distinct loss vectors, or more where planning is cheap beside the run
 LEAST_SAMPLE = 4  # episodes of a stretch
+MOST_SAMPLED = 30_000  # episodes of a run
 MOST_PIECES = 256  # of V* along a blend
 
 
@@ -40,11 +41,7 @@ class EachBest:
         self._exact = np.zeros(len(checkpoints))
         self._sampled = np.empty((0, mdp.horizon, g.dimension))  # met, but not yet used
         self._known: dict[int, float] = {}  # V* by the hash of theta
-        self.variance = 0.0  # of the sums given so far
-
-    @property
-    def estimated(self) -> bool:
-        return self._exact_until < self._met
+        self.estimated, self.variance = False, 0.0  # of the sums given so far
 
     def meet(self, block: Floats) -> None:
         """The vectors of the next episodes."""
@@ -71,6 +68,7 @@ class EachBest:
         mean, size = self._best_mean(total), int(stop - first)
         gaps = np.maximum((mean * vectors).sum(axis=(1, 2)) - self._least(vectors), 0)
         if count < size:  # neighbours in the sample differ by about the noise within a stratum
+            self.estimated = True
             self.variance += size * (size - count) / count * float(np.mean(np.diff(gaps) ** 2)) / 2
         return float(np.vdot(mean, total) - size * gaps.mean())
 
@@ -82,7 +80,7 @@ class EachBest:
                 return np.asarray(weights @ self._at_ends)
             if self._knots is not None:
                 return np.asarray(np.interp(weights[:, 1], *self._knots))
-        most = ALWAYS_EXACT if self._episodes <= ALWAYS_EXACT else max(FEW, self._affordable // 2)
+        most = ALWAYS_EXACT if self._episodes <= ALWAYS_EXACT else max(FEW, self._affordable // 3)
         kinds, firsts, hashes = _distinct(block.reshape(len(block), -1).view(np.uint64), most)
         new = [kind for kind, key in enumerate(hashes.tolist()) if key not in self._known]
         if len(self._known) + len(new) > most:
@@ -135,8 +133,8 @@ class EachBest:
     def _affordable(self) -> int:
         """The plans that a few milliseconds, and a few percent of the run's time, pay for."""
         mdp = self._mdp
-        work = 500 + mdp.factors.values.size + self._g.values.size + mdp.psi.mass.size
-        return min(ALWAYS_EXACT, (5 * 10**6 + 3 * self._episodes * mdp.horizon) // work)
+        work = 300 + mdp.factors.values.size + self._g.values.size + mdp.psi.mass.size
+        return min(MOST_SAMPLED, (10**7 + 3 * self._episodes * mdp.horizon) // work)
 
     @cached_property
     def _counts(self) -> Ints:

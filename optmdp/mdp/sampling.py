@@ -10,7 +10,7 @@ from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 
-_Chain: TypeAlias = tuple[Floats, Ints, Floats, Ints, Ints]
+_Chain: TypeAlias = tuple[Floats, Ints, Floats, Ints, Ints, int]
 
 
 class Sampler:
@@ -27,7 +27,11 @@ class Sampler:
             first_entry[h, block_starts] = offsets[h, : sizes[h]].searchsorted(block_starts)
         cumulative = _cumulative_by_block(mass, offsets)
         values, blocks, *_ = factors.stored
-        self._chain = values, blocks, cumulative, first_entry, successors
+        # Short rows all take as many halvings as the longest, since a loop whose length varies
+        # from step to step costs the processor more than the halvings that it saves.
+        longest = int(np.diff(first_entry[:, block_starts]).max(initial=1))
+        halvings = (longest - 1).bit_length() if longest <= 8 else 0
+        self._chain = values, blocks, cumulative, first_entry, successors, halvings
         self._starts = np.flatnonzero(start)
         self._start_levels = start[self._starts].cumsum()[:-1] / start.sum()
 
@@ -87,7 +91,7 @@ def _simulate(
 def _move(
     chain: _Chain, h: int, states: Ints, actions: Ints, levels: Floats, following: Ints
 ) -> None:
-    features, blocks, cumulative, first_entry, successors = chain
+    features, blocks, cumulative, first_entry, successors, halvings = chain
     phi, offsets = layer_of(features, h), layer_of(blocks, h)
     width = phi.shape[2]
     t = min(h, len(cumulative) - 1)  # a repeated layer is stored once
@@ -95,10 +99,11 @@ def _move(
         s, a = np.uint64(states[n]), np.uint64(actions[n])
         block = offsets[s, a]
         low, high = first_entry[t, block], first_entry[t, block + width] - 1
-        while low < high:
+        left = halvings
+        while (left > 0) | (low < high):
             middle, below = (low + high) >> 1, 0.0
             for i in range(width):
                 below += phi[s, a, i] * cumulative[t, np.uint64(middle), i]
-            past = below <= levels[n]
+            past, left = (below <= levels[n]) & (low < high), left - 1
             low, high = (middle + 1 if past else low), (high if past else middle)
         following[n] = successors[t, low]

@@ -29,9 +29,11 @@ def cost_of_dynamic_regret(name, mdp, adversary):
     def run():
         return optmdp.run(mdp, adversary, episodes=1e6)
 
-    ours = seconds(run)
-    with patch.multiple(EachBest, meet=lambda *_: None, stretch=lambda *_: 0.0):
-        without = seconds(run)
+    ours = without = float("inf")
+    for _ in range(5):  # in turn, so that both meet the same machine
+        ours = min(ours, seconds(run, repeats=1))
+        with patch.multiple(EachBest, meet=lambda *_: None, stretch=lambda *_: 0.0):
+            without = min(without, seconds(run, repeats=1))
     return Row(f"1e6 episodes of {name}", "without dynamic regret", ours, without, 1 / 1.1)
 
 

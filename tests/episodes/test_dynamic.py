@@ -77,7 +77,7 @@ def test_an_estimate_is_within_its_error(series):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_learner_that_foresees_every_loss_has_none_even_when_it_is_estimated(seed):
-    thetas = np.random.default_rng(seed).random((12_000, 3))
+    thetas = np.random.default_rng(seed).random((90_000, 3))
 
     class Seer(Learner):
         def learn(self, task):
