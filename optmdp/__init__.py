@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from optmdp.episodes.log import Log
     from optmdp.episodes.saved_policies import load_policy
     from optmdp.experiments import load_results, run_experiment, write_report
+    from optmdp.experiments.attacks.attack import attack
+    from optmdp.experiments.tuning.tune import tune
     from optmdp.learners.exp_weights.occupancy import estimate_occupancy
     from optmdp.lemmas import verify
     from optmdp.mdp import make_mdp
@@ -26,6 +28,7 @@ __all__ = [
     "OptmdpError",
     "Result",
     "SolveError",
+    "attack",
     "check_adversary",
     "check_learner",
     "check_mdp",
@@ -36,12 +39,15 @@ __all__ = [
     "run",
     "run_experiment",
     "run_live",
+    "tune",
     "verify",
     "write_report",
 ]
 
 # Loaded on first use, so that importing optmdp, or only its solvers, stays cheap.
 _HOMES = {
+    "attack": "optmdp.experiments.attacks.attack",
+    "tune": "optmdp.experiments.tuning.tune",
     "estimate_occupancy": "optmdp.learners.exp_weights.occupancy",
     "load_results": "optmdp.experiments",
     "run_experiment": "optmdp.experiments",

@@ -145,6 +145,12 @@ def build(kind: str, spec: str, built_in: Mapping[str, str]) -> Any:
     return found(**options)
 
 
+def multiple(given: object) -> float | None:
+    """3 for the text "3x", which stands for three times an option's usual value."""
+    found = isinstance(given, str) and re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?x", given)
+    return (float(found[0][:-1]) or None) if found else None
+
+
 def whole_number(name: str, given: float | str, least: int, most: int) -> int:
     """A count, which may be written as 1e6."""
     try:

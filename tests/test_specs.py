@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from optmdp import InputError
+from optmdp import InputError, run
 from optmdp.learners import make_learner
 from optmdp.specs import parse_spec, whole_number, write_spec
 
@@ -46,6 +46,16 @@ def test_a_count_may_be_written_with_an_exponent():
     )
     with pytest.raises(InputError, match="fractional"):
         make_learner("logdet-ftrl:tau=1.25e1")
+
+
+def test_an_option_may_be_a_multiple_of_the_rules_value():
+    learner = make_learner("logdet-ftrl:eta=2x,tau=0.5x")
+    assert make_learner(str(learner)) == learner != make_learner("logdet-ftrl")
+    usual, scaled = (run("random", learner=one, episodes=400) for one in ("logdet-ftrl", learner))
+    changed = {"eta": 2 * usual.parameters["eta"], "tau": usual.parameters["tau"] // 2}
+    assert (changed | {"adapt": True}).items() <= scaled.parameters.items()
+    with pytest.raises(InputError, match="eps_cov"):
+        run("random", learner="logdet-ftrl:eps_cov=1e3x", episodes=400)
 
 
 def test_a_large_numpy_seed_is_not_rounded():

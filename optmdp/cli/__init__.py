@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from optmdp.cli import attack, compare, export, inspect, listing, report, run, verify
+from optmdp.cli import attack, compare, export, inspect, listing, report, run, tune, verify
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command("verify")(verify.command)
 app.command("compare")(compare.command)
 app.command("export")(export.command)
 app.command("report")(report.command)
+app.command("tune")(tune.command)
 app.command("attack")(attack.command)
 app.command("list")(listing.command)
 

@@ -1,12 +1,12 @@
 """`optmdp run`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from optmdp import defaults
+from optmdp.cli.conclude import concluding
 from optmdp.cli.output import JsonFlag, print_json, print_table
 from optmdp.cli.record import recorded
 
@@ -55,19 +55,14 @@ def command(
         results = run_experiment(
             experiment, out=out, jobs=jobs, cluster=cluster, watcher=watcher, **grid
         )
-        try:
+        with concluding(results, as_json):
             if as_json:
                 print_json([record.summary() for record in results])
             else:
-                _print_results(results)
-        finally:  # a closed pipe must not leave the folder's tables out of date
-            if results.folder:
-                print(_export(results, results.folder), file=sys.stderr if as_json else sys.stdout)
-    if results.failures:
-        _explain_failures(results)
+                print_results(results)
 
 
-def _print_results(results: "Results") -> None:
+def print_results(results: "Results") -> None:
     from optmdp.experiments.series import grouped, over_seeds
 
     series = over_seeds(results)
@@ -133,30 +128,3 @@ def _against_each_episode_s_best(s: "Series") -> dict[str, float | None]:
         "best value": s.mean("best_value"),
         "uniform value": s.mean("uniform_value"),
     }
-
-
-def _export(results: "Results", folder: Path) -> str:
-    """Write the folder's tables and this command's plot, and say where they are."""
-    import shlex
-
-    from optmdp.experiments import load_results
-    from optmdp.experiments.figures import plot_runs
-    from optmdp.experiments.series import over_seeds
-
-    runs, curves = load_results(folder).to_csv(folder)
-    lines = [f"Table   {runs}", f"Curves  {curves}"]
-    if series := over_seeds(results):
-        plot, whole = plot_runs(series, folder / "regret.png")
-        lines.append(f"Plot    {plot}{'' if whole else ' (the first panels)'}")
-    return "\n".join([*lines, f"For a full report: optmdp report {shlex.quote(str(folder))}"])
-
-
-def _explain_failures(results: "Results") -> None:
-    from optmdp.errors import OptmdpError
-
-    first, count = results.failures[0], len(results.failures)
-    print(first.traceback or "", end="", file=sys.stderr)
-    if len(results) == 1:
-        raise OptmdpError(first.error)
-    again = ": the same command tries them again" if results.folder else ""
-    raise OptmdpError(f"{count:,} of {len(results):,} runs failed{again}")

@@ -73,7 +73,18 @@ def percentage(label: str) -> Iterator[Callable[[float], None]]:
     """A bar for the share done. It appears with the first, so bad input gets its one line alone."""
     with ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(progress_bar(label, 100)))
-        yield lambda share: bar()(round(100 * share))
+        spoke = monotonic()
+
+        def show(share: float) -> None:
+            nonlocal spoke
+            bar()(round(100 * share))
+            if monotonic() - spoke > QUIET_SECONDS and not sys.stderr.isatty():
+                spoke = monotonic()
+                _say(f"  {share:.0%}")
+            if share == 1:
+                stack.close()
+
+        yield show
 
 
 @contextmanager

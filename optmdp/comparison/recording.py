@@ -21,7 +21,7 @@ from optmdp import defaults
 from optmdp.adversaries import Adversary
 from optmdp.episodes import run
 from optmdp.errors import InputError, unknown
-from optmdp.experiments.store import write_whole
+from optmdp.files import write_whole
 from optmdp.learners import Learner
 from optmdp.mdp import MDP
 from optmdp.models import MODELS, Model, is_built_in, model_class

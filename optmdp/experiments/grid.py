@@ -1,11 +1,13 @@
 """What to run: grids of specs, from keywords, flags or a TOML file."""
 
+import json
 import math
+import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from optmdp import defaults
 from optmdp.episodes.loop import MAX_EPISODES
@@ -23,6 +25,8 @@ DEFAULTS = {
 }
 MAX_RUNS = 100_000
 MAX_BYTES = 2**22
+
+Values: TypeAlias = dict[str, list[Any]]  # some keys of a grid, as read
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,21 @@ class Grid:
     def size(self) -> int:
         return math.prod(map(len, self.entries.values())) * len(self.episodes) * len(self.seeds)
 
+    @classmethod
+    def of(cls, values: Values) -> "Grid":
+        return cls({axis: values[axis] for axis in AXES}, values["episodes"], values["seeds"])
+
+    def having(self, values: Values) -> "Grid":
+        """This grid with some keys replaced."""
+        return Grid.of({**self.entries, "episodes": self.episodes, "seeds": self.seeds, **values})
+
 
 @dataclass(frozen=True)
 class Experiment:
     grids: list[Grid]
     out: Path | None = None
+    folder: Path = Path()  # where its file's paths start
+    tune: Any = field(default_factory=dict)  # that table of its file, unread
 
     def __post_init__(self) -> None:
         if (runs := sum(grid.size for grid in self.grids)) > MAX_RUNS:
@@ -68,23 +82,52 @@ def read_experiment(file: str | Path | None, overrides: Mapping[str, Any]) -> Ex
     """The experiment of a file, if any, with `overrides` in place of those keys in every grid."""
     fallback, forced = _values(DEFAULTS, Path()), _values(overrides, Path())
     if file is None:
-        return Experiment([_grid(fallback | forced)])
+        return Experiment([Grid.of(fallback | forced)])
     path = Path(file)
     document = _document(path)
     try:
-        shared = _keys(document, "grid", "out")
-        out, tables = shared.pop("out", None), shared.pop("grid", [{}])
-        if not (isinstance(tables, list) and tables and all(isinstance(t, dict) for t in tables)):
-            raise InputError("grid is not a list of tables: start each grid with [[grid]]")
-        if not isinstance(out, str | None):
-            raise InputError(f"out is {out!r}: give a folder, in quotes")
-        base = fallback | _values(shared, path.parent)
-        grids = [_grid(base | _values(table, path.parent) | forced) for table in tables]
-        if out is None:
-            return Experiment(grids, Path("results", path.stem))
-        return Experiment(grids, path.parent / Path(out).expanduser())
+        shared = read_keys(document, "grid", "out", "base", "tune")
+        out, base, tune = shared.pop("out", None), shared.pop("base", ""), shared.pop("tune", {})
+        for key, value in [("out", out), ("base", base)]:
+            if not isinstance(value, str | None):
+                raise InputError(f"{key} is {value!r}: give a folder, in quotes")
+        folder = path.parent / Path(base).expanduser()
+        grids = [Grid.of(fallback | keys | forced) for keys in read_grids(shared, folder)]
+        out = Path("results", path.stem) if out is None else path.parent / Path(out).expanduser()
+        return Experiment(grids, out, folder, tune)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def read_grids(table: Mapping[str, Any], folder: Path) -> list[Values]:
+    """The keys of each of a table's `[[grid]]`, which take what they omit from the table."""
+    shared = dict(table)
+    grids = shared.pop("grid", [{}])
+    if not (isinstance(grids, list) and grids and all(isinstance(grid, dict) for grid in grids)):
+        raise InputError("grid is not a list of tables: start each grid with [[grid]]")
+    return [_values(shared, folder) | _values(grid, folder) for grid in grids]
+
+
+def to_toml(experiment: Experiment, out: Path, comment: str) -> str:
+    """An experiment file to keep in `out`, which it also names as the folder for its results."""
+
+    def text(value: str) -> str:
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+    def item(entry: Entry) -> str:
+        return (
+            f"{{ {text(entry.label)} = {text(entry.spec)} }}" if entry.label else text(entry.spec)
+        )
+
+    base = Path(os.path.relpath(experiment.folder.resolve(), out.resolve())).as_posix()
+    lines = [f"# {' '.join(comment.split())}", f"base = {text(base)}", 'out = "."']
+    for grid in experiment.grids:
+        lines += ["", "[[grid]]"]
+        for axis, entries in grid.entries.items():
+            lines += [f"{axis} = [", *(f"    {item(entry)}," for entry in entries), "]"]
+        lines += [f"episodes = {grid.episodes}"] if None not in grid.episodes else []
+        lines.append(f"seeds = {grid.seeds}")
+    return "\n".join([*lines, ""])
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -104,7 +147,7 @@ def _document(path: Path) -> dict[str, Any]:
     return document
 
 
-def _keys(table: Mapping[str, Any], *others: str) -> dict[str, Any]:
+def read_keys(table: Mapping[str, Any], *others: str) -> dict[str, Any]:
     known: dict[str, Any] = {}
     for written, value in table.items():
         key = written.strip().lower()
@@ -116,9 +159,9 @@ def _keys(table: Mapping[str, Any], *others: str) -> dict[str, Any]:
     return known
 
 
-def _values(table: Mapping[str, Any], folder: Path) -> dict[str, list[Any]]:
-    values: dict[str, list[Any]] = {}
-    for key, given in _keys(table).items():
+def _values(table: Mapping[str, Any], folder: Path) -> Values:
+    values: Values = {}
+    for key, given in read_keys(table).items():
         items = _listed(given)
         if key in AXES:
             values[key] = [entry for item in items for entry in _entries(key, item, folder)]
@@ -156,7 +199,3 @@ def _entries(axis: str, item: Any, folder: Path) -> list[Entry]:
 
 def _count(name: str, given: Any, least: int, most: int) -> int:
     return whole_number(name, str(given) if isinstance(given, bool) else given, least, most)
-
-
-def _grid(values: dict[str, list[Any]]) -> Grid:
-    return Grid({axis: values[axis] for axis in AXES}, values["episodes"], values["seeds"])

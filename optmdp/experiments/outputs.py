@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from optmdp.errors import InputError
-from optmdp.experiments.store import write_whole
-from optmdp.files import spreadsheet_cell
+from optmdp.files import spreadsheet_cell, write_whole
 
 # Version 0.1.0 left no receipts, so its files are told by how they start.
 _RUN = b"mdp,adversary,learner,solver,episodes,seed,"

@@ -80,7 +80,14 @@ class Runner:
         self._processes, self._cluster = processes, cluster
         self._saved: dict[Path, dict[str, Record]] = {}
 
-    def run(self, experiment: Experiment, folder: str | Path | None, watcher: Watcher) -> Results:
+    def run(
+        self,
+        experiment: Experiment,
+        folder: str | Path | None,
+        watcher: Watcher,
+        checked: bool = True,
+    ) -> Results:
+        """Unless `checked`, bad input fails its own runs and stops no other."""
         planned = plan(experiment)
         store = None if folder is None else Store(folder)
         if store and store.folder not in self._saved:
@@ -89,8 +96,8 @@ class Runner:
         saved = self._saved[store.folder] if store else {}
         done = {key for key, record in saved.items() if record.result}
         missing = [job for job in planned if job.record.key not in done]
-        alone = len(planned) == 1 and not self._cluster  # then the run is its own check
-        if not alone:
+        alone = checked and len(planned) == 1 and not self._cluster  # the run is its own check
+        if checked and not alone:
             check(missing)
         if store:
             saved |= _bring_forward(planned, saved, store)

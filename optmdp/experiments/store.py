@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
 import warnings
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,8 +12,9 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from optmdp.episodes import Result
-from optmdp.errors import InputError, OptmdpError
+from optmdp.errors import InputError
 from optmdp.experiments.grid import AXES
+from optmdp.files import write_whole
 
 FORMAT = 2
 
@@ -155,21 +155,3 @@ def check_writable(folder: Path) -> None:
     except OSError as error:
         remedy = "choose a writable folder with room"
         raise InputError(f"cannot save in {nearest} ({error.strerror}): {remedy}") from None
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """After any crash, `path` holds all of `content` or what it held before."""
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        remedy = "mend that and repeat the command; the runs saved so far are kept"
-        raise OptmdpError(f"cannot write {path} ({error.strerror}): {remedy}") from None

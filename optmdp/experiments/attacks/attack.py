@@ -161,5 +161,5 @@ class _Siege:
             self._mdp, adversary, self._learner, self._solver, self._episodes, seed, played
         )
         self._runs += 1
-        self._progress(min(1, self._runs / self._planned))
+        self._progress(min(0.99, self._runs / self._planned))
         return result

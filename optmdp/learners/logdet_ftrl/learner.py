@@ -18,12 +18,13 @@ from optmdp.learners.parts.epochs import Half, play_epoch, play_whole_epoch
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.logdet_policy import LogdetPolicies
-from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
+from optmdp.learners.parts.presets import EPOCH_RANGES, WIDE, Constants, SteppingLearner, by_rule
 from optmdp.learners.parts.regularisers import EntropyPolicies, LogBarrierPolicies
 from optmdp.learners.parts.visited import MEMORY
 from optmdp.mdp import Policy
 from optmdp.mdp.policies import PairFunction
 from optmdp.models import LogdetStep
+from optmdp.specs import Ranges
 
 # The options that each kind of exploration does not read.
 _IDLE = {
@@ -51,6 +52,7 @@ class LogdetFTRL(SteppingLearner):
     """Algorithm 3: policy optimisation with a logdet barrier and dilated bonuses."""
 
     name: ClassVar[str] = "logdet-ftrl"
+    ranges: ClassVar[Ranges] = {**EPOCH_RANGES, "alpha": WIDE}
 
     gamma: float = by_rule(gt=0)
     beta: float = by_rule(ge=0)

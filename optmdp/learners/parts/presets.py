@@ -1,16 +1,22 @@
 """Learners whose constants follow a rule: the printed one, or one that learns."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_serializer, model_validator
 
 from optmdp.errors import InputError
 from optmdp.learners.base import Learner, Task, Units
 from optmdp.learners.parts.step_size import StepSize
 from optmdp.mdp.limits import Footprint
+from optmdp.specs import Ranges, multiple
 
 Constants: TypeAlias = dict[str, Any]  # a value for each option that is `by_rule`
+
+WIDE = "0.1x", "10x"  # the range in which `optmdp tune` looks for a constant
+STEP_RANGES: Ranges = {"eta": WIDE, "damping": (0.02, 2.0)}
+EPOCH_RANGES: Ranges = {**STEP_RANGES, "tau": ("0.33x", "3x")}
 
 
 def by_rule(**limits: Any) -> Any:
@@ -19,13 +25,24 @@ def by_rule(**limits: Any) -> Any:
 
 
 class PresetLearner(Learner):
-    """A learner whose options, unless they are set, follow one of two rules."""
+    """A learner whose options, unless they are set, follow one of two rules.
+
+    A number may also be given as a multiple of the rule's, as in alpha=3x. It then counts as unset.
+    """
 
     footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=11)
 
     preset: Literal["practical", "paper"] = "practical"
     scale: bool = by_rule()  # whiten the features, and take the losses' unit from those met
     pool: bool = by_rule()  # layers that are alike share their data
+    _multiples: dict[str, str] = PrivateAttr()
+
+    def __init__(self, /, **options: Any) -> None:
+        fields = type(self).model_fields.items()
+        numbers = [key for key, f in fields if f.default is None and f.annotation in (int, float)]
+        multiples = {key: options.pop(key) for key in numbers if multiple(options.get(key))}
+        super().__init__(**options)
+        self._multiples = multiples
 
     @abstractmethod
     def paper_rule(self, task: Task) -> Constants: ...
@@ -42,6 +59,13 @@ class PresetLearner(Learner):
         practical = self.preset == "practical"
         rule = self.practical_rule(task) if practical else self.paper_rule(task)
         rule = self._switches(practical) | rule
+        for key, text in self._multiples.items():
+            value, whole = (
+                rule[key] * multiple(text),
+                type(self).model_fields[key].annotation is int,
+            )
+            rule[key] = max(1, round(value)) if whole else value
+            type(self)(**{key: rule[key]})  # refuses a value past the option's limits
         settled = self.with_options(**rule)
         task.parameters |= {key: getattr(settled, key) for key in rule}
         if not settled.pool:
@@ -60,6 +84,10 @@ class PresetLearner(Learner):
 
     def _switches(self, practical: bool) -> Constants:
         return {"scale": practical, "pool": practical}
+
+    @model_serializer(mode="wrap")
+    def _with_multiples(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return dump(self) | self._multiples
 
     @model_validator(mode="before")
     @classmethod

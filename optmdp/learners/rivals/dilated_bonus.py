@@ -14,12 +14,13 @@ from optmdp.learners.base import Batch, Plays, Task
 from optmdp.learners.parts.epochs import Half, half_of
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
-from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
+from optmdp.learners.parts.presets import EPOCH_RANGES, WIDE, Constants, SteppingLearner, by_rule
 from optmdp.learners.parts.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.learners.rivals.policy_cover import Cover, policy_cover
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+from optmdp.specs import Ranges
 
 _WITH_BASELINE = ("centred", "backups")
 
@@ -28,6 +29,7 @@ class DilatedBonus(SteppingLearner):
     """Exponential weights at each state, on sampled Q less sampled dilated bonuses."""
 
     name: ClassVar[str] = "dilated-bonus"
+    ranges: ClassVar[Ranges] = {**EPOCH_RANGES, "beta": WIDE}
 
     gamma: float = by_rule(gt=0, le=1)
     beta: float = by_rule(ge=0)

@@ -11,17 +11,19 @@ from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Plays, Task
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
-from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
+from optmdp.learners.parts.presets import EPOCH_RANGES, WIDE, Constants, SteppingLearner, by_rule
 from optmdp.learners.parts.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.policies import PairFunction
+from optmdp.specs import Ranges
 
 
 class PoLsbe(SteppingLearner):
     """Exponential weights at each state, on Q estimates less a backed-up bonus."""
 
     name: ClassVar[str] = "po-lsbe"
+    ranges: ClassVar[Ranges] = {**EPOCH_RANGES, "beta": WIDE}
 
     gamma: float = by_rule(gt=0, le=1)
     beta: float = by_rule(ge=0)

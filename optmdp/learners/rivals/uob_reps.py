@@ -8,12 +8,13 @@ import numpy as np
 from optmdp.algebra.matrices import pooled
 from optmdp.errors import InputError
 from optmdp.learners.base import Play, Plays, Task, Units
-from optmdp.learners.parts.presets import Constants, SteppingLearner, by_rule
+from optmdp.learners.parts.presets import STEP_RANGES, WIDE, Constants, SteppingLearner, by_rule
 from optmdp.learners.rivals.confidence import ConfidenceSet
 from optmdp.mdp import Features
 from optmdp.mdp.table_policy import TablePolicy
 from optmdp.models import OccupancyProjection
 from optmdp.models.projection.model import MAX_TRANSITIONS
+from optmdp.specs import Ranges
 
 LEAST_WEIGHT = 1e-20  # keeps what mirror descent would drive to 0 within floating point
 
@@ -22,6 +23,7 @@ class UobReps(SteppingLearner):
     """It tells states apart by their place in a finite MDP's table, and reads no features."""
 
     name: ClassVar[str] = "uob-reps"
+    ranges: ClassVar[Ranges] = {**STEP_RANGES, "gamma": WIDE, "iota": WIDE}
     models: ClassVar[tuple[str, ...]] = ("occupancy-projection",)
 
     gamma: float = by_rule(gt=0)
