@@ -5,9 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from optmdp.algebra.features import Features
+from optmdp.algebra.layers import layer_of
 from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
+
+
+class Optimism(NamedTuple):
+    """The parts of the bonus b in `hopeful_backup`, each (H, S, A)."""
+
+    doubts: Floats
+    errors: Floats  # variances of the losses
+    widths: Floats  # multiples of |phi|^2 in the norm of the inverse
 
 
 class Plan(NamedTuple):
@@ -21,72 +30,62 @@ def hopeful_backup(
     transitions: Transitions,
     inverse: Floats,
     losses: Floats,
-    doubts: Floats | None = None,
-    errors: Floats | None = None,
-    optimism: float = 0.0,
+    optimism: Optimism | None = None,
 ) -> Plan:
     """The Bellman recursion, with V* the least V_{h+1} of any state that a transition led to:
 
         w_h       = inverse_h  sum_s' psi_h(s') (V_{h+1}(s') - V*)
-        v_h       = optimism^2 times the variance of V_{h+1}(s') about that fit, block by block
-        b_h(s, a) = doubts(s, a) + sqrt(errors(s, a) + v_h |phi|^2_{inverse_h})
+        v_h       = the variance of V_{h+1}(s') about that fit, block by block
+        b_h(s, a) = doubts(s, a) + sqrt(errors(s, a) + v_h widths(s, a))
         V_h(s)    = min_a  losses(s, a) + phi' w_h - b_h(s, a)
 
-    So the ridge in `inverse` shrinks towards V*, and a constant added to a layer's losses changes
-    nothing. `losses`, `doubts` and `errors` are (H, S, A).
+    So the ridge in `inverse` shrinks towards V*, and a constant added to a layer's `losses`
+    (H, S, A) changes nothing.
     """
-    none = np.zeros(states.shape)
-    return Plan(
-        *_backward(
-            (states.values, states.offsets, states.available),
-            transitions.stored,
-            inverse,
-            (losses, none if doubts is None else doubts, none if errors is None else errors),
-            states.squared_norm(inverse) if optimism else none,
-            optimism,
-        )
-    )
+    optimism = optimism or Optimism(*[np.zeros(states.shape)] * 3)
+    return Plan(*_backward(states.stored, transitions.stored, inverse, losses, *optimism))
 
 
 @kernel
 def _backward(
-    states: tuple[Floats, Ints, Bools],
+    states: tuple[Floats, Ints, Bools, int],
     transitions: tuple[Floats, Ints, Ints, Ints],
     inverse: Floats,
-    tables: tuple[Floats, Floats, Floats],
+    losses: Floats,
+    doubts: Floats,
+    errors: Floats,
     widths: Floats,
-    optimism: float,
 ) -> tuple[Floats, Floats, Floats]:
-    (phi, offsets, available), (mass, starts, successors, sizes) = states, transitions
-    (losses, doubts, errors), (horizon, size, actions, width) = tables, phi.shape
-    weights, variances = np.zeros(inverse.shape[:2]), np.zeros(inverse.shape[:2])
-    values, bonuses, ahead = np.zeros(size), np.zeros(size), np.zeros(inverse.shape[1])
+    (features, blocks, real, dimension), (mass, starts, successors, sizes) = states, transitions
+    horizon, size, actions = losses.shape
+    weights, variances = np.zeros((horizon, dimension)), np.zeros((horizon, dimension))
+    values, bonuses, later_bonuses = np.zeros(size), np.zeros(size), np.zeros(dimension)
     for h in range(horizon - 1, -1, -1):
         if h < horizon - 1:
-            t, used = min(h, len(mass) - 1), sizes[h]
-            sums = _moments(mass[t], starts[t], successors[t, :used], values, bonuses, len(ahead))
-            _regress(sums, inverse[h], weights[h], variances[h], ahead)
-            variances[h] *= optimism**2
+            entries = layer_of(mass, h), layer_of(starts, h), layer_of(successors, h)[: sizes[h]]
+            sums = _moments(entries, values, bonuses, dimension)
+            _regress(sums, inverse[h], weights[h], variances[h], later_bonuses)
+        phi, offsets, available = layer_of(features, h), layer_of(blocks, h), layer_of(real, h)
         for s in range(size):
             values[s] = np.inf
             for a in range(actions):
-                block, q, later = np.uint64(offsets[h, s, a]), losses[h, s, a], 0.0
-                for i in range(np.uint64(width)):
-                    q += phi[h, s, a, i] * weights[h, block + i]
-                    later += phi[h, s, a, i] * ahead[block + i]
+                block, q, later = np.uint64(offsets[s, a]), losses[h, s, a], 0.0
+                for i in range(np.uint64(phi.shape[2])):
+                    q += phi[s, a, i] * weights[h, block + i]
+                    later += phi[s, a, i] * later_bonuses[block + i]
                 error = errors[h, s, a] + variances[h, block] * widths[h, s, a]
                 bonus = doubts[h, s, a] + np.sqrt(max(error, 0.0))
-                if available[h, s, a] and q - bonus < values[s]:
+                if available[s, a] and q - bonus < values[s]:
                     values[s], bonuses[s] = q - bonus, bonus + later
     return weights, variances, bonuses
 
 
 @kernel
 def _moments(
-    mass: Floats, starts: Ints, successors: Ints, values: Floats, bonuses: Floats, dimension: int
+    entries: tuple[Floats, Ints, Ints], values: Floats, bonuses: Floats, dimension: int
 ) -> Floats:
     """The sums over s' of psi(s') times 1, V - V*, its square, and the bonuses, as (d, 4)."""
-    best, sums = np.inf, np.zeros((dimension, 4))
+    (mass, starts, successors), best, sums = entries, np.inf, np.zeros((dimension, 4))
     for successor in successors:
         best = min(best, values[np.uint64(successor)])
     for e in range(len(successors)):
@@ -106,11 +105,9 @@ def _regress(
 ) -> None:
     """Fill in the fits of V - V* and of the bonuses, and the first fit's residual variances.
 
-    A block that was tried once shows no variance, so each is given one more sample: of the mean
-    variance of those that were tried again.
+    The constant 1 is linear in phi, so its fit turns a sum of phi times x into the sum of x.
     """
     dimension, width = inverse.shape
-    counts, typical, repeated = np.zeros(dimension), 0.0, 0
     for block in range(0, dimension, width):
         count = residual = 0.0
         for i in range(block, block + width):
@@ -123,9 +120,4 @@ def _regress(
             count += one * sums[i, 0]
             residual += one * sums[i, 2] - value * sums[i, 1]
         for i in range(block, block + width):
-            counts[i], variances[i] = count, max(residual, 0.0)
-        if count > 1.5:
-            typical, repeated = typical + variances[block] / count, repeated + 1
-    typical /= max(repeated, 1)
-    for i in range(dimension):
-        variances[i] = (variances[i] + typical) / (counts[i] + 1) if counts[i] > 0 else 0.0
+            variances[i] = residual / count if residual > 0 and count > 0 else 0.0

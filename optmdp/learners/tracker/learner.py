@@ -1,19 +1,26 @@
 """Forecast the losses, hope for the best of what was not seen lately, and replan often."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from optmdp.algebra.matrices import ridge_inverse
-from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
 from optmdp.learners.parts.history import History
-from optmdp.learners.parts.hopeful import hopeful_backup
-from optmdp.learners.parts.logdet_policy import LogdetPolicies, check_step_size
+from optmdp.learners.parts.hopeful import Optimism, hopeful_backup
+from optmdp.learners.parts.logdet_policy import LogdetPolicies
+from optmdp.learners.tracker import novelty
 from optmdp.learners.tracker.forecast import Forecaster
 from optmdp.mdp import uniform_policy
 from optmdp.mdp.costs import Costs
+from optmdp.mdp.limits import Footprint
+from optmdp.specs import Ranges
+
+RIDGE = 0.02  # transitions to the best state, imagined for each direction
+JITTER = 0.7  # doubt varies by this share between layers, so that no episode tries one pair H times
+WORK = 5000  # entries of the features' table that replanning may read for each episode
 
 
 class Tracker(Learner):
@@ -21,10 +28,12 @@ class Tracker(Learner):
 
     name: ClassVar[str] = "tracker"
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
+    footprint: ClassVar[Footprint] = Footprint(pairs=10, features=2, matrices=60)
+    ranges: ClassVar[Ranges] = {"optimism": (0.1, 10), "doubt": (0.025, 2.5), "eta": (2, 200)}
 
-    optimism: NonNegativeFloat = 0.5
-    doubt: NonNegativeFloat = 0.7
-    eta: PositiveFloat = 20.0
+    optimism: float = Field(1.0, ge=0, le=1e6)  # multiplies the bonuses for errors of estimation
+    doubt: float = Field(0.25, ge=0, le=1e6)  # how fast what is not seen is doubted
+    eta: float = Field(20.0, gt=0, le=1e6)  # the step size, on the sum of k episodes' costs
     memory: PositiveInt = 1024
 
     @property
@@ -36,66 +45,54 @@ class Tracker(Learner):
         return True
 
     def learn(self, task: Task) -> Plays:
-        check_step_size(task.states)
         history, step = History(task, self.memory), LogdetPolicies(task.solvers)
         batch = yield Play(uniform_policy(), 1)
-        forecaster, k, H = Forecaster(batch, task.shared_losses, 5.0), 0, task.horizon
+        forecaster, unit = Forecaster(batch, task.shared_losses, self.doubt), task.scale.spread
         while True:
-            k, unit = k + len(batch), task.scale.spread
-            surprise = forecaster.update(batch, unit)
-            hazard = (
-                self.doubt * len(batch) / k * (k / 3000) ** 0.5 * 20 / forecaster.doubt[..., 0].size
-            )
-            forecaster.doubt += (hazard + min(surprise, 1)) * forecaster.identity
-            if H > 1:
-                history.add(batch)
-            states = history.states if H > 1 else task.states or batch.table
+            history.add(batch)
+            forecaster.update(batch, unit)
+            k, unit = history.episodes, _unit(task, history, forecaster)
+            eta = self.eta * k / (unit + 0.5 * forecaster.error * math.sqrt(k))
+            costs, bonus = self._plan(task, history, forecaster, unit, eta)
+            staleness = (bonus + 2 * task.horizon * forecaster.movement) / unit
+            batch = yield Play(step(costs), _length(task, history, staleness))
 
-            theta, covariance = forecaster.forecast()
-            theta, covariance = (
-                theta.repeat(H // len(theta), 0),
-                covariance.repeat(H // len(theta), 0),
-            )
-            inverse = ridge_inverse(history.gram, 0.01)
-            doubt = unit * (forecaster.doubt + _novelty(history, inverse, k))
-            doubt *= task.rng.uniform(0.3, 1.7, (H, task.dimension // states.width, 1)).repeat(
-                states.width, 1
-            )
-            covariance *= self.optimism**2
-            plan = hopeful_backup(
-                states,
-                history.transitions,
-                inverse,
-                states.dot(theta),
-                states.squared_norm(doubt),
-                states.squared_norm(covariance),
-                self.optimism,
-            )
-            eta = self.eta * k / (unit + 0.6 * forecaster.error * k**0.5)
-            costs = Costs(
-                vector=eta * (theta + plan.weights),
-                matrix=-eta * doubt,
-                bonus=eta**2 * (covariance + plan.variances[..., None] * inverse),
-            )
-            first = history.latest[0] if H > 1 else batch.states[0]
-            price = plan.bonuses[first].mean() + 2 * H * forecaster.movement
-            length = max(
-                1,
-                min(unit / max(price, 1e-9 * unit), k / 50),
-                min(k / 100, states.offsets.size / 5000) * (task.states is not None),
-            )
-            batch = yield Play(step(costs), min(int(length), task.largest_batch))
+    def _plan(
+        self, task: Task, history: History, forecaster: Forecaster, unit: float, eta: float
+    ) -> tuple[Costs, float]:
+        """eta times the optimistic Q, and the bonus that an episode of its best policy collects."""
+        states, (horizon, dimension, width) = history.states, history.gram.shape
+        theta, errors = (part.repeat(horizon // len(part), 0) for part in forecaster.forecast())
+        inverse = ridge_inverse(history.gram, RIDGE)
+        widths, patience = states.squared_norm(inverse), novelty.patience(history, inverse)
+
+        jitter = task.rng.uniform(1 - JITTER, 1 + JITTER, (horizon, dimension // width, 1))
+        doubt = forecaster.doubt + (novelty.of_pairs(history, patience) if patience else 0)
+        doubt = unit * jitter.repeat(width, axis=1) * doubt
+        doubts = states.squared_norm(doubt)
+        if patience:
+            doubts += unit * novelty.of_states(widths, patience)
+        errors, share = self.optimism**2 * errors, (self.optimism / 2) ** 2
+        optimism = Optimism(doubts, states.squared_norm(errors), share * widths)
+
+        plan = hopeful_backup(states, history.transitions, inverse, states.dot(theta), optimism)
+        errors += share * plan.variances[..., None] * inverse
+        costs = Costs(
+            vector=eta * (theta + plan.weights), matrix=-eta * doubt, bonus=eta**2 * errors
+        )
+        return costs, float(history.starts @ plan.bonuses) / history.episodes
 
 
-def _novelty(history: History, inverse: Floats, k: int) -> Floats:
-    H, _, width = inverse.shape
-    if H == 1:
-        return 0 * inverse
-    rank = np.vdot(inverse[:-1], history.gram[:-1])
-    branching = min(1, max(0, history.transitions.sizes.sum() / rank - 1)) + 0.001
-    layers = 1 if history.transitions.mass.strides[0] == 0 else H - 1
-    tries = 10 * branching * H / (rank / (H - 1) * layers) * (k / 1000) ** 0.25
-    root = tries * ridge_inverse(history.gram, tries).reshape(-1, width, width)
-    novelty = 10 * (root @ root).reshape(inverse.shape)
-    novelty[-1] = 0
-    return novelty
+def _unit(task: Task, history: History, forecaster: Forecaster) -> float:
+    """The range of the pairs' average losses, which noise and spikes hardly widen."""
+    states, average, spread = history.states, forecaster.average, task.scale.spread
+    losses = states.dot(average.repeat(task.horizon // len(average), 0))[states.available]
+    return min(max(float(losses.max() - losses.min()), spread / 1000), spread)
+
+
+def _length(task: Task, history: History, staleness: float) -> int:
+    """Episodes until a plan has wasted about one unit, on its bonuses or on losses that moved."""
+    k = history.episodes
+    work = history.states.values.size / WORK if task.states else 64
+    length = max(min(1 / max(staleness, 1e-9), k / 50), min(work, k / 100))
+    return max(1, min(int(length), task.largest_batch))
