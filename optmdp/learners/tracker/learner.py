@@ -3,7 +3,6 @@
 import math
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field, PositiveInt
 
 from optmdp.algebra.matrices import ridge_inverse

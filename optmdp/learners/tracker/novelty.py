@@ -38,6 +38,6 @@ def of_pairs(history: History, patience: float) -> Floats:
 
 
 def of_states(widths: Floats, patience: float) -> Floats:
-    """NEW exp(-n / m) as (H, S, 1), where a pair of width |phi|^2_{Lambda^-1} adds 1 / width to n."""
+    """NEW exp(-n / m) as (H, S, 1). Each pair adds 1 / |phi|^2_{Lambda^-1} to its state's n."""
     tries = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 0)
     return NEW * np.exp(tries @ np.full((widths.shape[2], 1), -1 / (STATE_TRIES * patience)))
