@@ -26,6 +26,7 @@ def start(learner: Learner, task: Task) -> Plays:
     sizes = Sizes(task.horizon, 1, task.actions, task.dimension, task.dimension)
     if table := task.states or task.sample:
         sizes = Sizes.of(table)
+    sizes = sizes._replace(shared_losses=task.shared_losses)
     check_memory(f"{learner} with {sizes}", learner.numbers_held(sizes))
     return across_boundary(partial(_unending, learner), learner.units, task)
 

@@ -17,6 +17,7 @@ class Sizes(NamedTuple):
     actions: int
     dimension: int
     width: int  # k: d for dense features, and 1 for one-hot ones
+    shared_losses: bool = True  # whether all layers have one loss vector
 
     @classmethod
     def of(cls, table: Features) -> "Sizes":
@@ -34,18 +35,18 @@ class Footprint(NamedTuple):
     pairs: float = 0  # (H, S, A)
     features: float = 0  # (H, S, A, k)
     matrices: float = 0  # (H, d, k)
+    by_loss: float = 0  # the same, but (1, d, k) if the layers share their losses
     spans: float = 0  # (H, S, A, min(A k, d)): each state's features, written out
 
     def numbers(self, sizes: Sizes) -> float:
-        horizon, states, actions, dimension, width = sizes
+        horizon, states, actions, dimension, width, shared_losses = sizes
         a_pair = self.pairs + self.features * width + self.spans * min(actions * width, dimension)
-        return horizon * (
-            states * (self.states + actions * a_pair) + self.matrices * dimension * width
-        )
+        matrices = self.matrices * horizon + self.by_loss * (1 if shared_losses else horizon)
+        return horizon * states * (self.states + actions * a_pair) + matrices * dimension * width
 
 
 PLANNING = Footprint(states=3, pairs=3)
-ARENA = Footprint(states=3, pairs=10)  # the adversary's losses, and the accounts of regret
+ARENA = Footprint(states=3, pairs=9)  # the adversary's losses, and the accounts of regret
 LOGDET_STEP = Footprint(spans=2)
 TABLE_ROW = 20  # numbers for each row of a table, while it becomes an MDP
 

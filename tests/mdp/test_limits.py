@@ -43,7 +43,7 @@ def test_what_cannot_fit_is_refused_before_it_is_allocated(mdp):
     assert peak_bytes(refused) < 2e8
 
 
-@pytest.mark.parametrize("learner", ["uniform", "logdet-ftrl", "lsvi-ucb"])
+@pytest.mark.parametrize("learner", ["uniform", "logdet-ftrl", "psrl"])
 @pytest.mark.parametrize(
     "mdp", [lambda: ring(500, 8, 20), lambda: "random:dimension=192,horizon=6,states=20"]
 )

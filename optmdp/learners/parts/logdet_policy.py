@@ -7,24 +7,10 @@ from functools import cached_property
 from optmdp.algebra.features import per_table
 from optmdp.algebra.span import COMPUTED
 from optmdp.arrays import Bools, Floats
-from optmdp.errors import InputError
 from optmdp.mdp import Features
 from optmdp.mdp.policies import Rule
 from optmdp.models import LogdetStep
 from optmdp.solvers import Solvers
-
-MAX_STEP_NUMBERS = 2**28
-
-
-def check_step_size(states: Features | None) -> None:
-    """The step writes each state's features out, which for one-hot ones takes up to A x A."""
-    if states is not None:
-        written = min(states.shape[-1] * states.width, states.dimension)
-        if (numbers := states.offsets.size * written) > MAX_STEP_NUMBERS:
-            raise InputError(
-                f"the logdet step on these states needs {numbers:,} numbers, past the limit of "
-                f"{MAX_STEP_NUMBERS:,}: use fewer actions, states or layers"
-            )
 
 
 @dataclass

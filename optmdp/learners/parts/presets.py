@@ -30,7 +30,7 @@ class PresetLearner(Learner):
     A number may also be given as a multiple of the rule's, as in alpha=3x. It then counts as unset.
     """
 
-    footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=11)
+    footprint: ClassVar[Footprint] = Footprint(pairs=4, features=2, matrices=12)
 
     preset: Literal["practical", "paper"] = "practical"
     scale: bool = by_rule()  # whiten the features, and take the losses' unit from those met
@@ -100,7 +100,7 @@ class PresetLearner(Learner):
 class SteppingLearner(PresetLearner):
     """A learner that takes regularised steps, of a size that adapts unless `eta` is set."""
 
-    footprint: ClassVar[Footprint] = Footprint(pairs=12, features=2, matrices=18)
+    footprint: ClassVar[Footprint] = Footprint(pairs=10, features=2, matrices=20)
 
     eta: float = by_rule(gt=0)  # the step size; with `adapt`, the first one
     adapt: bool = by_rule()

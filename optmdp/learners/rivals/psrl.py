@@ -20,12 +20,14 @@ from optmdp.learners.parts.visited import MEMORY
 from optmdp.learners.rivals.regression import LossRegression
 from optmdp.mdp import greedy_policy
 from optmdp.mdp.costs import Costs
+from optmdp.mdp.limits import Footprint
 
 
 class Psrl(Learner):
     """Greedy in an MDP that is drawn from the posterior."""
 
     name: ClassVar[str] = "psrl"
+    footprint: ClassVar[Footprint] = Footprint(pairs=2, features=2, matrices=11)
 
     noise: NonNegativeFloat = 0.05  # of a loss, as a share of the losses' spread
     prior: PositiveFloat = 0.1  # observations that the prior is worth

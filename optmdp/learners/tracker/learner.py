@@ -27,7 +27,7 @@ class Tracker(Learner):
 
     name: ClassVar[str] = "tracker"
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
-    footprint: ClassVar[Footprint] = Footprint(pairs=10, features=2, matrices=60)
+    footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14, by_loss=56)
     ranges: ClassVar[Ranges] = {"optimism": (0.1, 10), "doubt": (0.025, 2.5), "eta": (2, 200)}
 
     optimism: float = Field(1.0, ge=0, le=1e6)  # multiplies the bonuses for errors of estimation
