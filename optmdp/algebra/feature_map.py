@@ -89,7 +89,10 @@ class FeatureMap:
         return Features.of(image.reshape(*states.shape, -1), states.available)
 
     def _mapped(self, points: Floats, matrices: Floats) -> Floats:
-        points = points * matrices.mT if matrices.shape[-1] == 1 else points @ matrices
+        if matrices.shape[-1] == 1:
+            points = points * matrices.mT
+        else:  # `dot` starts faster, which counts at one state
+            points = points.dot(matrices) if matrices.ndim == 2 else points @ matrices
         if self.constant:
             return np.concatenate([points, np.full((*points.shape[:-1], 1), self.constant)], -1)
         return points

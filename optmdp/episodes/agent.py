@@ -1,8 +1,7 @@
 """A learner in the user's own loop: `act`, then `observe`, step after step."""
 
-from bisect import bisect_right
 from collections.abc import Set
-from itertools import accumulate, islice
+from itertools import islice
 from math import isnan, nan
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp import defaults
-from optmdp.arrays import Bools, Floats
+from optmdp.arrays import Floats
+from optmdp.episodes.draws import Uniforms, draw
 from optmdp.episodes.journal import Journal, Reader, in_memory, reading
 from optmdp.episodes.learning import Learning
 from optmdp.episodes.log import Log, logged_episodes
 from optmdp.episodes.settings import Settings, one_number
-from optmdp.episodes.steps import Episode
+from optmdp.episodes.steps import Episode, copy_features
 from optmdp.errors import InputError, OptmdpError
 from optmdp.learners import Learner, Task, make_learner
 from optmdp.mdp import Policy, checks
@@ -24,7 +24,6 @@ from optmdp.mdp.mapped_policies import PaddedPolicy
 from optmdp.solvers import Backend, Solvers
 
 _DOUBLE = np.dtype(np.float64)
-_BLOCK = 256  # uniform numbers that are drawn at once
 
 
 class Agent:
@@ -170,11 +169,14 @@ class Agent:
         episode, learning = self._open, self._learning
         layer, policy, state = len(episode.steps), learning.policy, phi.tobytes() + flags.tobytes()
         if (answer := learning.answers.get(key := (policy, layer, state))) is None:
-            answer = learning.answers[key] = state, *self._distribution(policy, layer, phi, flags)
-        state, chances, sums = answer
-        uniform = self._uniform(episode.number * self._settings.horizon + layer)
-        action = bisect_right(sums, uniform * sums[-1])
-        episode.steps.append((state, action, chances[action] / sums[-1], nan))
+            if not copy_features(phi, flags, self._padded):
+                checks.shaped("features", phi, self._shape)  # names an entry that is not finite
+                raise InputError(f"the features are too large: {checks.WITHIN_LIMIT}")
+            answer = learning.answers[key] = state, policy.at_state(layer, self._padded, flags)
+        action, chance = draw(answer[1], self._uniforms.at(episode.number, layer))
+        if action < 0:
+            raise InputError("these features make the policy's costs overflow: check their units")
+        episode.steps.append((answer[0], action, chance, nan))
         return action
 
     def observe(self, loss: float, done: bool = False) -> None:
@@ -210,8 +212,7 @@ class Agent:
         self._settings, self._shape = settings, (settings.actions, settings.dimension)
         self._all = np.ones(settings.actions, bool)
         self._padded = np.zeros((settings.actions, settings.learner_dimension))
-        self._unpadded = self._padded[:, : settings.dimension]
-        self._uniforms: tuple[int, list[float]] = -1, []
+        self._uniforms = Uniforms(settings.seed, settings.horizon)
 
     def _go_on(
         self, read: Reader, journal: str | Path | Literal[False] | None, resume: bool
@@ -253,30 +254,6 @@ class Agent:
         if self._journal is None:
             raise OptmdpError("this agent has not kept its episodes: leave out journal=False")
         return self._journal
-
-    def _distribution(
-        self, policy: Policy, layer: int, phi: Floats, flags: Bools
-    ) -> tuple[list[float], list[float]]:
-        """The probabilities of a state's actions, and their running sums."""
-        self._unpadded[...] = phi
-        if not np.vdot(self._padded, self._padded) <= checks.MAX_MAGNITUDE**2:
-            checks.shaped("features", phi, self._shape)  # names an entry that is not finite
-            raise InputError(f"the features are too large: {checks.WITHIN_LIMIT}")
-        if flags is not self._all:
-            self._padded *= flags[:, None]
-        chances = policy.at_state(layer, self._padded, flags).tolist()
-        sums = list(accumulate(chances))
-        if not abs(sums[-1] - 1) < 1e-5:
-            raise InputError("these features make the policy's costs overflow: check their units")
-        return chances, sums
-
-    def _uniform(self, step: int) -> float:
-        """It depends on the seed and the step's number alone, so no file need keep it."""
-        block, place = divmod(step, _BLOCK)
-        if self._uniforms[0] != block:
-            rng = np.random.default_rng([self._settings.seed, 1, block])
-            self._uniforms = block, rng.random(_BLOCK).tolist()
-        return self._uniforms[1][place]
 
 
 class _OpenEpisode:

@@ -31,7 +31,9 @@ VERSION = 1
 _FORMAT = b"optmdp episodes "
 _MARK = b"\xe9ep\x1e"
 _FRAME, _STEP = struct.Struct("<4sII"), struct.Struct("<qidd")
-_IN_MEMORY = 2**24  # bytes of an unnamed journal, and of the states that a writer remembers
+_IN_MEMORY = 2**18  # bytes of an unnamed journal, before it moves to the disk
+_CHUNK = 2**24  # bytes that are copied at a time
+_REMEMBERED_STATES, _REMEMBERED_BYTES = 2048, 2**26  # a writer forgets them all at either limit
 
 
 class Reader:
@@ -81,8 +83,8 @@ class Reader:
 
     def finished(self) -> Iterator[bytes]:
         """The bytes of the episodes that were read."""
-        for first in range(self.start, self.end, _IN_MEMORY):
-            yield self._data[first : min(first + _IN_MEMORY, self.end)]
+        for first in range(self.start, self.end, _CHUNK):
+            yield self._data[first : min(first + _CHUNK, self.end)]
 
     def _payload(self, at: int) -> bytes | None:
         if at + _FRAME.size > len(self._data):
@@ -206,7 +208,11 @@ class Journal:
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
-            self._file = self.path.open("r+b", 0) if self.path else SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+            self._file = (
+                self.path.open("r+b", 0)
+                if self.path
+                else SpooledTemporaryFile(_IN_MEMORY, buffering=2**16)
+            )
             weakref.finalize(self, self._file.close)
         return self._file
 
@@ -234,7 +240,7 @@ def _record(episode: Episode, at: int, offsets: dict[State, int]) -> bytes:
         if (offset := offsets.setdefault(state, at)) == at:
             parts += _STEP.pack(-1, action, probability, loss), state
             at += len(state)
-            if len(offsets) * len(state) > _IN_MEMORY:
+            if len(offsets) > _REMEMBERED_STATES or len(offsets) * len(state) > _REMEMBERED_BYTES:
                 offsets.clear()
         else:
             parts.append(_STEP.pack(offset, action, probability, loss))

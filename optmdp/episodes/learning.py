@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from optmdp.arrays import Floats
 from optmdp.episodes.arena import policies_of
 from optmdp.episodes.driver import start
 from optmdp.episodes.loop import MAX_EPISODES
@@ -78,5 +79,5 @@ class Learning:
         self._policies, self._choices = policies_of(play, left)
         self._length, self.due = int(play.episodes), False
         self._episodes: list[Episode] = []
-        # By policy, layer and state: the state's first copy, its probabilities, and their sums.
-        self.answers: dict[tuple[Policy, int, State], tuple[State, list[float], list[float]]] = {}
+        # By policy, layer and state: the state's first copy, and its actions' probabilities.
+        self.answers: dict[tuple[Policy, int, State], tuple[State, Floats]] = {}

@@ -74,8 +74,10 @@ class Settings:
 
 def one_number(name: str, given: Any) -> float:
     """A finite number, which may come as an array of one entry."""
+    if isinstance(given, float) and abs(given) <= checks.MAX_MAGNITUDE:
+        return float(given)
     try:
-        number = float(given if isinstance(given, float) else np.asarray(given).item())
+        number = float(np.asarray(given).item())
     except (TypeError, ValueError, OverflowError):
         shape = getattr(given, "shape", None)
         found = f"has shape {shape}" if shape else f"is {given!r:.40}"

@@ -6,8 +6,10 @@ from typing import TypeAlias
 import numpy as np
 
 from optmdp.arrays import Bools, Floats
+from optmdp.compiled import kernel
 from optmdp.learners import Batch, Task
 from optmdp.mdp import Features
+from optmdp.mdp.checks import MAX_MAGNITUDE
 
 # The bytes of a state's features (A, d) as doubles, then a byte for each action: 1 if it has it.
 # In this form a state that is met again is recognised at once, and stored once.
@@ -18,6 +20,17 @@ Episode: TypeAlias = list[Step]
 
 def state_size(actions: int, dimension: int) -> int:
     return actions * (8 * dimension + 1)
+
+
+@kernel
+def copy_features(features: Floats, available: Bools, padded: Floats) -> bool:
+    """Fill the first columns of `padded`, with 0 for missing actions. False at a wild number."""
+    tame = True
+    for a in range(len(features)):
+        for i in range(features.shape[1]):
+            tame &= abs(features[a, i]) <= MAX_MAGNITUDE
+            padded[a, i] = features[a, i] * available[a]
+    return tame
 
 
 def unpack(states: Sequence[State], actions: int, dimension: int) -> tuple[Floats, Bools]:

@@ -1,10 +1,13 @@
 """Costs that a few arrays determine. A rule on such costs is a policy that is data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from optmdp.algebra.features import Features, dots, sparse_squared_norms
+from optmdp.algebra.layers import stored
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
 
@@ -31,22 +34,32 @@ class Costs:
             costs += states.squared_norm(self.matrix[layers])
         if self.bonus is not None or self.floor > -np.inf or self.ceiling is not None:
             squares = 0 * costs if self.bonus is None else states.squared_norm(self.bonus[layers])
-            ceilings = np.full(len(costs), np.inf if self.ceiling is None else self.ceiling[layers])
+            *_, threshold, floor, ceilings = self._for_kernel
             rows = costs.reshape(len(costs), -1), squares.reshape(len(costs), -1)
-            _take_bonus_and_clip(*rows, float(self.threshold), float(self.floor), ceilings)
+            _take_bonus_and_clip(*rows, threshold, floor, ceilings[layers])
         return costs
 
     def at_state(self, layer: int, features: Floats) -> Floats:
         """The costs (A,) of one state's features (A, d), in one call that checks no sizes."""
-        here = slice(layer, layer + 1)
-        return _at_state(
-            features,
-            self.vector[here],
-            _NONE if self.matrix is None else self.matrix[here],
-            _NONE if self.bonus is None else self.bonus[here],
+        return _at_state(features, layer, *self._for_kernel)
+
+    def arrays(self) -> dict[str, Any]:
+        """The arguments that make these costs again."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _for_kernel(self) -> tuple[Floats, Floats, Floats, float, float, Floats]:
+        matrix, bonus = (
+            _NONE if part is None else stored(part) for part in (self.matrix, self.bonus)
+        )
+        ceilings = np.full(len(self.vector), np.inf if self.ceiling is None else self.ceiling)
+        return (
+            stored(self.vector),
+            matrix,
+            bonus,
             float(self.threshold),
             float(self.floor),
-            np.inf if self.ceiling is None else float(self.ceiling[layer]),
+            ceilings,
         )
 
 
@@ -56,23 +69,33 @@ _NONE = np.empty((0, 0, 0))
 @kernel
 def _at_state(
     features: Floats,
+    layer: int,
     vector: Floats,
     matrix: Floats,
     bonus: Floats,
     threshold: float,
     floor: float,
-    ceiling: float,
+    ceilings: Floats,
 ) -> Floats:
     actions, dimension = features.shape
     phi, offsets = features.reshape(1, actions, dimension), np.zeros((1, actions), np.int64)
-    costs = dots(phi, offsets, vector)
+    costs = dots(phi, offsets, _alone(vector, layer))
     if len(matrix):
-        quadratic = sparse_squared_norms(phi, offsets, matrix)
+        quadratic = sparse_squared_norms(phi, offsets, _alone(matrix, layer))
         for a in range(actions):
             costs[0, a] += quadratic[0, a]
-    squares = sparse_squared_norms(phi, offsets, bonus) if len(bonus) else np.zeros((1, actions))
-    _take_bonus_and_clip(costs, squares, threshold, floor, np.full(1, ceiling))
+    squares = np.zeros((1, actions))
+    if len(bonus):
+        squares = sparse_squared_norms(phi, offsets, _alone(bonus, layer))
+    _take_bonus_and_clip(costs, squares, threshold, floor, _alone(ceilings, layer))
     return costs.reshape(actions)
+
+
+@kernel
+def _alone(layers: Floats, layer: int) -> Floats:
+    """One of the stored layers, as an array of one layer."""
+    first = min(layer, len(layers) - 1)
+    return layers[first : first + 1]
 
 
 @kernel

@@ -162,7 +162,8 @@ class CostPolicy(Policy):
     def arrays(self) -> Arrays | None:
         if not (self.rule.name and (isinstance(self.costs, Costs) or self.costs is no_costs)):
             return None
-        arrays = {"rule": self.rule.name, "accuracy": self.rule.accuracy} | vars(self.costs)
+        terms = self.costs.arrays() if isinstance(self.costs, Costs) else {}
+        arrays = {"rule": self.rule.name, "accuracy": self.rule.accuracy} | terms
         return {name: value for name, value in arrays.items() if value is not None}
 
 

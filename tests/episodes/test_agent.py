@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from optmdp import Agent, InputError
-from optmdp.learners import Learner, Play
+from optmdp import Agent, InputError, load_policy
+from optmdp.learners import LEARNERS, Learner, Play
 from optmdp.mdp import Mixture, Policy, make_mdp, uniform_policy
+
+DEFAULTS = [name for name in ("logdet-ftrl", "tracker") if name in LEARNERS]
 
 
 def always(action):
@@ -30,28 +32,85 @@ def test_the_learner_gets_the_episodes_as_they_happened():
     assert (agent.played, agent.total_loss) == (2, pytest.approx(2.1))
 
 
-def test_it_learns_in_the_users_loop():
-    mdp, rng = make_mdp("random:states=3"), np.random.default_rng(0)
-    phi, losses = mdp.features.dense(), mdp.losses
+@pytest.mark.parametrize("learner", DEFAULTS)
+def test_it_learns_in_the_users_units_with_nothing_declared(learner, tmp_path):
+    plain, rng = make_mdp("random:states=3"), np.random.default_rng(0)
+    mdp = plain.with_features(plain.features.dense() * [1e4, 1, 1e-3, 50])
+    phi, losses = mdp.features.dense(), 200 + 700 * mdp.losses
     moves = [mdp.transition_matrix(h).cumsum(axis=-1) for h in range(2)]
-    agent = Agent(dimension=4, horizon=3, actions=4, episodes=1500)
-    for _ in range(1500):
+    agent = Agent(learner, dimension=4, horizon=3, actions=4)
+    for _ in range(3000):
         state = 0
         for h in range(3):
             action = agent.act(phi[h, state])
             agent.observe(losses[h, state, action])
             if h < 2:
                 state = moves[h][state, action].searchsorted(rng.random())
-    best = mdp.plan()[1]
-    assert mdp.value(agent.policy) - best < 0.15 * (mdp.value(uniform_policy()) - best)
+    best = mdp.plan(losses)[1]
+    uniform_regret = mdp.value(uniform_policy(), losses) - best
+    assert agent.total_loss / 3000 - best < 0.2 * uniform_regret
+    agent.policy.save(tmp_path / "policy")
+    assert mdp.value(load_policy(tmp_path / "policy"), losses) - best < 0.1 * uniform_regret
 
 
-def test_only_available_actions_are_chosen():
-    agent, chosen = Agent("uniform", dimension=3, horizon=1, actions=3, episodes=60), set()
+@pytest.mark.parametrize(("episodes", "expected"), [(None, [1024, 2048]), (300, [300, 600, 1200])])
+def test_the_learners_k_doubles_whenever_it_is_reached(episodes, expected):
+    told = {}
+
+    class Listener(Learner):
+        def learn(self, task):
+            while True:
+                told[task.episodes] = task.shared_transitions, task.shared_losses
+                yield Play(uniform_policy(), 7)
+
+    agent = Agent(
+        Listener(), dimension=1, horizon=1, actions=1, episodes=episodes, shared_losses=True
+    )
+    for _ in range(1100):
+        agent.act([[1]])
+        agent.observe(0)
+    assert told == dict.fromkeys(expected, (False, True))
+
+
+def test_a_learner_may_stop_after_episode_k():
+    class Once(Learner):
+        def learn(self, task):
+            yield Play(uniform_policy(), task.episodes)
+
+    agent = Agent(Once(), dimension=1, horizon=1, actions=1, episodes=1)
+    agent.act([[1]])
+    agent.observe(0)
+    with pytest.raises(InputError, match="stopped after 1"):
+        agent.act([[1]])
+
+
+def test_every_step_is_certified_and_counted():
+    rng, agent = np.random.default_rng(0), Agent(dimension=3, horizon=1, actions=9)
+
+    def solved():
+        return sum(usage["problems"] for usage in agent.task.solvers.usage())
+
+    for step in range(600):
+        before, features = solved(), rng.random((9, 3))
+        action = agent.act(features)
+        assert solved() == before + 1 or step < 500  # it explores at first, with no model
+        agent.observe(features[action, 0])
+    assert 0 < agent.task.solvers.usage()[0]["max_gap"] <= 1e-2
+
+
+@pytest.mark.parametrize("available", [[False, True, True], np.int8([0, 1, 1]), [0, 1, 1], {1, 2}])
+def test_only_available_actions_are_chosen(available):
+    agent, chosen = Agent("uniform", dimension=3, horizon=1, actions=3), set()
     for _ in range(60):
-        chosen.add(agent.act(np.eye(3), [False, True, True]))
+        chosen.add(agent.act(np.eye(3), available))
         agent.observe(0)
     assert chosen == {1, 2}
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2], [0, 2], range(3), {0, 3}])
+def test_a_list_of_ids_is_not_read_as_flags(ids):
+    with pytest.raises(InputError, match="ids"):
+        Agent("uniform", dimension=3, horizon=1, actions=3).act(np.eye(3), ids)
 
 
 def test_a_mistake_is_named_and_the_agent_carries_on():

@@ -127,6 +127,7 @@ def test_a_journal_is_never_overwritten_or_shared(tmp_path):
 
 def test_a_long_history_moves_to_the_disk_and_still_saves(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "_IN_MEMORY", 500)
+    monkeypatch.setattr(journal, "_REMEMBERED_STATES", 25)
     agent = Agent("uniform", **SIZES)
     actions = play(agent, [*range(20), *range(20)])
     agent.save(tmp_path / "agent")

@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -19,9 +21,55 @@ def play(environment, **options):
     return optmdp.run_live(environment, options.pop("features", ONE_HOT), **usual | options)
 
 
-def test_it_learns_to_reach_the_goal():
-    result = play(pond(is_slippery=False), learner="logdet-ftrl", episodes=1500)
+@pytest.mark.parametrize("rewards", [(0, 1), None])
+def test_it_learns_to_reach_the_goal(rewards, tmp_path):
+    result = play(pond(is_slippery=False), learner="logdet-ftrl", episodes=1500, rewards=rewards)
     assert result.returns[-200:].mean() > 0.7  # the uniform policy earns 1/8
+    result.policy.save(tmp_path / "policy")
+    table = [optmdp.load_policy(tmp_path / "policy")(h, ONE_HOT(slice(4))) for h in range(3)]
+    right, down = np.array(table)[:, 0, 2], np.array(table)[:, 1, 1]
+    assert (
+        right[0] * down[1] + right[0] * down[2] + right[1] * down[2] > 0.7
+    )  # the ways to the goal
+    assert pickle.loads(pickle.dumps(result)).policy is None
+
+
+class Lever(gymnasium.Env):
+    """Action 1 pays 1. `shape` turns the reward into what `step` returns."""
+
+    action_space = observation_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, shape):
+        self.shape = shape
+
+    def reset(self, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return self.shape(float(action))
+
+
+def pull(shape):
+    return play(Lever(shape), features=lambda _: np.eye(2), horizon=1, rewards=None)
+
+
+def test_a_reward_of_one_entry_is_read():
+    result = pull(lambda reward: (0, np.array([500 * reward]), True, False, {}))
+    assert set(result.returns) == {0, 500}
+    assert_array_equal(result.losses, -result.returns)
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        (lambda reward: (0, np.full(2, reward), True, False, {}), r"the reward has shape \(2,\)"),
+        (lambda reward: (0, reward, True, {}), "step returned 4 values"),
+        (lambda reward: (0, np.nan, True, False, {}), "the reward is nan"),
+    ],
+)
+def test_a_step_that_returns_something_else_gets_one_line(shape, message):
+    with pytest.raises(InputError, match=message):
+        pull(shape)
 
 
 def test_returns_are_the_environments_own_and_an_ended_episode_earns_nothing():

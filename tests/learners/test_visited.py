@@ -61,7 +61,7 @@ def test_one_layer_keeps_a_few_states_and_any_that_add_a_direction():
     rng, task = np.random.default_rng(0), SimpleNamespace(horizon=1, actions=3, dimension=5)
     visited, points = SpanningStates(task, 4096), rng.random((1, 500, 3, 5)) * [1, 1, 1, 1, 0]
     visited.locate(Features.of(points))
-    assert visited.table.shape[1] < 30
+    assert visited.table.shape[1] < 40
     points[0, [70, 90]] = np.eye(3, 5, 2) / 100
     rows = visited.locate(Features.of(points))
     assert_array_equal(visited.table.values[0, rows[0, [70, 90]]], points[0, [70, 90]])

@@ -61,7 +61,7 @@ class SpanningStates(VisitedStates):
     """
 
     def _net(self, memory: int) -> "_Net":
-        return _SpanningNet(memory, quota=min(memory, 24))
+        return _SpanningNet(memory, quota=min(memory, 32))
 
 
 class _Net:
