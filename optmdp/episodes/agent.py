@@ -1,7 +1,6 @@
 """A learner in the user's own loop: `act`, then `observe`, step after step."""
 
-from collections.abc import Set
-from itertools import islice
+from collections.abc import Iterable, Set
 from math import isnan, nan
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,7 +11,8 @@ from numpy.typing import ArrayLike
 from optmdp import defaults
 from optmdp.arrays import Floats
 from optmdp.episodes.draws import Uniforms, draw
-from optmdp.episodes.journal import Journal, Reader, in_memory, reading
+from optmdp.episodes.episode_file import Reader, in_memory, reading
+from optmdp.episodes.journal import Journal
 from optmdp.episodes.learning import Learning
 from optmdp.episodes.log import Log, logged_episodes
 from optmdp.episodes.settings import Settings, one_number
@@ -219,14 +219,14 @@ class Agent:
     ) -> None:
         """Learn from the episodes of `read`, and keep later ones after them."""
         self._settings.check_matches(read)
-        self._learning = self._replayed(read, None)
+        self._learning = self._replayed(read, read.logged)
         self._open = _OpenEpisode(read.count, read.open_episode())
         path = Path(journal).absolute() if journal else None
         self._journal = None if journal is False else Journal(path, read, resume)
 
-    def _replayed(self, read: Reader, count: int | None) -> Learning:
-        learning = Learning(self.learner, self._solvers, self._settings, read.logged)
-        for episode in islice(read, count):
+    def _replayed(self, episodes: Iterable[Episode], logged: int) -> Learning:
+        learning = Learning(self.learner, self._solvers, self._settings, logged)
+        for episode in episodes:
             learning.add(episode)
         learning.catch_up()
         return learning
@@ -238,11 +238,11 @@ class Agent:
         """
         episode, journal = self._open, self._journal
         ended = episode.ended and not episode.awaits_loss()
-        if ended and journal and journal.count == episode.number:
-            journal.append(episode.steps)
+        if ended and journal:
+            journal.keep(episode.number, episode.steps)
         if not self._learning.sound:
-            with self._kept().reading() as read:
-                self._learning = self._replayed(read, self._kept().count)
+            with self._kept().episodes() as episodes:
+                self._learning = self._replayed(episodes, self._learning.logged)
         if ended:
             if self._learning.records == episode.number:
                 self._learning.add(episode.steps)

@@ -1,135 +1,29 @@
-"""The file of episodes, which serves as a journal, a saved agent and a log to start from.
+"""Where an agent keeps its episodes, so that it can be saved, restarted and mended."""
 
-It begins with the line `optmdp episodes 1`, whose number is the format's version. Records follow:
-a mark, the payload's length and its CRC-32, then the payload. All numbers are little-endian.
-
-The first payload is the header, in JSON. Each further one is an episode, as a row of steps. A step
-is an offset (int64), the action (int32), its probability and the loss (doubles). If the offset is
--1 the state follows, as in `optmdp.episodes.steps`; otherwise that state is written earlier, so
-many bytes after the header. An episode of no steps is one that was abandoned.
-"""
-
-import json
-import mmap
 import os
-import struct
 import weakref
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO, NamedTuple
 
-from optmdp import __version__
-from optmdp.episodes.steps import Episode, State, state_size
+from optmdp.episodes.episode_file import Reader, head_of, mapped, reading, records_of
+from optmdp.episodes.steps import Episode, State
 from optmdp.errors import InputError, OptmdpError
 from optmdp.files import cannot_write, write_whole
 
-VERSION = 1
-_FORMAT = b"optmdp episodes "
-_MARK = b"\xe9ep\x1e"
-_FRAME, _STEP = struct.Struct("<4sII"), struct.Struct("<qidd")
-_IN_MEMORY = 2**18  # bytes of an unnamed journal, before it moves to the disk
-_CHUNK = 2**24  # bytes that are copied at a time
-_REMEMBERED_STATES, _REMEMBERED_BYTES = 2048, 2**26  # a writer forgets them all at either limit
+_IN_MEMORY = 2**17  # bytes that a journal without a path gathers before it writes them
 
 
-class Reader:
-    """The header and the episodes of a file's bytes. A torn last record is left out."""
+class _Tip(NamedTuple):
+    """How far a journal has got. It is one value, so that an interrupt cannot change half of it."""
 
-    def __init__(self, data: bytes | mmap.mmap, name: str) -> None:
-        self._data, self.name = data, name
-        line, _, _ = data[:32].partition(b"\n")
-        if not (line.startswith(_FORMAT) and line[len(_FORMAT) :].isdigit()):
-            raise self.unreadable("is not a saved agent or a journal")
-        if int(line[len(_FORMAT) :]) > VERSION:
-            raise InputError(f"{name} is in a later release's format: upgrade optmdp")
-        if (payload := self._payload(len(line) + 1)) is None:
-            raise self.unreadable("is cut short or damaged")
-        self.start = self.end = len(line) + 1 + _FRAME.size + len(payload)  # of the episodes read
-        self.size, self.count = len(data), 0
-        try:
-            self.header: dict[str, Any] = json.loads(payload)
-            self.settings: dict[str, Any] = dict(self.header["settings"])
-            self.logged, self.saved = int(self.header["logged"]), self.header["saved"]
-            self.shape = int(self.settings["actions"]), int(self.settings["dimension"])
-            self._horizon, self._state_size = int(self.settings["horizon"]), state_size(*self.shape)
-            whole = not self.saved or self.size == self.start + self.saved["bytes"]
-        except (ValueError, KeyError, TypeError):
-            raise self.unreadable("has a header that cannot be read") from None
-        if not whole:
-            raise self.unreadable("is cut short or damaged")
-
-    def __iter__(self) -> Iterator[Episode]:
-        """The finished episodes. In a saved agent, the open one lies after them."""
-        self.end, self.count = self.start, 0
-        stop = self.start + self.saved["finished"] if self.saved else self.size
-        while self.end < stop:
-            if (payload := self._payload(self.end)) is None:
-                if self.saved or self._whole_record_after(self.end):
-                    raise self.unreadable(f"is damaged after episode {self.count:,}")
-                return
-            self.end, self.count = self.end + _FRAME.size + len(payload), self.count + 1
-            yield self._episode(payload)
-
-    def open_episode(self) -> Episode:
-        """The steps so far of the episode in which an agent was saved."""
-        payload = self._payload(self.start + self.saved["finished"]) if self.saved else b""
-        if payload is None:
-            raise self.unreadable("is damaged in its last episode")
-        return self._episode(payload)
-
-    def finished(self) -> Iterator[bytes]:
-        """The bytes of the episodes that were read."""
-        for first in range(self.start, self.end, _CHUNK):
-            yield self._data[first : min(first + _CHUNK, self.end)]
-
-    def _payload(self, at: int) -> bytes | None:
-        if at + _FRAME.size > len(self._data):
-            return None
-        mark, length, checksum = _FRAME.unpack_from(self._data, at)
-        payload = self._data[at + _FRAME.size : at + _FRAME.size + length]
-        whole = mark == _MARK and len(payload) == length and zlib.crc32(payload) == checksum
-        return payload if whole else None
-
-    def _whole_record_after(self, at: int) -> bool:
-        while (at := self._data.find(_MARK, at + 1)) >= 0:
-            if self._payload(at) is not None:
-                return True
-        return False
-
-    def _episode(self, payload: bytes) -> Episode:
-        steps, at, size = [], 0, self._state_size
-        while at + _STEP.size <= len(payload) and len(steps) < self._horizon:
-            offset, action, probability, loss = _STEP.unpack_from(payload, at)
-            at += _STEP.size
-            if offset < 0:
-                state, at = payload[at : at + size], at + size
-            else:
-                state = self._data[self.start + offset : self.start + offset + size]
-            if len(state) != size or not 0 <= action < self.shape[0]:
-                break
-            steps.append((state, action, probability, loss))
-        else:
-            if at == len(payload):
-                return steps
-        raise self.unreadable("has an episode that does not fit its header")
-
-    def unreadable(self, fault: str) -> InputError:
-        remedy = "give a whole file from agent.save, or from an Agent's journal"
-        return InputError(f"{self.name} {fault}: {remedy}")
-
-
-@contextmanager
-def reading(path: str | Path) -> Iterator[Reader]:
-    try:
-        file = Path(path).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"cannot read {path} ({error.strerror}): check the path") from None
-    with file, _mapped(file) as data:
-        yield Reader(data, str(path))
+    end: int  # in bytes
+    written: int  # episodes
+    waiting: list[Episode]
 
 
 class Journal:
@@ -137,11 +31,11 @@ class Journal:
 
     def __init__(self, path: Path | None, read: Reader, resume: bool) -> None:
         """Start with the episodes that were read. To `resume` is to go on in that very file."""
-        head = _head(read.header | {"saved": None})
+        head = head_of(read.header | {"saved": None})
         self.path, self._start = path, read.start if resume else len(head)
-        end = self._start + read.end - read.start
-        self._tip = end, read.count  # one value, so that an interrupt cannot change half of it
-        self._found = read.size if resume else end  # the file's size, with any torn record
+        self._tip = _Tip(self._start + read.end - read.start, read.count, [])
+        self._found = read.size if resume else self._tip.end  # its size, with any torn record
+        self._at_once = 1 if path else 1 + _IN_MEMORY // read.episode_size
         self._offsets: dict[State, int] = {}
         self._file: IO[bytes] | None = None
         if path is None:
@@ -150,55 +44,65 @@ class Journal:
         elif not resume:
             write_whole(path, chain([head], read.finished()))
 
-    @property
-    def count(self) -> int:
-        return self._tip[1]
+    def keep(self, number: int, episode: Episode) -> None:
+        """Add the episode of this number, once. At a path, it then outlives the process."""
+        _, written, waiting = self._tip
+        if written + len(waiting) == number:
+            waiting.append(episode)
+        if len(waiting) >= self._at_once:
+            self._write()
 
-    def append(self, episode: Episode) -> None:
-        """When this returns, the episode outlives the process. If it raises, nothing is kept."""
-        end, count = self._tip
+    @contextmanager
+    def episodes(self) -> Iterator[Iterator[Episode]]:
+        with self._reading() as read:
+            yield islice(read, self._tip.written)
+
+    def _write(self) -> None:
+        """Write the episodes that wait. If that fails, they go on waiting."""
+        end, count, waiting = self._tip
         try:
-            file = self._file or self._opened()
+            file = self._opened()
             if self.path and file.seek(0, os.SEEK_END) != self._found:
                 found = f"another agent has written to the journal {self.path}"
                 raise OptmdpError(f"{found}: load it again, and give each agent its own")
             try:
                 if self._found != end:
                     self._cut(file, end)
-                record = _record(episode, end - self._start, self._offsets)
-                written = file.write(record)
-                while written < len(record):
-                    written += file.write(record[written:])
-                self._found = end + written
-                self._tip = end + written, count + 1
+                records = records_of(waiting, end - self._start, self._offsets)
+                done = file.write(records)
+                while done < len(records):
+                    done += file.write(records[done:])
+                self._found = end + done
+                self._tip = _Tip(end + done, count + len(waiting), [])
             except BaseException:
-                self._cut(file, self._tip[0])
+                self._cut(file, self._tip.end)
                 raise
         except OSError as error:
             raise cannot_write(self.path or "the agent's temporary file", error) from None
 
     @contextmanager
-    def reading(self) -> Iterator[Reader]:
-        """Only the first `count` of its episodes are sure to be this agent's."""
+    def _reading(self) -> Iterator[Reader]:
+        if self._tip.waiting:
+            self._write()
         if self.path and self._file is None:
             with reading(self.path) as read:
                 yield read
         else:
-            with _mapped(self._opened()) as data:
+            with mapped(self._opened()) as data:
                 yield Reader(data, str(self.path))
 
     def save(self, path: Path, open_episode: Episode) -> None:
         """Write a copy that says how long it is, so that a cut one is told from a whole one."""
         if self.path and path.exists() and self.path.exists() and path.samefile(self.path):
             raise InputError(f"{path} is this agent's journal, and up to date: save elsewhere")
-        with self.reading() as read:
-            if read.size < self._tip[0]:
+        with self._reading() as read:
+            if read.size < self._tip.end:
                 raise read.unreadable("was cut while the agent kept it")
-            read.end = self._tip[0]
+            read.end = self._tip.end
             finished = read.end - read.start
-            last = _record(open_episode, finished, {})
+            last = records_of([open_episode], finished, {})
             saved = {"finished": finished, "bytes": finished + len(last)}
-            head = _head(read.header | {"saved": saved})
+            head = head_of(read.header | {"saved": saved})
             write_whole(path, chain([head], read.finished(), [last]))
 
     def _cut(self, file: IO[bytes], end: int) -> None:
@@ -208,56 +112,7 @@ class Journal:
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
-            self._file = (
-                self.path.open("r+b", 0)
-                if self.path
-                else SpooledTemporaryFile(_IN_MEMORY, buffering=2**16)
-            )
+            spool = partial(SpooledTemporaryFile, _IN_MEMORY)
+            self._file = self.path.open("r+b", buffering=0) if self.path else spool()
             weakref.finalize(self, self._file.close)
         return self._file
-
-
-def in_memory(settings: dict[str, Any], episodes: Sequence[Episode]) -> Reader:
-    """A reader of a new agent's file, with the logged episodes that it starts from."""
-    header = {"release": __version__, "settings": settings, "logged": len(episodes), "saved": None}
-    records, size = [_head(header)], 0
-    offsets: dict[State, int] = {}
-    for episode in episodes:
-        records.append(_record(episode, size, offsets))
-        size += len(records[-1])
-    return Reader(b"".join(records), "the log")
-
-
-def _head(header: dict[str, Any]) -> bytes:
-    return b"%s%d\n%s" % (_FORMAT, VERSION, _framed(json.dumps(header).encode()))
-
-
-def _record(episode: Episode, at: int, offsets: dict[State, int]) -> bytes:
-    """The record that is to lie at `at`. `offsets` says where states were written, and is kept."""
-    parts, at = [], at + _FRAME.size
-    for state, action, probability, loss in episode:
-        at += _STEP.size
-        if (offset := offsets.setdefault(state, at)) == at:
-            parts += _STEP.pack(-1, action, probability, loss), state
-            at += len(state)
-            if len(offsets) > _REMEMBERED_STATES or len(offsets) * len(state) > _REMEMBERED_BYTES:
-                offsets.clear()
-        else:
-            parts.append(_STEP.pack(offset, action, probability, loss))
-    return _framed(b"".join(parts))
-
-
-def _framed(payload: bytes) -> bytes:
-    return _FRAME.pack(_MARK, len(payload), zlib.crc32(payload)) + payload
-
-
-@contextmanager
-def _mapped(file: IO[bytes]) -> Iterator[bytes | mmap.mmap]:
-    """The file's bytes, without reading them into memory."""
-    file.fileno()  # moves a temporary file from memory to the disk
-    file.flush()
-    if os.fstat(file.fileno()).st_size == 0:
-        yield b""
-        return
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        yield data

@@ -33,7 +33,7 @@ class Learning:
         self.records = 0  # the episodes given, with any that were abandoned
         self.played, self.total_loss = -logged, 0.0
         self.sound = True  # false while it changes, and so after an interrupt or an error
-        self._logged, self._terminal_loss = logged, settings.terminal_loss
+        self.logged, self._terminal_loss = logged, settings.terminal_loss
         self._last = settings.episodes
         self._plays = start(learner, self.task)
         self._begin(next(self._plays))
@@ -69,7 +69,7 @@ class Learning:
     def learn(self) -> None:
         """Send the learner the episodes that it asked for, and take its next play."""
         self.sound = False
-        while self.task.episodes <= self._logged + self.played:
+        while self.task.episodes <= self.logged + self.played:
             self.task.episodes *= 2
         self._begin(self._plays.send(batch_of(self._episodes, self.task, self._terminal_loss)))
         self.sound = True

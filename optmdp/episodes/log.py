@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp.arrays import finite_array, first_true
-from optmdp.episodes.journal import reading
+from optmdp.episodes.episode_file import reading
 from optmdp.episodes.settings import Settings
 from optmdp.episodes.steps import Episode, unpack
 from optmdp.errors import InputError

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.episodes.journal import Reader
+from optmdp.episodes.episode_file import Reader
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
 from optmdp.learners import LEARNERS, Learner

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from optmdp import Agent, InputError, Log, OptmdpError
-from optmdp.episodes import journal
+from optmdp.episodes import episode_file, journal
 from optmdp.learners import LEARNERS, Learner, Play
 from optmdp.mdp import uniform_policy
 
@@ -127,7 +127,7 @@ def test_a_journal_is_never_overwritten_or_shared(tmp_path):
 
 def test_a_long_history_moves_to_the_disk_and_still_saves(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "_IN_MEMORY", 500)
-    monkeypatch.setattr(journal, "_REMEMBERED_STATES", 25)
+    monkeypatch.setattr(episode_file, "_REMEMBERED_STATES", 25)
     agent = Agent("uniform", **SIZES)
     actions = play(agent, [*range(20), *range(20)])
     agent.save(tmp_path / "agent")
