@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,13 +30,18 @@ def _export(results: "Results", folder: Path) -> str:
     import shlex
 
     from optmdp.experiments import load_results
-    from optmdp.experiments.figures import plot_runs
-    from optmdp.experiments.series import over_seeds
+    from optmdp.experiments.figures import learner_styles
+    from optmdp.experiments.plots import plot_runs
+    from optmdp.experiments.series import learner_specs, over_seeds
 
-    runs, curves = load_results(folder).to_csv(folder)
-    lines = [f"Table   {runs}", f"Curves  {curves}"]
-    if series := over_seeds(results):
-        plot, whole = plot_runs(series, folder / "regret.png")
+    # The plot names and colours each learner as a report on the whole folder would.
+    everything, asked = load_results(folder), {record.key for record in results}
+    runs, curves = everything.to_csv(folder)
+    lines, known = [f"Table   {runs}", f"Curves  {curves}"], over_seeds(everything)
+    shown = [replace(s, records=[r for r in s.records if r.key in asked]) for s in known]
+    if series := [s for s in shown if s.records]:
+        looks = learner_styles(learner_specs(known))
+        plot, whole = plot_runs(series, looks, folder / "regret.png")
         lines.append(f"Plot    {plot}{'' if whole else ' (the first panels)'}")
     return "\n".join([*lines, f"For a full report: optmdp report {shlex.quote(str(folder))}"])
 

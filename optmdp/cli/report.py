@@ -5,23 +5,19 @@ from typing import Annotated
 
 import typer
 
-from optmdp.cli.output import progress_bar
-
 
 def command(
     folder: Annotated[Path, typer.Argument(help="Filled by optmdp run --out.")] = Path("results"),
+    maths: Annotated[
+        bool, typer.Option("--math", help="Set what labels have between dollar signs as maths.")
+    ] = False,
 ) -> None:
-    """Write one HTML page on a folder of results, with its figures as PDF and PNG."""
-    from contextlib import ExitStack
-    from functools import cache
-
-    from optmdp.cli.watch import plain_warnings
+    """Write one HTML page on a folder of results, with figures and tables for a paper."""
+    from optmdp.cli.watch import percentage, plain_warnings
     from optmdp.experiments import write_report
 
-    with plain_warnings(), ExitStack() as stack:
-        # Shown with the first figure, so that bad input gets its one line alone.
-        bar = cache(lambda: stack.enter_context(progress_bar("Drawing the figures", 100)))
-        page = write_report(folder, lambda share: bar()(round(100 * share)))
+    with plain_warnings(), percentage("Drawing the figures") as progress:
+        page = write_report(folder, progress, math=maths)
     print(f"Report   {page}")
-    print(f"Figures  {folder / 'figures'}")
-    print(f"Tables   {folder / 'finals.csv'}, exponents.csv, runs.csv and curves.csv")
+    print(f"Figures  {folder / 'figures'}, as PDF and PNG")
+    print(f"Tables   {folder / 'tables'}, as LaTeX, and as CSV beside the report")

@@ -4,7 +4,6 @@ import math
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-from optmdp.experiments.series import ROUNDING
 from optmdp.experiments.store import Record
 
 
@@ -45,6 +44,6 @@ def _same_problem(record: Record, later: list[Record]) -> bool:
     if not later or record.engine == later[0].engine or record.result is None:
         return True
     found = {run.seed: run.result.uniform_regret for run in later if run.result}
-    ours, slack = record.result.uniform_regret, ROUNDING * record.episodes
+    ours, slack = record.result.uniform_regret, 1e-12 * record.episodes
     theirs = [found[record.seed]] if record.seed in found else found.values()
     return not found or any(math.isclose(ours, other, abs_tol=slack) for other in theirs)

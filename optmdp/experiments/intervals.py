@@ -13,6 +13,10 @@ class Estimate(NamedTuple):
     margin: float | None  # half the interval; one seed gives none
     seeds: int
 
+    @property
+    def ends(self) -> tuple[float, float] | None:
+        return None if self.margin is None else (self.mean - self.margin, self.mean + self.margin)
+
 
 def margins(samples: Floats) -> Floats:
     """Half the interval for the mean over the first axis, which has two entries or more."""

@@ -95,7 +95,7 @@ def _from_first_release(path: Path, content: bytes) -> bool:
         named = path.name.startswith(_OLD_FIGURES)
         fits = int.from_bytes(head[16:20]) in _OLD_WIDTHS and _OLD_RESOLUTION in head
         return named and fits and b"Matplotlib" in head
-    return head.startswith(_OLD_HEADERS) or (_OLD_PAGE_TITLE in head and b"generator" not in head)
+    return head.startswith(_OLD_HEADERS) or _OLD_PAGE_TITLE in head
 
 
 def check_not_input(path: Path, inputs: Iterable[Path]) -> None:

@@ -2,143 +2,150 @@
 
 import base64
 import re
+import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from optmdp.experiments.contests import Contest, contests_of
 from optmdp.experiments.outputs import Outputs
-from optmdp.experiments.results import Results, load_results, natural
-from optmdp.experiments.series import Exponent, Series, exponent, grouped, over_seeds
+from optmdp.experiments.results import load_results, natural
+from optmdp.experiments.series import Series, exponent, grouped, learner_specs, over_seeds
 from optmdp.experiments.store import check_writable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FINALS = ("mdp", "adversary", "learner", "episodes", "regret", "deviation", "uniform_regret")
+    from optmdp.experiments.figures import Styles
+
 _NOT_IN_A_FILE_NAME = re.compile(r"[^a-z0-9]+")
+
+Subject = tuple[Any, ...]  # of a figure: its kind, and then what it shows
 
 
 @dataclass(frozen=True)
 class _Picture:
-    stem: str
-    title: str
+    file: str  # the PDF, from the folder
     png: str  # in base 64
-    width: int  # on the page, in pixels
 
 
-def write_report(folder: str | Path, progress: Callable[[float], object] = lambda _: None) -> Path:
-    """Write report.html, figures/ and the CSV tables into `folder`, and return the page's path.
+def write_report(
+    folder: str | Path, progress: Callable[[float], object] = lambda _: None, *, math: bool = False
+) -> Path:
+    """Write report.html, figures/, tables/ and the CSV tables into `folder`, and return the page.
 
-    `progress` is called with the share of the figures drawn so far.
+    `progress` is called with the share of the figures drawn so far. With `math`, what a label has
+    between dollar signs is set as mathematics in figures and LaTeX tables.
     """
-    from jinja2 import Environment, StrictUndefined
+    from optmdp.experiments import figures, tables
 
-    from optmdp.experiments import figures
+    results, outputs = load_results(folder), Outputs(folder)
+    check_writable(outputs.folder)
+    series = over_seeds(results)
+    contests = contests_of(sorted(series, key=lambda s: (natural(s.mdp), -s.episodes)))
+    looks = figures.learner_styles(learner_specs(sorted(series, key=lambda s: natural(s.learner))))
+    lengths = grouped(series, lambda s: (s.mdp, s.adversary, s.learner))
+    fits = {key: fit for key, members in lengths.items() if (fit := exponent(members))}
+    costs = {name: _cost([s for s in series if s.learner == name]) for name in looks}
 
-    results, folder = load_results(folder), Path(folder).expanduser()
-    check_writable(folder)
-    series, outputs = over_seeds(results), Outputs(folder)
-    looks = figures.styles(sorted({s.learner for s in series}, key=natural))
-    by_mdp = grouped(series, lambda s: s.mdp)
-    fits = {
-        key: exponent(lengths)
-        for key, lengths in grouped(series, lambda s: (s.mdp, s.adversary, s.learner)).items()
-    }
-    costs = {name: _cost(group) for name, group in grouped(series, lambda s: s.learner).items()}
-    stems: set[str] = set()
-
-    def picture(name: str, title: str, figure: "Figure") -> _Picture:
-        stem = wanted = _NOT_IN_A_FILE_NAME.sub("-", name.lower())[:120].strip("-")
-        while stem in stems:
-            stem = f"{wanted}-{len(stems)}" if stem == wanted else f"{stem}x"
-        stems.add(stem)
-        outputs.write(f"figures/{stem}.pdf", figures.rendered(figure, "pdf"))
-        outputs.write(f"figures/{stem}.png", content := figures.rendered(figure))
-        png = base64.b64encode(content).decode()
-        return _Picture(stem, title, png, round(100 * figure.get_figwidth()))
-
-    sections: list[dict[str, Any]] = []
-    with figures.drawing():
-        for mdp, members in by_mdp.items():
-            by_length = dict(sorted(grouped(members, lambda s: s.episodes).items(), reverse=True))
-            curves, growth = {}, None
-            for K, group in by_length.items():
-                title = f"Regret on {mdp}, K = {K:,}"
-                figure = figures.regret_figure(title, _by_adversary(group), looks)
-                curves[K] = picture(f"regret-K{K}-{mdp}", title, figure)
-                progress((len(sections) + len(curves) / (len(by_length) + 1)) / len(by_mdp))
-            if len(by_length) > 1:
-                title = f"Regret against K on {mdp}"
-                figure = figures.growth_figure(title, _by_adversary(members), looks)
-                growth = picture(f"growth-{mdp}", title, figure)
-            sections.append(
-                _section(mdp, members, list(looks)) | {"curves": curves, "growth": growth}
-            )
-        shares = {name: costs[name]["shares"] for name in looks}
-        time = picture("time", "Time by phase", figures.time_figure(shares)) if shares else None
-
+    with figures.drawing((name for key in lengths for name in key), math):
+        pictures = _draw(_subjects(contests, looks, costs), outputs, progress)
     results.to_csv(folder)
-    finals = ([*(getattr(s, key) for key in _FINALS), s.ratio, len(s.runs)] for s in series)
-    outputs.write_csv("finals.csv", [*_FINALS, "ratio", "seeds"], finals)
-    slopes = ([*key, *fit] for key, fit in fits.items() if fit)
-    outputs.write_csv("exponents.csv", [*_FINALS[:3], *Exponent._fields], slopes)
+    tables.write_csv_tables(outputs, contests, fits)
+    tables.write_latex_tables(outputs, contests, list(looks), math)
+    for pattern in "figures/*", "tables/*":
+        outputs.sweep(pattern)
 
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters |= {"amount": figures.amount, "short": figures.short}
-    environment.filters |= {"count": "{:,}".format, "shade": _shade}
-    template = files("optmdp.experiments").joinpath("report.html").read_text(encoding="utf-8")
-    page = environment.from_string(template).render(
-        name=folder.resolve().name,
+    page = _page(
+        name=outputs.folder.resolve().name,
         results=results,
-        series=series,
+        contests=contests,
         looks=looks,
-        overview=_overview(series),
-        sections=sections,
+        pictures=pictures,
         fits=fits,
-        time=time,
         costs=costs,
+        latest=max(results, key=lambda record: record.saved).engine,
         backends=_backends(series),
         notes=Counter((s.learner, note) for s in series for run in s.runs for note in run.notes),
-        **_provenance(results),
+        failures=grouped(results.failures, lambda record: (record.names["learner"], record.error)),
     )
     return outputs.write("report.html", page.encode())
 
 
-def _by_adversary(series: Sequence[Series]) -> dict[str, list[Series]]:
-    return grouped(series, lambda s: f"against {s.adversary}")
+def _subjects(
+    contests: Sequence[Contest], looks: "Styles", costs: dict[str, Any]
+) -> dict[Subject, Callable[[], "Figure"]]:
+    from optmdp.experiments.plots import growth_figure, regret_figure, time_figure
+
+    subjects: dict[Subject, Callable[[], Figure]] = {}
+    for contest in contests:
+        for measure in ["regret", "dynamic_regret"][: 1 + contest.changing]:
+            subject = measure, f"K{contest.episodes}", contest.mdp, contest.adversary
+            subjects[subject] = partial(regret_figure, [contest.members], looks, measure)
+    for key, lengths in grouped(contests, lambda each: (each.mdp, each.adversary)).items():
+        if len(lengths) > 1:
+            members = [series for contest in lengths for series in contest.members]
+            subjects["growth", *key] = partial(growth_figure, members, looks)
+    if costs:
+        subjects["time",] = partial(time_figure, {name: costs[name]["shares"] for name in costs})
+    return subjects
 
 
-def _section(mdp: str, members: Sequence[Series], order: Sequence[str]) -> dict[str, Any]:
-    """An MDP's finals: for each K and adversary, a row with a cell for each learner."""
-    rows = grouped(sorted(members, key=lambda s: -s.episodes), lambda s: (s.episodes, s.adversary))
-    present = {s.learner for s in members}
-    return {
-        "mdp": mdp,
-        "seeds": Counter(len(s.runs) for s in members).most_common(1)[0][0],
-        "learners": [learner for learner in order if learner in present],
-        "unfolded": {max(s.episodes for s in members if s.learner == name) for name in present},
-        "adversaries": list(dict.fromkeys(s.adversary for s in members)),
-        "rows": {key: {s.learner: s for s in row} for key, row in rows.items()},
+def _draw(
+    subjects: dict[Subject, Callable[[], "Figure"]],
+    outputs: Outputs,
+    progress: Callable[[float], object],
+) -> dict[Subject, _Picture]:
+    from optmdp.experiments.figures import rendered
+
+    stems = {
+        s: _NOT_IN_A_FILE_NAME.sub("-", " ".join(s).lower())[:120].strip("-") for s in subjects
     }
+    uses, pictures = Counter(stems.values()), {}
+    for subject, draw in subjects.items():
+        stem, figure = stems[subject], draw()
+        stem += f"-{zlib.crc32(repr(subject).encode()):08x}" if uses[stem] > 1 else ""
+        pdf = outputs.write(f"figures/{stem}.pdf", rendered(figure, "pdf"))
+        outputs.write(f"figures/{stem}.png", png := rendered(figure))
+        pictures[subject] = _Picture(f"figures/{pdf.name}", base64.b64encode(png).decode())
+        progress(len(pictures) / len(subjects))
+    return pictures
 
 
-def _overview(series: Sequence[Series]) -> dict[Any, dict[str, float]]:
-    """For each K and MDP, the ratio averaged over adversaries, of learners that met them all."""
-    rows = {}
-    ranked = sorted((s for s in series if s.ratio is not None), key=lambda s: -s.episodes)
-    for key, members in grouped(ranked, lambda s: (s.episodes, s.mdp)).items():
-        adversaries = {s.adversary for s in members}
-        rows[key] = {
-            learner: float(np.mean([s.ratio or 0.0 for s in own]))
-            for learner, own in grouped(members, lambda s: s.learner).items()
-            if len(own) == len(adversaries)
-        }
-    return rows
+def _page(**content: Any) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    from optmdp.experiments.figures import amount, short
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters |= {"amount": amount, "short": short, "count": "{:,}".format}
+    environment.filters |= {"shade": _shade, "merged": _merged, "spans": _spans}
+    template = files("optmdp.experiments").joinpath("report.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(content)
+
+
+def _merged(tables: Iterable[dict[str, Any]]) -> str:
+    """The seeds' constants or versions as one text. A value that varies is given as its range."""
+    parts = []
+    items = (item for table in tables for item in table.items() if item[1] is not None)
+    for key, found in grouped(items, lambda item: item[0]).items():
+        values = [value for _, value in found]
+        if all(type(value) in (int, float) for value in values):
+            text = " to ".join(dict.fromkeys(f"{end:.6g}" for end in (min(values), max(values))))
+        else:
+            text = " or ".join(dict.fromkeys(map(str, values)))
+        parts.append(f"{key}={text if len(text) <= 200 else text[:200] + '…'}")
+    return ", ".join(parts)
+
+
+def _spans(seeds: Iterable[int]) -> str:
+    """Such as 0 to 4, 7."""
+    spans = grouped(enumerate(sorted(seeds)), lambda pair: pair[1] - pair[0]).values()
+    return ", ".join(f"{run[0][1]} to {run[-1][1]}" if run[1:] else str(run[0][1]) for run in spans)
 
 
 def _cost(series: Sequence[Series]) -> dict[str, Any]:
@@ -174,15 +181,6 @@ def _backends(series: Sequence[Series]) -> list[dict[str, Any]]:
         | {"max_gap": max(use["max_gap"] for use in uses)}
         for _, uses in sorted(groups.items())
     ]
-
-
-def _provenance(results: Results) -> dict[str, Any]:
-    versions: dict[str, set[str]] = {}
-    for record in results:
-        for name, version in [*record.versions.items(), ("optmdp's source", record.engine[:8])]:
-            versions.setdefault(name, set()).add(version)
-    settings = {(axis, s.name): s for record in results for axis, s in record.settings.items()}
-    return {"versions": versions, "settings": dict(sorted(settings.items()))}
 
 
 def _shade(ratio: float | None) -> str:

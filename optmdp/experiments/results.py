@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from optmdp.errors import InputError
 from optmdp.experiments.freshness import up_to_date
 from optmdp.experiments.grid import AXES
@@ -16,10 +18,15 @@ from optmdp.experiments.store import Record, Store
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_MEASURES = ("regret", "uniform_regret", "ratio", "class_gap", "regret_error", "seconds")
+_MEASURES = (
+    *("regret", "uniform_regret", "ratio", "class_gap", "regret_error", "seconds"),
+    *("dynamic_regret", "uniform_dynamic_regret", "dynamic_ratio", "dynamic_regret_error"),
+    *("value", "best_value", "uniform_value"),
+)
+_CURVES = "regret", "uniform_regret", "dynamic_regret", "uniform_dynamic_regret"
 _SPECS = tuple(f"{axis}_spec" for axis in AXES)
 RUN_COLUMNS = (*AXES, "episodes", "seed", *_MEASURES, "notes", "error", *_SPECS, "key")
-CURVE_COLUMNS = (*AXES, "episodes", "seed", "episode", "regret", "uniform_regret")
+CURVE_COLUMNS = (*AXES, "episodes", "seed", "episode", *_CURVES)
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +81,9 @@ class Results:
         for record in self:
             if record.result:
                 identity, curve = _identity(record), record.result.curve
-                columns = curve.episodes, curve.regret, curve.uniform_regret
+                blank = np.full(len(curve.episodes), math.nan)  # format 1 has no dynamic regret
+                found = (getattr(curve, name) for name in ("episodes", *_CURVES))
+                columns = [blank if column is None else column for column in found]
                 for point in zip(*(column.tolist() for column in columns), strict=True):
                     yield [*identity, *point]
 

@@ -1,19 +1,22 @@
 """The seeds of one configuration together, and the exponent of regret in K."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.episodes import Result
+from optmdp.experiments.intervals import Estimate, estimate
 from optmdp.experiments.store import Record
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-ROUNDING = 1e-12  # an episode's regret below this counts as none
+ROUNDING = 1e-9  # the share of the uniform policy's regret below which a regret counts as none
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -31,7 +34,24 @@ class Series:
     adversary: str
     learner: str  # with its solver, if the runs differ in that
     episodes: int
-    runs: list[Result]
+    records: list[Record]
+
+    @cached_property
+    def runs(self) -> list[Result]:
+        return [record.result for record in self.records if record.result]
+
+    @property
+    def rounding(self) -> float:
+        """Where the uniform policy has no dynamic regret, no policy has any."""
+        size = self.mean("uniform_dynamic_regret")
+        return ROUNDING * (self.episodes / 1000 if size is None else size or math.inf)
+
+    def estimate(self, measure: str = "regret") -> Estimate:
+        return estimate([getattr(run, measure) for run in self.runs])
+
+    def curves(self, measure: str) -> Floats:
+        """A field of `Curve`, with a row for each seed."""
+        return np.array([getattr(run.curve, measure) for run in self.runs])
 
     @property
     def regrets(self) -> Floats:
@@ -63,15 +83,24 @@ class Series:
 
 
 def over_seeds(records: Iterable[Record]) -> list[Series]:
-    finished = [(record.names, record.episodes, record.result) for record in records]
-    several = len({names["solver"] for names, _, _ in finished}) > 1
-    runs: dict[tuple[str, str, str, int], list[Result]] = {}
-    for names, episodes, result in finished:
-        mdp, adversary, learner, solver = names.values()
+    records = list(records)
+    several = len({record.names["solver"] for record in records}) > 1
+
+    def configuration(record: Record) -> tuple[str, str, str, int]:
+        mdp, adversary, learner, solver = record.names.values()
         learner += f" [{solver}]" if several and solver != "auto" else ""
-        if result:
-            runs.setdefault((mdp, adversary, learner, episodes), []).append(result)
-    return [Series(*key, results) for key, results in runs.items()]
+        return mdp, adversary, learner, record.episodes
+
+    groups = grouped((record for record in records if record.result), configuration)
+    return [Series(*key, members) for key, members in groups.items()]
+
+
+def by_problem(series: Iterable[Series]) -> dict[tuple[str, str, int], list[Series]]:
+    return grouped(series, lambda s: (s.mdp, s.adversary, s.episodes))
+
+
+def learner_specs(series: Iterable[Series]) -> dict[str, str]:
+    return {s.learner: s.records[0].settings["learner"].spec for s in series}
 
 
 class Exponent(NamedTuple):
@@ -81,6 +110,7 @@ class Exponent(NamedTuple):
     margin: float | None  # half the 95% interval; one seed gives none
     first: int
     last: int
+    seeds: int
 
 
 def exponent(lengths: Sequence[Series]) -> Exponent | None:
@@ -89,16 +119,11 @@ def exponent(lengths: Sequence[Series]) -> Exponent | None:
     A seed is shared by its runs at every K, so their errors are not independent. Each seed gets a
     slope of its own, and the interval is Student's over those slopes.
     """
-    positive = [series for series in lengths if series.regrets.min() > ROUNDING * series.episodes]
+    positive = [series for series in lengths if series.regrets.min() > series.rounding]
     regrets = [{run.seed: run.regret for run in series.runs} for series in positive]
     if len(positive) < 2 or not (seeds := sorted(set.intersection(*map(set, regrets)))):
         return None
     episodes = [series.episodes for series in positive]
     by_seed = [[regret[seed] for seed in seeds] for regret in regrets]
-    slopes = np.polyfit(np.log(episodes), np.log(by_seed), 1)[0]
-    margin = None
-    if len(seeds) > 1:
-        from scipy.special import stdtrit
-
-        margin = float(stdtrit(len(seeds) - 1, 0.975) * slopes.std(ddof=1) / len(seeds) ** 0.5)
-    return Exponent(float(slopes.mean()), margin, min(episodes), max(episodes))
+    slope = estimate(np.polyfit(np.log(episodes), np.log(by_seed), 1)[0])
+    return Exponent(slope.mean, slope.margin, min(episodes), max(episodes), slope.seeds)

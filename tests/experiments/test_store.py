@@ -189,6 +189,21 @@ def test_a_folder_of_format_1_opens():
     assert record.result.curve.episodes.tolist() == list(range(1, 21))
 
 
+def test_a_folder_of_format_2_opens():
+    [record] = load_results(Path(__file__).parent / "format-2")
+    assert str(record) == "uniform on m.csv:horizon=2 against switching, K=4, seed 0"
+    assert record.settings["mdp"].places.keys() == {"m.csv"}
+    assert record.result.dynamic_regret == record.result.curve.dynamic_regret[-1] > 0
+
+
+def test_runs_of_both_formats_share_a_folder_and_a_report():
+    shutil.copytree(Path(__file__).parent / "format-1" / "runs", "out/runs")
+    run_experiment(out="out", mdp="lock", adversary="stationary", learner="uniform", episodes=20)
+    table = load_results("out").table().set_index("learner")
+    assert table.dynamic_regret.isna().to_dict() == {"ours": True, "uniform": False}
+    assert "ours</a> †" in optmdp.write_report("out").read_text(encoding="utf-8")
+
+
 def test_the_csv_files_are_the_tables():
     write_plug_in()
     results = run_experiment(seeds=2, **DICE | {"episodes": [20, 300]})

@@ -92,7 +92,7 @@ class Attack:
 
         runs = {"against the attack": self.results}
         runs |= {f"against {self.builtin}": self.builtin_results} if self.builtin else {}
-        return attack_figure(f"{self.learner} on {self.mdp}\n{self.sequence}", self.traces, runs)
+        return attack_figure([f"{self.learner} on {self.mdp}", self.sequence], self.traces, runs)
 
 
 def _traces(mdp: MDP, losses: Floats) -> dict[str, Floats]:

@@ -7,14 +7,14 @@ from matplotlib.figure import Figure
 
 from optmdp.arrays import Floats
 from optmdp.episodes import Result
-from optmdp.experiments.figures import COLOURS, UNIFORM, short
+from optmdp.experiments.figures import COLOURS, UNIFORM, fitted, short
 from optmdp.experiments.intervals import margins
 
 MOST_CHANGES = 60  # that one axis can show; past that, a second one shows the first few
 
 
 def attack_figure(
-    title: str, traces: Mapping[str, Floats], runs: Mapping[str, Sequence[Result]]
+    title: Sequence[str], traces: Mapping[str, Floats], runs: Mapping[str, Sequence[Result]]
 ) -> Figure:
     losses = np.array(list(traces.values()))
     changes = np.flatnonzero(np.diff(losses).any(axis=0))
@@ -27,7 +27,7 @@ def attack_figure(
         for name, loss, look in zip(traces, losses, [{"color": COLOURS[0]}, UNIFORM], strict=True):
             axes.step(k, loss[k], where="post", label=name, **look | {"linewidth": 1})
         axes.set(xlim=(0, span), ylabel="an episode's loss")
-    above[0].set_title(title)
+    above[0].set_title("\n".join(fitted(line, 90) for line in title))
     for (name, results), colour in zip(runs.items(), [COLOURS[3], COLOURS[1]], strict=False):
         k, curves = results[0].curve.episodes, np.array([run.curve.regret for run in results])
         mean, margin = curves.mean(axis=0), margins(curves)
