@@ -86,7 +86,7 @@ class Features:
             return False
         pairs = stored(self.values).reshape(-1, self.width)
         some = pairs[:: 1 + len(pairs) // 61]
-        return np.count_nonzero(some) <= some.size / 8
+        return int(np.count_nonzero(some)) <= some.size / 8
 
     def __getitem__(self, index: Any) -> "Features":
         """Index the pairs as NumPy would. The first axis of the result must still be layers."""

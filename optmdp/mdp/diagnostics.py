@@ -29,7 +29,7 @@ def describe(mdp: MDP) -> dict[str, Any]:
     }
     if mdp.table is not None and (names := finite.source_names):
         if facts["start_states"] == 1:
-            facts["start"] = str(names.states[finite.start.argmax()])
+            facts["start"] = str(names.states[int(finite.start.argmax())])
         facts["terminal_states"] = [str(names.states[state]) for state in names.terminal]
     facts["notes"] = list(finite.notes)
     if finite.theta is not None:

@@ -40,6 +40,7 @@ def discretise(mdp: MDP, epsilon: float) -> Discretised:
         factors=whole.factors[rows],
         psi=_summed(whole.psi, states, whole.states),
         start=np.bincount(states[0], whole.start, sizes.max()).astype(float),
+        source_names=None,  # merged states have no names
         name=f"{whole.name}, discretised to {epsilon:g}",
     )
     zeta = _zeta(whole, rounded) if whole.features is whole.factors else misspecification(coarse)

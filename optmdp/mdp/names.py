@@ -21,7 +21,7 @@ class Labels(NamedTuple):
     names: Sequence[str]
 
     def at(self, row: int | np.integer) -> str:
-        return self.names[self.codes[row]]
+        return self.names[int(self.codes[row])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +39,11 @@ class Names:
         return cls(range(states), range(actions), slots)
 
     def action(self, state: int | np.integer, action: int | np.integer) -> Name:
-        return self.actions[self.slots[state, action]]
+        return self.actions[int(self.slots[state, action])]
 
     def place(self, state: int | np.integer, action: int | np.integer) -> str:
         """A pair, as an error message names it."""
-        return pair_in_words(self.states[state], self.action(state, action))
+        return pair_in_words(self.states[int(state)], self.action(state, action))
 
     def pairs(self, states: Labels, actions: Labels) -> tuple[Ints, Ints]:
         """The indices s and a of each row. s is -1 for an unknown state, a for an unknown pair."""

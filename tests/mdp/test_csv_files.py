@@ -161,6 +161,20 @@ def test_a_flagged_row_ends_the_episode_even_where_its_state_goes_on(load):
     assert mdp.optimal_return() == pytest.approx(1 + 0.5 + 0.25)
 
 
+def test_a_table_without_probabilities_must_be_certain(load):
+    assert load("s1,a,s2,r\n0,0,1,2\n1,0,1,3\n").optimal_return() == pytest.approx(8)
+    with pytest.raises(InputError, match=r"sum to 2.*'odds'.*no probability column"):
+        load("s1,a,s2,odds\n0,0,0,0.5\n0,0,1,0.5\n")
+
+
+def test_rows_that_cannot_happen_add_no_state_and_no_action(load):
+    plain = load(CLEAN + "7,1,99,0,-inf\n")
+    assert (plain.states, plain.notes, plain.rewards) == (2, (), load(CLEAN).rewards)
+    padded = load(CLEAN + "9,5,7,0,0\n9,5,9,0,0\n")
+    assert padded.dimension == 3
+    assert "all 0" in padded.notes[0]
+
+
 def test_further_columns_are_noted(load):
     assert "'Visits'" in load(NAMED.replace("\n", ",Visits\n") + "0,0,0,1,1,12").notes[0]
 

@@ -20,6 +20,7 @@ COLUMNS = {
     "next_state": Column(
         "nextstate idstateto stateto tostate statenext newstate targetstate destinationstate "
         "successorstate resultingstate resultstate endstate nextstateid nextstatename stateprime "
+        "deststate finalstate statet1 state2 "
         "successor next to target destination dest dst sprime snext nexts sp ns st1 s2 s1 end",
         required=True,
     ),
@@ -27,7 +28,6 @@ COLUMNS = {
         "probability transitionprobability probabilities transitionprob transprob prob proba probs "
         "chance likelihood pr p",
         numeric=True,
-        required=True,
     ),
     "reward": REWARD,
     "loss": LOSS,
@@ -73,7 +73,18 @@ class CsvFile(TableOptions):
 
 def _table(sheet: Sheet) -> Table:
     """A row that ends the episode may leave all but its state empty."""
-    ends = _ends(sheet)
+    ends, notes = _ends(sheet), sheet.notes
+    blank = np.where(ends, 0.0, np.nan) if ends.any() else np.nan
+    if "probability" not in sheet:
+        notes.append("there is no probability column, so every row is taken to be certain")
+        probabilities = np.ones(len(sheet))
+    elif (
+        not (probabilities := sheet.numbers("probability", blank + 1)).all() and probabilities.any()
+    ):
+        table = _table(sheet.where(probabilities != 0))
+        if _count_pairs(sheet) == _count_pairs(sheet.where(probabilities != 0)):
+            return table
+        return replace(table, notes=[*notes, "actions whose probabilities are all 0 are left out"])
     states, successors = sheet.labels("state"), sheet.labels("next_state", may_be_blank=ends)
     state_names, state, successor = _number_states(states, successors)
     _refuse_misspelling(sheet, state_names, state, successor)
@@ -85,20 +96,24 @@ def _table(sheet: Sheet) -> Table:
     if len(paid) > 1:
         both = " and ".join(sheet.titles[key] for key in paid)
         raise InputError(f"{sheet.path} has the columns {both}: keep one, or rename the other")
-    blank = np.where(ends, 0.0, np.nan) if ends.any() else np.nan
     amounts = sheet.numbers(paid[0], blank) if paid else None
     table = Table(
         state,
         positions(actions.names, action_names)[actions.codes],
         successor,
-        sheet.numbers("probability", blank + 1),
+        probabilities,
         state_names,
         action_names,
         rewards=amounts if paid == ["reward"] else None,
         losses=None if paid == ["reward"] else amounts,
-        notes=sheet.notes,
+        notes=notes,
     )
     return _ended(table, ends) if ends.any() else table
+
+
+def _count_pairs(sheet: Sheet) -> int:
+    states, actions = sheet.labels("state"), sheet.labels("action", may_be_blank=True)
+    return len(np.unique(states.codes * len(actions.names) + actions.codes))
 
 
 def _ends(sheet: Sheet) -> Bools:
@@ -121,7 +136,7 @@ def _in_order(names: list[str]) -> list[str]:
 def _number_states(states: Labels, successors: Labels) -> tuple[list[str], Ints, Ints]:
     """All the states' names, and each row's state and successor. An empty successor stays put."""
     known = positions(successors.names, states.names)
-    without_rows = [successors.names[i] for i in np.flatnonzero(known < 0)]
+    without_rows = [successors.names[i] for i in np.flatnonzero(known < 0).tolist()]
     names = _in_order([*states.names, *filter(None, without_rows)])
     place = positions([*states.names, *without_rows], names)
     known[known < 0] = len(states.names) + np.arange(len(without_rows))
@@ -139,7 +154,7 @@ def _refuse_misspelling(sheet: Sheet, names: list[str], state: Ints, successor: 
     seen[0, state] = seen[1, successor] = True
     if seen.all():
         return
-    in_both, first = seen.all(axis=0), dict[str, int]()
+    in_both, first = seen[0] & seen[1], dict[str, int]()
     for index, name in enumerate(names):
         if len(name) > 1 and not name.isdigit():
             plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())

@@ -32,11 +32,16 @@ class Column(NamedTuple):
 
 STATE = Column(
     "state idstatefrom statefrom fromstate currentstate sourcestate startstate stateid statename "
-    "curstate currstate oldstate from source src origin current s st s0 start",
+    "curstate currstate oldstate originstate initialstate statet state1 from source src origin "
+    "current s st s0 s1 start",
     required=True,
 )
-ACTION = Column("action idaction actionid actionname act decision control move a at", required=True)
-REWARD = Column("reward rewards expectedreward immediatereward rew payoff profit r", numeric=True)
+ACTION = Column(
+    "action idaction actionid actionname actiont act decision control a at move", required=True
+)
+REWARD = Column(
+    "reward rewards expectedreward immediatereward rew rwd payoff profit r", numeric=True
+)
 LOSS = Column("loss losses", numeric=True)
 COST = Column("cost costs expectedcost immediatecost", numeric=True)
 
@@ -106,7 +111,7 @@ class Sheet:
         """A column that pandas left as text, for a percentage, a typeset minus sign, or a fault."""
         text = cells.astype(str).str.strip().str.replace("\u2212", "-")
         if self.comma_line:  # 1.250 may then be over a thousand
-            grouped = text.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}") & cells.map(type).eq(str)
+            grouped = text.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}") & cells.map(type).isin([str])
             text = text.mask(grouped, "").str.replace(",", ".")
         values = pd.to_numeric(text.str.replace(r"\s*%$", "e-2", regex=True), errors="coerce")
         return values.to_numpy(float)
@@ -205,9 +210,13 @@ def _match(cells: list[str], columns: Mapping[str, Column]) -> dict[str, int]:
     spelt = ["".join(filter(str.isalnum, title)) for title in titles + bare]
     places: dict[str, int] = {}
     for key, column in columns.items():
-        found = (spelt.index(word) for word in column.spellings.split() if word in spelt)
-        if (place := next(found, None)) is not None:
-            places[key] = place % len(cells)
+        found = (
+            spelt.index(word) % len(cells) for word in column.spellings.split() if word in spelt
+        )
+        if (
+            place := next((place for place in found if place not in places.values()), None)
+        ) is not None:
+            places[key] = place
     return places
 
 
