@@ -37,3 +37,13 @@ def test_the_short_schedule_keeps_to_its_budget_and_the_full_one_does_not():
     short, full = (exploration.cover_schedule(task, 0.013, 0.03, cap) for cap in (5e5, None))
     assert 4.99e5 < 3 * sum(short) <= 5e5
     assert 3 * sum(full) > 100 * task.episodes
+
+
+def test_the_full_schedule_takes_the_larger_of_theorem_13s_terms():
+    _, task = arena_and_task("random", 10**6)
+    full, first = (
+        exploration.cover_schedule(task, 0.013, 0.03, None, delta) for delta in (None, 1)
+    )
+    second = 4**4 * 3**3 * 6**3 * np.log(3e18) ** 3.5
+    assert full == pytest.approx(second * 2.0 ** np.arange(1, 7))
+    assert first[0] == pytest.approx(48 * 4 / 0.013**2 * np.log(96 * 4 / 0.013**2))

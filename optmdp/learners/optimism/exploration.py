@@ -46,16 +46,24 @@ def known_states(inverse: Floats, rho: float) -> Callable[[Features], Bools]:
     return per_table(lambda states: np.asarray((states.norm(inverse) <= rho).all(axis=-1)))
 
 
-def cover_schedule(task: Task, rho: float, eps_cov: float, budget: float | None) -> list[int]:
+def cover_schedule(
+    task: Task, rho: float, eps_cov: float, budget: float | None, delta: float | None = None
+) -> list[int]:
     """The episodes N_1..N_m of CoverTraj's epochs, for one layer, with m = log2(1 / eps_cov).
 
-    Without a budget this is the leading term of Theorem 13's count, which outlasts any K that can
-    be run. With one it is 2^i d / rho^2, scaled down until all H layers fit.
+    With a budget, N_i = 2^i d / rho^2, scaled down until all H layers fit. Without one it is
+    Theorem 13's count, for a layer that may fail with probability delta, by default K^-3 / H:
+
+        N_i = 2^i max{24 d / rho^2 log(48 2^i d / rho^2),  d^4 H^3 m^3 log^3.5(1 / delta)}
+
+    The second term is much the larger at any K that can be run, and N_1 alone then exceeds K.
     """
-    epochs = range(1, max(1, math.ceil(math.log2(1 / eps_cov))) + 1)
-    lengths = [2**i * task.dimension / rho**2 for i in epochs]
+    d, H, m = task.dimension, task.horizon, max(1, math.ceil(math.log2(1 / eps_cov)))
+    lengths = [2**i * d / rho**2 for i in range(1, m + 1)]
     if budget is None:
-        return [math.ceil(24 * length * math.log(max(48 * length, math.e))) for length in lengths]
+        second = d**4 * H**3 * m**3 * math.log(1 / delta if delta else H * task.episodes**3) ** 3.5
+        firsts = (24 * length * math.log(max(48 * length, math.e)) for length in lengths)
+        return [math.ceil(max(first, 2**i * second)) for i, first in enumerate(firsts, start=1)]
     scale = min(1, budget / (task.horizon * sum(lengths)))
     return [math.floor(scale * length) for length in lengths]
 
