@@ -3,9 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from optmdp.lemmas.instance import Instance
@@ -26,6 +28,9 @@ class Bound:
         unmet: A premise that fails here, so that this bound is measured but proves nothing.
         erratum: Why the printed claim is false. The lemma then yields its correction as well.
         witness: The arrays that a counterexample should hold.
+        auxiliary: It checks a hypothesis or the bookkeeping: it can violate the lemma, but is no
+            evidence for it.
+        rate: The right side lacks its constant, so the bound is measured and never judged.
     """
 
     claim: str
@@ -37,11 +42,16 @@ class Bound:
     unmet: str = ""
     erratum: str = ""
     witness: Mapping[str, ArrayLike] = field(default_factory=dict)
+    auxiliary: bool = False
+    rate: bool = False
 
 
 @dataclass
 class Trial:
-    """One independent draw. A check adds to `policies` and `functions` those that it tried."""
+    """One independent draw. A check adds to `policies` and `functions` those that it tried.
+
+    The search steers `design`, never `chance`, and `rng` unless the lemma may fail.
+    """
 
     instance: Instance
     seed: int
@@ -49,9 +59,30 @@ class Trial:
     scale: float = 1.0  # by which right sides will be multiplied
     policies: int = 0
     functions: int = 0
+    wanted: str = ""  # if set, only this claim is read, and a check may skip the others
+    steering: Callable[[str, Generator], Generator] | None = None  # set by the search
 
-    def __post_init__(self) -> None:
-        self.rng = np.random.default_rng([self.seed, 1])  # apart from an arena's of this seed
+    @cached_property
+    def rng(self) -> Generator:
+        return self._generator("rng", 1)
+
+    @cached_property
+    def design(self) -> Generator:
+        """For what a claim says "for all" of: sizes, vectors, an MDP, a policy."""
+        return self._generator("design", 4)
+
+    @cached_property
+    def chance(self) -> Generator:
+        """For what a claim takes a probability or an expectation over."""
+        return self._generator("chance", 5)
+
+    def wants(self, words: str) -> bool:
+        """Whether a claim with these words in its name will be read."""
+        return words in self.wanted or not self.wanted
+
+    def _generator(self, name: str, stream: int) -> Generator:
+        plain = np.random.default_rng([self.seed, stream])  # apart from an arena's of this seed
+        return self.steering(name, plain) if self.steering else plain
 
     def shared(self, make: Callable[..., T], *settings: Hashable) -> T:
         """`make(self, *settings)`, once for all lemmas. It must draw from `seed`, not `rng`."""
@@ -67,6 +98,7 @@ class Lemma(Options):
 
     models: ClassVar[tuple[str, ...]] = ()  # the models that it solves
     trials: ClassVar[int] = 20  # unless the user asks for another number
+    effort: ClassVar[int | None] = None  # the cases searched for each claim; None fits its cost
     caveat: ClassVar[str] = ""  # how what is checked departs from the paper
 
     @property

@@ -2,8 +2,8 @@
 
 import math
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -11,16 +11,21 @@ from typing import Any
 from optmdp import defaults
 from optmdp.errors import InputError, SolveError
 from optmdp.lemmas.base import Bound, Lemma, Trial
-from optmdp.lemmas.catalogue import LEMMAS, make_lemma
+from optmdp.lemmas.catalogue import EXPLICIT, LEMMAS, make_lemma
 from optmdp.lemmas.data import make_source
 from optmdp.lemmas.instance import Instance
 from optmdp.lemmas.report import Report
-from optmdp.lemmas.verdicts import Reading, Verdict, judge, read
+from optmdp.lemmas.search.hunt import examine
+from optmdp.lemmas.sides import sides_by_claim
+from optmdp.lemmas.tally import Tally
+from optmdp.lemmas.verdicts import Finding, Verdict
 from optmdp.mdp import MDP, make_mdp
 from optmdp.solvers import Backend, Solvers
 from optmdp.specs import whole_number
 
 MAX_TRIALS = 100_000
+MAX_SEARCH = 10**7
+FULLY_SEARCHED = 6  # a lemma with more claims divides the effort of this many among them
 
 
 def verify(
@@ -33,6 +38,7 @@ def verify(
     data: Any = "uniform",
     zeta: float | None = None,
     as_printed: bool = False,
+    search: float | None = None,
 ) -> list[Report]:
     """Test each of `lemmas`, or all of the paper's, and return a report on each.
 
@@ -43,8 +49,11 @@ def verify(
             as rows (layer, state, action, next state), in an array or a .npy file.
         zeta: Take the MDP to meet Definition 3 with this zeta, instead of measuring it.
         as_printed: Judge by the printed statement even where it is known to need a correction.
+        search: How many cases to try for each claim, after the trials, in a climb towards its worst
+            ratio. By default, each lemma's own number; 0 turns the search off.
     """
-    return list(pending_reports(lemmas, mdp, solver, trials, scale, seed, data, zeta, as_printed))
+    settings = mdp, solver, trials, scale, seed, data, zeta, as_printed, search
+    return list(pending_reports(lemmas, *settings))
 
 
 def pending_reports(
@@ -57,6 +66,7 @@ def pending_reports(
     data: Any,
     zeta: float | None,
     as_printed: bool,
+    search: float | None,
 ) -> Iterator[Report]:
     """Refuse bad arguments of `verify` now, and test each lemma when its report is asked for."""
     specs = lemmas or tuple(LEMMAS)
@@ -64,6 +74,7 @@ def pending_reports(
     if not 0 <= scale < math.inf:
         raise InputError(f"scale is {scale}: give a finite number, at least 0")
     asked = None if trials is None else whole_number("trials", trials, 1, MAX_TRIALS)
+    effort = None if search is None else whole_number("search", search, 0, MAX_SEARCH)
     seed = whole_number("seed", seed, 0, 2**62)
     models = list(dict.fromkeys(model for lemma in checks for model in lemma.models))
     pools = [Solvers(solver, models, accuracy=None) for _ in checks]
@@ -74,23 +85,23 @@ def pending_reports(
         started = perf_counter()
         count = int(min(asked or lemma.trials, lemma.most_trials(instance)))
         drawn = [Trial(instance, seed + i, solvers, scale) for i in range(count)]
-        allowed = lemma.failure_probability(instance)
-        readings = _run(lemma, drawn, "; ".join(lemma.premises(instance)))
+        claims, done = _findings(lemma, drawn, effort)
         flags = {"mdp": mdp, "solver": _alone(lemma, solver), "data": data, "zeta": zeta}
-        flags |= {"trials": count, "scale": scale, "seed": seed}
+        flags |= {"trials": count, "scale": scale, "seed": seed, "search": effort}
         return Report(
             lemma=lemma.label,
             mdp=instance.mdp.name,
-            claims=[judge(claim, found, allowed) for claim, found in readings.items()],
-            trials=len({one.seed for found in readings.values() for one in found}),
+            claims=claims,
+            trials=done,
             policies=sum(trial.policies for trial in drawn),
             functions=sum(trial.functions for trial in drawn),
-            failure_probability=allowed,
+            failure_probability=lemma.failure_probability(instance),
             scale=scale,
             seed=seed,
             as_printed=as_printed,
             caveat=lemma.caveat,
             solved=solvers.usage(),
+            notes=list(solvers.notes()),
             seconds=perf_counter() - started,
             command=_command(spec, flags, as_printed),
         )
@@ -99,26 +110,39 @@ def pending_reports(
 
 
 def assert_holds(*lemmas: float | str | Lemma, **options: Any) -> list[Report]:
-    """`verify` for a test: raises `AssertionError` unless every verdict is `holds`."""
+    """`verify` for a test: raises `AssertionError` unless every verdict is `holds`.
+
+    By default it tests each of the paper's statements that has an explicit constant.
+    """
     __tracebackhide__ = True
-    reports = verify(*lemmas, **options)
+    reports = verify(*(lemmas or EXPLICIT), **options)
     if others := [report for report in reports if report.verdict is not Verdict.HOLDS]:
         raise AssertionError("\n".join(map(repr, others)))
     return reports
 
 
-def _run(lemma: Lemma, trials: Sequence[Trial], unmet: str) -> dict[str, list[Reading]]:
-    readings = defaultdict(list)
+def _findings(lemma: Lemma, trials: list[Trial], effort: int | None) -> tuple[list[Finding], int]:
+    """The finding on each claim, and the number of trials that yielded any."""
+    unmet = "; ".join(lemma.premises(trials[0].instance))
+    tallies: dict[str, Tally] = {}
     for trial in trials:
+        bounds, stuck = [], False
         try:
             for bound in lemma.trial(trial):
-                reading = read(bound, trial.seed, trial.scale)
-                readings[bound.claim].append(reading._replace(unmet=unmet or bound.unmet))
+                bounds.append(replace(bound, unmet=unmet) if unmet else bound)
         except SolveError as error:  # says nothing about the lemma, either way
-            unknown = Bound(str(error), math.nan, 0.0, unmet=unmet)
-            readings[unknown.claim].append(read(unknown, trial.seed, trial.scale))
+            bounds.append(Bound(str(error), math.nan, 0.0, unmet=unmet))
+            stuck = True
+        for claim, sides in sides_by_claim(bounds, trial.scale).items():
+            tally = tallies.get(claim)
+            tallies[claim] = tally.add(trial.seed, sides) if tally else Tally(trial.seed, sides)
+        if stuck:
+            effort = 0
             break
-    return readings
+    met = sum(not tally.unmet for tally in tallies.values())
+    share = min(1, FULLY_SEARCHED / max(1, met)) if lemma.effort is None else 1
+    findings = [examine(lemma, trials[0], one.read(), effort, share) for one in tallies.values()]
+    return findings, len({r.seed for tally in tallies.values() for r in tally.readings})
 
 
 def _alone(lemma: Lemma, solver: str | Backend) -> str | Backend:

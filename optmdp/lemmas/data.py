@@ -21,6 +21,11 @@ class Data(NamedTuple):
     rows: Ints  # (layer, state, action, next state), each once
     counts: Ints
 
+    @classmethod
+    def of(cls, counts: Ints) -> "Data":
+        """From how often each transition was taken, (H - 1, S, A, S)."""
+        return cls(np.argwhere(counts), counts[counts > 0])
+
     def experience(self, instance: Instance) -> Experience:
         """As EstOM takes it. The start is known, as in the paper."""
         return Experience.of(instance.mdp.features, self.rows, self.counts, instance.mdp.start)
@@ -67,7 +72,7 @@ def draw(trial: Trial, episodes: int) -> Data:
         counts = instance.draw_counts(policy, episodes, rng)[:-1]
     else:
         counts = _count_run(instance, source, episodes, trial.seed)
-    return Data(np.argwhere(counts), counts[counts > 0])
+    return Data.of(counts)
 
 
 def _count_run(instance: Instance, learner: Learner, episodes: int, seed: int) -> Ints:

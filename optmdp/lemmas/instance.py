@@ -10,12 +10,13 @@ import numpy as np
 
 from optmdp.adversaries import make_adversary
 from optmdp.algebra.leads import least_actions
-from optmdp.arrays import Floats, Ints
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.episodes import Arena
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, LinearMDP, describe
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
+from optmdp.mdp.normal import normal_form
 
 MAX_NUMBERS = 2**22  # H S A max(S, d)
 MAX_DIMENSION = 256
@@ -23,7 +24,7 @@ MAX_DIMENSION = 256
 
 @dataclass(eq=False)
 class Instance:
-    """An MDP under test.
+    """An MDP under test, in the paper's normal form.
 
     `zeta` is its misspecification: as measured, or as the user declared it, which also vouches for
     the norms. `data` says where EstOM's transitions come from, as in `optmdp.lemmas.data`.
@@ -46,16 +47,18 @@ class Instance:
             raise InputError(f"{mdp!r} is too large to verify on: use one with {limits}")
         if zeta is not None and not 0 <= zeta < math.inf:
             raise InputError(f"zeta is {zeta}: give a finite number, at least 0")
+        given, mdp = mdp, normal_form(mdp)
+        vouched = mdp is given  # nobody can vouch for norms in coordinates that they have not seen
         if mdp.theta is None or mdp.decoy is None:
             nothing = np.zeros((mdp.horizon, mdp.factors.dimension))
             theta = nothing if mdp.theta is None else mdp.theta
             mdp = replace(mdp, theta=theta, decoy=nothing)
-        if zeta is not None:
+        if zeta is not None and vouched:
             return cls(mdp, zeta)
         facts = describe(mdp)
         norms = {name: facts[f"{name}_norm"] / facts["norm_bound"] for name in ("psi", "theta")}
-        if facts["zeta"] <= TOLERANCE:
-            return cls(mdp, facts["zeta"], norms)
+        if zeta is not None or facts["zeta"] <= TOLERANCE:
+            return cls(mdp, facts["zeta"] if zeta is None else zeta, norms)
         # Definition 3 may use any psi and theta: shrink the fitted ones into their ball.
         shrink = 1 / max(1, *norms.values())
         return cls(mdp, facts["zeta"] + (1 - shrink) * (1 + facts["zeta"]), shrink=shrink)
@@ -103,6 +106,14 @@ class Instance:
         expected = np.zeros(self.mdp.features.shape)
         expected[:-1] = np.einsum("hsan,hn->hsa", self.transitions, values[1:])
         return expected
+
+    def occupancy_within(self, policy: Floats, states: Bools) -> Floats:
+        """The chance of being in each state without ever having left `states`, (H, S)."""
+        chances = [self.mdp.start * states[0]]
+        for h, transitions in enumerate(self.transitions):
+            visits = chances[-1][:, None] * policy[h]
+            chances.append(np.tensordot(visits, transitions) * states[h + 1])
+        return np.array(chances)
 
     def argmin_policies(self, thetas: Floats) -> Floats:
         """The policies of (5) as tables (N, H, S, A), for thetas (N, H, d)."""

@@ -1,15 +1,13 @@
-"""From bounds to verdicts."""
+"""From a claim's trials to its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
+from optmdp.lemmas.sides import NO_CONSTANT
+from optmdp.lemmas.tally import Tally, Worst, worse
 
-from optmdp.lemmas.base import Bound
-
-ROUNDING = 1e-9  # relative to the larger of 1 and the right side
 CONFIDENCE = 0.99  # of the two-sided interval on a failure rate
 
 
@@ -20,45 +18,6 @@ class Verdict(StrEnum):
     UNDECIDED = "undecided"
     HOLDS = "holds"
     VACUOUS = "vacuous"
-
-
-class Reading(NamedTuple):
-    """What one bound came to in one trial."""
-
-    seed: int
-    fails: bool  # beyond the certified error
-    passes: bool  # likewise
-    bites: bool  # some right side is below the trivial one
-    ratio: float
-    comparisons: int
-    unmet: str
-    erratum: str
-    worst: dict[str, Any]  # the entry with the least margin, and its witness if it fails
-
-
-def read(bound: Bound, seed: int, scale: float) -> Reading:
-    least, most = (bound.left if end is None else end for end in (bound.least, bound.most))
-    sides = (np.asarray(x, float) for x in (bound.left, least, most, bound.right, bound.trivial))
-    left, least, most, right, trivial = np.broadcast_arrays(*sides)
-    right = scale * right
-    allowed = right + ROUNDING * np.maximum(1, np.abs(right))
-    ratios = left[right > 0] / right[right > 0]
-    worst: dict[str, Any] = {}
-    if fails := bool((least > allowed).any()):
-        index = np.unravel_index(np.nanargmax(least - allowed), left.shape)
-        worst = {"seed": seed, "index": [int(i) for i in index], "witness": dict(bound.witness)}
-        worst |= {"left": left[index].item(), "right": right[index].item()}
-    return Reading(
-        seed=seed,
-        fails=fails,
-        passes=bool((most <= allowed).all()),
-        bites=bool((right < trivial).any()),
-        ratio=float(np.fmax.reduce(ratios, initial=np.nan)),
-        comparisons=left.size,
-        unmet=bound.unmet,
-        erratum=bound.erratum,
-        worst=worst,
-    )
 
 
 def failure_interval(failures: int, trials: int) -> tuple[float, float]:
@@ -81,47 +40,76 @@ class Finding:
     verdict: Verdict
     reason: str
     ratio: float | None  # the worst of left / right; an identity has none
+    plain_ratio: float | None  # the same, before the search
     trials: int
-    failures: int  # trials that failed beyond the certified error
+    failures: int  # trials that failed beyond the certified error and rounding
     failure_interval: tuple[float, float]
     comparisons: int
     erratum: str
+    auxiliary: bool
+    evidence: bool  # false if it would hold with its right side at 0
+    worst_case: dict[str, Any] | None = field(repr=False)  # attains the ratio
     counterexample: dict[str, Any] | None = field(repr=False)
+    searched: int = 0  # cases
+    unsteered: tuple[str, ...] = ()  # the draws that stayed random in the search
+
+    def remarks(self) -> Iterator[str]:
+        """What a reader needs beside the verdict and the ratio."""
+        if self.reason:
+            yield self.reason
+        if not self.evidence and self.verdict is Verdict.HOLDS:
+            yield "it is no evidence: the left side was never positive, so any bound would hold"
+        if self.unsteered:
+            yield f"the search left these draws random: {', '.join(self.unsteered)}"
 
 
-def judge(claim: str, readings: Sequence[Reading], allowed: float) -> Finding:
-    """The verdict on a claim that may fail in a share `allowed` of trials."""
-    judged = [reading for reading in readings if not reading.unmet] or readings
-    trials = len({reading.seed for reading in judged})
-    failures = len({reading.seed for reading in judged if reading.fails})
-    unproved = len({reading.seed for reading in judged if not reading.passes})
-    interval = failure_interval(failures, trials)
-    tally = f"fails in {failures} of {trials} trials"
+def judge(tally: Tally, allowed: float, real: list[int]) -> Finding:
+    """The verdict on a claim that may fail in a share `allowed` of trials.
 
-    if judged[0].unmet:
-        verdict, reason = Verdict.VACUOUS, f"a premise is not met: {judged[0].unmet}"
+    `real` has the seeds of the trials that fail by more than rounding could explain.
+    """
+    readings, trials = tally.readings, len(tally.readings)
+    unproved = len({reading.seed for reading in readings if not reading.passes} | {*real})
+    interval = failure_interval(len(real), trials)
+    count = f"fails in {len(real)} of {trials} trials"
+    evidence = tally.yardstick.identity or not all(reading.idle for reading in readings)
+
+    if tally.unmet == NO_CONSTANT:
+        verdict, reason = Verdict.VACUOUS, NO_CONSTANT
+    elif tally.unmet:
+        verdict, reason = Verdict.VACUOUS, f"a premise is not met: {tally.unmet}"
     elif interval[0] > allowed:
-        verdict, reason = Verdict.VIOLATED, tally
+        verdict, reason = Verdict.VIOLATED, count
     elif unproved > allowed * trials:
         verdict, reason = Verdict.UNDECIDED, f"{unproved} of {trials} trials are left open"
-        if failures:
-            reason = f"{tally}, which a failure probability of {allowed:.2g} could explain"
-    elif not any(reading.bites for reading in judged):
+        if real:
+            reason = f"{count}, which a failure probability of {allowed:.2g} could explain"
+        elif noisy := len(list(tally.failures())):
+            reason = f"rounding could explain the excess in {noisy} of {trials} trials"
+    elif not any(reading.bites for reading in readings):
         verdict, reason = Verdict.VACUOUS, "the bound is above the trivial one"
     else:
         verdict, reason = Verdict.HOLDS, ""
 
-    ratios = [reading.ratio for reading in judged if not np.isnan(reading.ratio)]
-    example = next((reading.worst for reading in judged if reading.fails), None)
+    example, worst = None, tally.worst
+    if verdict is Verdict.VIOLATED:
+        (excess,) = (r.excess for r in readings if r.seed == real[0] and r.excess)
+        example = {"seed": real[0], **tally.failed[real[0]].entry(excess.entry)}
+        worst = worse(worst, Worst.of(real[0], tally.failed[real[0]], tally.yardstick, real=True))
+    ratio, case = worst or (None, None)
     return Finding(
-        claim=claim,
+        claim=tally.first.claim,
         verdict=verdict,
         reason=reason,
-        ratio=max(ratios, default=None),
+        ratio=ratio,
+        plain_ratio=ratio,
         trials=trials,
-        failures=failures,
+        failures=len(real),
         failure_interval=interval,
-        comparisons=sum(reading.comparisons for reading in judged),
-        erratum=judged[0].erratum,
-        counterexample=example if verdict is Verdict.VIOLATED else None,
+        comparisons=sum(reading.comparisons for reading in readings),
+        erratum=tally.first.erratum,
+        auxiliary=tally.first.auxiliary,
+        evidence=evidence,
+        worst_case=case,
+        counterexample=example,
     )

@@ -34,7 +34,9 @@ def transitions(episodes, mdp="random"):
 
 
 def test_json_has_a_record_for_each_lemma_and_mdp(cli):
-    done = cli("verify", 9, 47, "--mdp", "random", "--mdp", "lock", "--trials", 2, "--json")
+    done = cli(
+        "verify", 9, 47, "--mdp", "random", "--mdp", "lock", "--trials", 2, "--search", 9, "--json"
+    )
     keys = "lemma", "mdp", "trials", "violations", "verdict"
     assert [[row[key] for key in keys] for row in done.json()] == [
         [lemma, mdp, 2, 0, "holds"] for mdp in ("random", "lock") for lemma in (9, 47)
@@ -44,14 +46,15 @@ def test_json_has_a_record_for_each_lemma_and_mdp(cli):
 
 
 def test_no_arguments_cover_every_lemma_and_say_what_is_corrected(cli):
-    done = cli("verify", "--trials", 1)
+    done = cli("verify", "--trials", 1, "--search", 0)
     assert done.status == 0
     assert set(LEMMAS) <= {line.split()[0] for line in done.out.splitlines() if line.strip()}
     assert "violated as printed; once corrected" in done.out
+    assert f"{len(LEMMAS)} of {len(LEMMAS)}" in done.err
 
 
 def test_a_violation_exits_with_1_and_its_command_replays_it(cli):
-    done = cli("verify", 33, 5, "--scale", 1e-6, "--seed", 7, "--trials", 2)
+    done = cli("verify", 33, 5, "--scale", 1e-6, "--seed", 7, "--trials", 2, "--search", 9)
     (path,) = Path("counterexamples").glob("lemma-5-*.json")
     saved = json.loads(path.read_text())
     assert done.status == 1
@@ -63,20 +66,38 @@ def test_a_violation_exits_with_1_and_its_command_replays_it(cli):
     assert again["counterexamples"] == saved["counterexamples"]
 
 
-def test_a_counterexample_saved_by_the_first_release_still_replays(cli):
-    saved = json.loads(Path(__file__).with_name("lemma-34.json").read_text())
+@pytest.mark.parametrize("file", ["lemma-34.json", "format-2.json"])
+def test_a_counterexample_saved_by_an_earlier_release_still_replays(cli, file):
+    saved = json.loads(Path(__file__).with_name(file).read_text())
     assert cli(*shlex.split(saved["command"])[1:]).status == 1
     now = json.loads(next(Path("counterexamples").iterdir()).read_text())
-    left = saved["counterexamples"]["any B"]["left"]
-    assert now["counterexamples"]["any B"]["left"] == pytest.approx(left)
+    for claim, case in saved["counterexamples"].items():
+        assert now["counterexamples"][claim]["left"] == pytest.approx(case["left"])
+
+
+def test_a_searched_counterexample_is_saved_and_its_command_replays_it(cli):
+    spec = "tests.lemmas.textbook:NuclearNorm"
+    assert cli("verify", spec, "--scale", 0.95, "--search", 0).status == 0
+    done = cli("verify", spec, "--scale", 0.95, "--search", 500)
+    assert done.status == 1
+    assert "The worst case is found by the search" in done.out
+    (path,) = Path("counterexamples").iterdir()
+    saved = json.loads(path.read_text())
+    (case,) = saved["counterexamples"].values()
+    A = np.array(case["draws"][0]["normal"])
+    assert np.linalg.norm(A, "nuc") == pytest.approx(case["left"])
+    assert case["left"] > 0.95 * 6**0.5 * np.linalg.norm(A)
+
+    assert cli(*shlex.split(saved["command"])[1:], "--out", "again").status == 1
+    assert json.loads(Path("again", path.name).read_text())["claims"] == saved["claims"]
 
 
 def test_a_users_own_lemma(cli):
-    (report,) = assert_holds(ValuesAreBounded(), mdp="lock")
+    (report,) = assert_holds(ValuesAreBounded(), mdp="lock", search=50)
     assert (report.lemma, report.command) == ("ValuesAreBounded", None)
     with pytest.raises(AssertionError, match="Q <= H: violated"):
-        assert_holds(ValuesAreBounded(), scale=0.1)
-    assert cli("verify", f"{__name__}:ValuesAreBounded", "--scale", 0.1).status == 1
+        assert_holds(ValuesAreBounded(), scale=0.1, search=0)
+    assert cli("verify", f"{__name__}:ValuesAreBounded", "--scale", 0.1, "--search", 0).status == 1
 
 
 def test_a_solvers_failure_is_undecided_and_fails_a_test():
@@ -90,7 +111,7 @@ def test_data_from_a_learners_own_run():
     specs = "5:samples=1e5", "6:samples=1e5"
     (learnt, _), (uniform,) = (
         assert_holds(*specs, data="logdet-ftrl", trials=1),
-        assert_holds(specs[0], trials=1),
+        assert_holds(specs[0], trials=1, search=0),
     )
     assert learnt.ratio != uniform.ratio
 
@@ -112,7 +133,8 @@ def test_data_from_another_process_violates_lemma_5():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["8"], "unknown lemma '8'"),
+        (["48"], "unknown lemma '48'"),
+        (["5", "--search", "-1"], "search is -1"),
         (["5:sample=3"], "did you mean 'samples'"),
         (["5", "--trials", "0"], "trials is 0"),
         (["5", "--scale", "-1"], "scale is -1"),
@@ -146,7 +168,7 @@ def test_bad_data_is_refused(rows, message):
 def test_the_slack_is_plotted(cli, monkeypatch):
     monkeypatch.setattr(slack, "SAMPLES", [10, 100])
     monkeypatch.setattr(slack, "DIMENSIONS", [2, 4])
-    assert cli("verify", 5, "--trials", 1, "--plot", "slack.svg").status == 0
+    assert cli("verify", 5, "--trials", 1, "--search", 0, "--plot", "slack.svg").status == 0
     assert "needed by the true witnesses" in Path("slack.svg").read_text()
-    radius, truth, closed_form = slack.slack_needed(4, 1000)
-    assert 0 < closed_form < truth < radius / 100
+    radius, truth, solver = slack.slack_needed(4, 1000)
+    assert 0 < solver < truth < radius / 100

@@ -1,35 +1,28 @@
 """The paper's lemmas hold, and each check sees a planted fault."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
-from optmdp.learners.optimism.lsvi import RegretMinimiser
-from optmdp.learners.parts import epochs
-from optmdp.lemmas import LEMMAS, assert_holds, make_lemma, verify
-from optmdp.lemmas.paper import bonuses, estimates
-from optmdp.lemmas.paper.barrier import Barrier
-from optmdp.mdp import from_arrays, greedy_policy, make_mdp
-from optmdp.models.estom.step import Step
+from optmdp import lemmas
+from optmdp.lemmas import LEMMAS
+from optmdp.lemmas.catalogue import EXPLICIT
+from optmdp.mdp import from_arrays, make_mdp
 from tests.instances import signed_mdp
+from tests.lemmas.faults import FAULTS
 
-QUICK = ":rho=0.9,eps_cov=0.25"
-SPECS = [name + QUICK * (name in ("13", "15", "20")) for name in LEMMAS]
+QUICK = ":rho=0.9,eps_cov=0.25,episodes=100"
+SPECS = [name + QUICK * (name in ("13", "14", "15", "20")) for name in EXPLICIT]
 SHORT_LOCK = "lock:horizon=3"
+QUICK_FAULTS = {
+    "OBME": ["w is 0", "w is negated", "no dilation", "Z is ignored"],
+    "EstOM": ["the policy is ignored", "the regression is shrunk by a tenth", "(9) is halved"],
+    "the logdet step": ["the costs are doubled", "the model negates its costs"],
+    "other parts": ["exploration flees its goal", "Q is halved", "Sigma-hat is a quarter of Sigma"],
+}
 
-
-class Idle(RegretMinimiser):
-    """Always takes the first action."""
-
-    def __init__(self, task, episodes):
-        pass
-
-    def policy(self, rewards):
-        return greedy_policy(lambda states, _: np.arange(states.shape[-1]) + np.zeros(states.shape))
-
-    def update(self, batch):
-        pass
+verify, assert_holds = (partial(run, search=0) for run in (lemmas.verify, lemmas.assert_holds))
 
 
 def violated(*lemmas, **options):
@@ -51,9 +44,9 @@ def blurred():
 
 
 @pytest.mark.parametrize("mdp", ["random", SHORT_LOCK])
-def test_every_lemma_holds_and_only_lemma_34_needs_a_correction(mdp):
+def test_every_lemma_holds_and_only_lemmas_34_and_43_need_a_correction(mdp):
     reports = assert_holds(*SPECS, mdp=mdp, trials=2)
-    assert [report.lemma for report in reports if report.printed_verdict != "holds"] == [34]
+    assert [report.lemma for report in reports if report.printed_verdict != "holds"] == [34, 43]
 
 
 def test_a_rotated_mdp_misses_the_bound_on_psi_and_yet_satisfies_the_lemmas():
@@ -73,10 +66,10 @@ def test_states_with_fewer_actions_and_several_starts():
 @pytest.mark.parametrize(
     ("lemma", "scale", "claims"),
     [
-        (3.2, 0.01, {"transitions", "losses"}),
+        (3.2, 0.01, {"transitions", "losses", "no feature moves further"}),
         (5, 1e-6, {"the true witnesses satisfy (9)"}),
         (9, 0.7, {"two witnesses are close"}),
-        ("13" + QUICK, 1e-3, {"X_i is covered"}),
+        ("13" + QUICK, 1e-6, {"X_i is hard to reach"}),
         (22, 1e-7, {"(28)", "(29)", "(30)"}),
         (24, 0.9, {"q is short"}),
         (28, 0.9, {"the penalty"}),
@@ -84,7 +77,9 @@ def test_states_with_fewer_actions_and_several_starts():
         (31, 0.3, {"Sigma / 2 is below its estimate"}),
         (33, 0.99, {"Hoelder's inequality"}),
         (34, 0.04, {"symmetric B"}),
-        (37, 1e-5, {"B from above"}),
+        (37, 1e-5, {"B from above", "its estimate is close to B"}),
+        (40, 0.3, {"a greedy cover is small"}),
+        (43, 0.01, {"phi is chosen before x"}),
         (44, 0.3, {"the ridge estimate is close"}),
         (45, 0.5, {"regret is at most penalty plus stability"}),
         (46, 0.01, {"regret is at most penalty plus stability"}),
@@ -121,47 +116,58 @@ def test_lemmas_5_and_6_allow_the_misspecification_that_the_paper_does():
     assert_holds("5:samples=1e5", "6:samples=1e5", mdp=nudged, trials=2)
 
 
-def test_exploration_that_does_not_explore_is_violated():
-    specs = [
-        make_lemma(f"{name}{QUICK}").model_copy(update={"minimiser": f"{__name__}:Idle"})
-        for name in (13, 15, 20)
-    ]
-    assert violated(*specs, mdp=SHORT_LOCK) == {
-        "X_i is hard to reach",
-        "unknown states are hard to reach",
-        "trajectories stay in Z",
-    }
+@pytest.mark.parametrize(
+    ("part", "fault"), [(part, fault) for part, faults in QUICK_FAULTS.items() for fault in faults]
+)
+def test_a_planted_fault_is_violated(part, fault):
+    assert set(FAULTS[part][fault].verdicts().values()) == {"violated"}
 
 
-@pytest.mark.parametrize("lemma", [22, 23, 37])
-def test_a_corrupted_obme_is_violated(lemma, monkeypatch):
-    obme = bonuses.obme
-
-    def corrupted(*arguments):
-        bonus = obme(*arguments)
-        return replace(bonus, vector=bonus.vector + np.array([[0], [0], [1e7]]))
-
-    monkeypatch.setattr(bonuses, "obme", corrupted)
-    assert violated(lemma)
+def test_no_lemma_survives_a_bound_of_0():
+    verdicts = {report.lemma: report.verdict for report in verify(*SPECS, scale=0, trials=2)}
+    assert verdicts.pop(4) == "undecided"  # two bad policies do not refute a claim on a class
+    assert set(verdicts.values()) == {"violated"}
 
 
-def test_a_lax_checker_of_9_is_violated(monkeypatch):
-    excess = Step.excess
-    monkeypatch.setattr(Step, "excess", lambda step, xi: excess(step, xi) / 2)
-    assert violated(9)
+def test_the_printed_lemma_43_fails_by_its_closed_form():
+    (report,) = verify(43, trials=2, as_printed=True)
+    case = report.claims[-1].worst_case
+    assert report.verdict == "violated"
+    assert (case["left"], case["right"]) == pytest.approx((1000**2 / 1001, 25.8), rel=1e-3)
 
 
-@pytest.mark.parametrize(("lemma", "module"), [(31, epochs), (44, estimates)])
-def test_a_corrupted_covariance_is_violated(lemma, module, monkeypatch):
-    inverse = module.ridge_inverse
-    monkeypatch.setattr(module, "ridge_inverse", lambda gram, ridge: inverse(gram / 4, ridge))
-    assert violated(lemma, trials=5)
+def test_the_schedule_of_the_paper_preset_misses_lemma_15():
+    (report,) = verify("15:rho=0.9,eps_cov=0.25", trials=1)
+    assert report.claims[-1].claim.endswith("preset=paper at K = 10,000")
+    assert (report.claims[-1].verdict, report.claims[-1].failures) == ("vacuous", 1)
 
 
-def test_a_corrupted_divergence_breaks_the_identity(monkeypatch):
-    divergence = Barrier.divergence
-    monkeypatch.setattr(Barrier, "divergence", lambda *arguments: 1.001 * divergence(*arguments))
-    assert violated(30) == {"the identity"}
+@pytest.mark.parametrize("mdp", ["random", "riverswim:states=3,horizon=3"])
+def test_measured_terms_sum_to_the_regret_and_are_never_judged(mdp):
+    reports = verify(*(f"{name}:episodes=100" for name in LEMMAS if name not in EXPLICIT), mdp=mdp)
+    assert {report.verdict for report in reports} == {"vacuous"}
+    for report in reports[:2]:
+        regret, *terms = (f.worst_case["left"] for f in report.claims if not f.auxiliary)
+        assert sum(terms) == pytest.approx(regret)
+        assert {f.verdict for f in report.claims if f.auxiliary} == {"holds"}
+    eta = next(report for report in reports if report.lemma == 11).claims[-1]
+    assert eta.ratio > 2
+
+
+def test_the_search_finds_lemma_34s_tight_constant():
+    (report,) = lemmas.verify(34, trials=2)
+    tight = -16 - 256 * np.log(1 - 1 / 16)  # the largest (-x - log(1 - x)) / x^2 for x <= 1 / 16
+    assert 0.98 * tight < 8 * report.ratio <= tight + 1e-6
+
+
+@pytest.mark.parametrize(("spec", "verdict"), [(SHORT_LOCK, "holds"), ("random", "vacuous")])
+def test_an_mdp_in_other_units_is_put_into_the_normal_form(spec, verdict):
+    """Whitening `random` leaves its psi longer than Definition 2 allows."""
+    mdp = make_mdp(spec)
+    psi = np.array([mdp.psi.dense(h, mdp.dimension, mdp.states) for h in range(2)])
+    other = from_arrays(100 * mdp.features.dense(), psi / 100, 37 * mdp.theta)
+    reports = verify(5, 22, 24, mdp=other, zeta=0, trials=1)
+    assert {report.verdict for report in reports} == {verdict}
 
 
 def test_only_a_proof_calls_estom_infeasible():

@@ -56,7 +56,7 @@ def test_the_runs_policies_are_ftrl_on_the_losses_kept():
 def test_the_worst_policy_for_leaving_z_is_that_of_brute_force(monkeypatch):
     trial = trial_on("random:states=3,actions=2")
     mdp, known = trial.instance.mdp, np.array([[1, 1, 1], [1, 0, 1], [0, 1, 1]], bool)
-    cover = coverage.Cover("", "", 0.5, 0.1, None, None, known)
+    cover = coverage.Cover(mdp, "", "", 0.5, 0.1, None, None, known)
     monkeypatch.setattr(coverage.Coverage, "covers", lambda *_: [cover])
     leaves, outside = [], []
     for actions in itertools.product(range(2), repeat=6):

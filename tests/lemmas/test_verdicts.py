@@ -5,12 +5,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from optmdp.lemmas import Bound
-from optmdp.lemmas.verdicts import CONFIDENCE, failure_interval, judge, read
+from optmdp.lemmas import Bound, Lemma, verify
+from optmdp.lemmas.verdicts import CONFIDENCE, failure_interval
 
 
-def verdict(bounds, allowed=0.0, scale=1.0):
-    return judge("", [read(b, seed, scale) for seed, b in enumerate(bounds)], allowed).verdict
+def finding(bounds, allowed=0.0, scale=1.0):
+    class Given(Lemma):
+        def failure_probability(self, instance):
+            return allowed
+
+        def trial(self, trial):
+            yield bounds[trial.seed]
+
+    return verify(Given(), mdp="lock:horizon=2", trials=len(bounds), scale=scale)[0].claims[0]
+
+
+def verdict(*arguments, **options):
+    return finding(*arguments, **options).verdict
 
 
 @pytest.mark.parametrize(
@@ -28,6 +39,12 @@ def verdict(bounds, allowed=0.0, scale=1.0):
         (Bound("", 4, 3, trivial=2), "violated"),
         (Bound("", 4, 3, unmet="no"), "vacuous"),
         (Bound("", 1e-6, 0), "violated"),
+        (Bound("", 1e-10, 0), "holds"),
+        (Bound("", 2e-30, 1e-30), "violated"),
+        (Bound("", 1e30 * (1 + 1e-10), 1e30), "holds"),
+        (Bound("", -1 + 1e-10, -1), "holds"),
+        (Bound("", math.inf, 1), "violated"),
+        (Bound("", 4, 3, rate=True), "vacuous"),
     ],
 )
 def test_the_verdict_on_one_bound(bound, expected):
@@ -49,8 +66,21 @@ def test_a_probabilistic_claim_needs_its_interval_above_the_allowed_rate(failure
 
 def test_trials_that_miss_the_premise_are_left_out():
     bounds = [Bound("", 2, 1, unmet="no"), Bound("", 0.5, 1)]
-    finding = judge("", [read(b, seed, 1) for seed, b in enumerate(bounds)], 0)
-    assert (finding.verdict, finding.trials, finding.ratio) == ("holds", 1, 0.5)
+    found = finding(bounds)
+    assert (found.verdict, found.trials, found.ratio) == ("holds", 1, 0.5)
+
+
+def test_a_right_side_that_is_only_sometimes_0_has_no_absolute_floor():
+    assert verdict([Bound("", 1e-20, 2e-20), Bound("", 1e-20, 0)]) == "violated"
+
+
+def test_a_tiny_entry_beside_large_ones_is_judged_in_its_own_unit():
+    found = finding([Bound("", [0.5, 2e-20], [1, 1e-20])])
+    assert (found.verdict, found.ratio) == ("violated", 2)
+
+
+def test_a_claim_that_any_bound_would_meet_is_no_evidence():
+    assert [finding([Bound("", left, 1)]).evidence for left in (-1, 0, 0.1)] == [False, False, True]
 
 
 @given(st.integers(1, 300), st.floats(0, 1))

@@ -1,8 +1,9 @@
 """Lemmas 22, 23 and 37: the bonuses of Algorithm 4 against their true Bellman backups.
 
-Their premise on B^max first holds near K = 1e15. So they are measured on a real run, which cannot
-meet it, and judged at the paper's constants for such a K, with the library's OBME on counts that
-are drawn as so many episodes would leave them.
+Their premise on B^max needs more episodes than can be run, so the library's OBME is given counts,
+drawn as so many episodes would leave them. There are two regimes. The paper's constants first meet
+the premise near K = 1e15, but the bounds then dwarf the bonuses, and would hide any fault. The
+lemmas allow other constants, and with rho^2 near 1e-13 the bounds are a small part of a bonus.
 """
 
 import math
@@ -15,7 +16,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from optmdp.algebra.matrices import ridge_inverse
+from optmdp.algebra.matrices import full, ridge_inverse
 from optmdp.arrays import Floats, Ints
 from optmdp.learners import Batch, Task
 from optmdp.learners.logdet_ftrl.learner import LogdetFTRL
@@ -66,7 +67,7 @@ class Bonuses:
         self.margin = float(self.width * self.largest.max()) ** 2 / c.alpha
         self.uncertainty = np.maximum(mdp.features.squared_norm(k.lambda_inverse), 0)
 
-        spread = c.beta * mdp.features.squared_norm(k.sigma_inverse)
+        self.spread = spread = c.beta * mdp.features.squared_norm(k.sigma_inverse)
         self.estimate = mdp.features.dot(k.bonus.vector)  # phi' w-hat
         self.positive = np.maximum(spread + c.alpha * self.uncertainty + self.estimate, 0)
         self.truth = self.dilation * self.next(self.positive)  # phi' w, (26)
@@ -91,16 +92,19 @@ class BonusLemma(LinearLemma):
     """A claim on the event of Lemma 22, and so under its premise."""
 
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
+    effort: ClassVar[int | None] = 0
+    caveat: ClassVar[str] = (
+        "synthetic data: counts, drawn as 1e12 episodes or more would leave them"
+    )
 
     def failure_probability(self, instance: Instance) -> float:
         return float(least_episodes(instance)) ** -3
 
     def trial(self, trial: Trial) -> Iterator[Bound]:
-        instance, run = trial.instance, real_run(trial)
-        total = least_episodes(instance)
+        instance, total = trial.instance, least_episodes(trial.instance)
         cases = [(f"K = {total:.0e}", episode, total) for episode in trial.shared(_late_episodes)]
-        cases += [("real run", episode, run.total) for episode in run.epoch_ends]
-        trial.policies += len(run.epoch_ends)
+        cases.append(("small rho", trial.shared(_well_explored), MAX_COUNT))
+        trial.policies += len(cases)
         for place, episode, episodes in cases:
             bonuses = Bonuses(instance, episode, episodes)
             witness = {"policy": episode.policy, "known": episode.known, "w": episode.bonus.vector}
@@ -134,7 +138,9 @@ class BonusFromBelow(BonusLemma):
     name: ClassVar[str] = "23"
 
     def bounds(self, x: Bonuses) -> Iterator[Bound]:
-        yield Bound("B from below", x.backed_up - x.truth, x.margin, trivial=x.largest.max())
+        """B - b is phi' w, so b is left out of both sides."""
+        trivial = x.truth + x.largest.max()
+        yield Bound("B from below", x.backed_up, x.truth + x.margin, trivial=trivial)
 
 
 class BonusFromAbove(BonusLemma):
@@ -145,6 +151,10 @@ class BonusFromAbove(BonusLemma):
     def bounds(self, x: Bonuses) -> Iterator[Bound]:
         extra = x.episode.constants.alpha * x.next(x.uncertainty) + 2 * x.margin  # r_k - b_k
         yield Bound("B from above", x.truth - x.backed_up, extra, trivial=x.largest.max())
+        # That bound is kind to a bonus that is too small. The first line of its proof is not.
+        miss = abs(x.episode.bonus(x.instance.mdp.features).clip(0) - x.b - x.truth)
+        limit = x.margin + x.episode.constants.alpha * x.uncertainty
+        yield Bound("its estimate is close to B", miss, limit, trivial=x.largest.max())
 
 
 def least_episodes(instance: Instance) -> int:
@@ -178,6 +188,26 @@ def _late_episodes(trial: Trial) -> list[Episode]:
         episodes.append(Episode(c, earlier.policy, sigma_inverse, history.inverse, known, bonus))
         _add(history, other)
     return episodes
+
+
+def _well_explored(trial: Trial) -> Episode:
+    """Uniform play, with a rho that leaves some of the visited states unknown."""
+    instance, rng = trial.instance, np.random.default_rng([trial.seed, 7])
+    mdp, task = instance.mdp, _task(instance, MAX_COUNT)
+    features, uniform = mdp.features, uniform_policy().table(mdp.features)
+    sigma = features.gram(mdp.occupancy(uniform))
+    # Where dense features leave a direction unseen, more data would drown the ridge in rounding.
+    singular = features.width > 1 and np.linalg.eigvalsh(full(sigma)).min() < 1e-6
+    counts, history = instance.draw_counts(uniform, MAX_COUNT // 100**singular, rng), History(task)
+    _add(history, counts)
+
+    widths = features.norm(history.inverse).max(axis=-1)[counts.any(axis=(2, 3))]
+    rho = 1.000001 * float(np.quantile(widths, rng.uniform(0.6, 0.9), method="lower"))
+    c = _PAPER.with_options(rho=rho, alpha=rho**-2, beta=3.0, gamma=1.0).settle(task)
+    policy, sigma_inverse = real_run(trial).episodes[-1].policy, ridge_inverse(sigma, c.gamma)
+    known = exploration.known_states(history.inverse, rho)(features)
+    bonus = obme(history, sigma_inverse, policy, known, c.beta, c.alpha)
+    return Episode(c, policy, sigma_inverse, history.inverse, known, bonus)
 
 
 def _add(history: History, counts: Ints) -> None:

@@ -18,6 +18,7 @@ class RoundedFeatures(LinearLemma):
 
     name: ClassVar[str] = "3.2"
     trials: ClassVar[int] = 50
+    effort: ClassVar[int | None] = 200
 
     epsilon: float | None = Field(None, ge=1e-6, le=1)  # by default 0.001 / d to 1 / d
 
@@ -28,15 +29,13 @@ class RoundedFeatures(LinearLemma):
         rounded = coarse.mdp.features[np.arange(mdp.horizon)[:, None], coarse.states]
         phi, witness = rounded.dense(), {"epsilon": epsilon}
         moved = np.linalg.norm(phi - instance.features, axis=-1).max()
-        unmet = "a feature moved by more than epsilon" * bool(moved > epsilon * (1 + 1e-9))
+        yield Bound("no feature moves further", moved, epsilon, witness=witness, auxiliary=True)
 
         transitions = abs(phi[:-1] @ instance.psi[:, None] - instance.transitions).sum(axis=-1)
-        yield Bound(
-            "transitions", transitions, epsilon * d, trivial=2, unmet=unmet, witness=witness
-        )
+        yield Bound("transitions", transitions, epsilon * d, trivial=2, witness=witness)
         losses = np.abs([rounded.dot(mdp.features.fit(loss)) - loss for loss in instance.losses])
         limit = epsilon * math.sqrt(d)
-        yield Bound("losses", losses, limit, trivial=1, unmet=unmet, witness=witness)
+        yield Bound("losses", losses, limit, trivial=1, witness=witness)
 
 
 class PolicyNet(LinearLemma):
@@ -44,6 +43,7 @@ class PolicyNet(LinearLemma):
 
     name: ClassVar[str] = "4"
     trials: ClassVar[int] = 200
+    effort: ClassVar[int | None] = 1000
 
     episodes: float | None = Field(None, ge=1, le=1e6)  # K; by default 2 to 20 times sqrt(d) H
 

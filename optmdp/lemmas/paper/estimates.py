@@ -44,6 +44,7 @@ class Covariance(Lemma):
     """Lemma 31: with gamma = 5 d log(6 d H K / delta) / tau, the estimate (11) is >= Sigma / 2."""
 
     name: ClassVar[str] = "31"
+    effort: ClassVar[int | None] = 0
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
 
     tau: int | None = Field(None, ge=1, le=10**6)  # by default 4000 d, for a gamma near 0.02
@@ -82,6 +83,8 @@ class RidgeError(Lemma):
     """Lemma 44: |w-hat - w|_Lambda <= |sum phi (y - phi' w)|_{Lambda^-1} + sqrt(lambda) |w|."""
 
     name: ClassVar[str] = "44"
+    effort: ClassVar[int | None] = 1000
+    caveat: ClassVar[str] = "synthetic numbers, on the MDP's features"
     trials: ClassVar[int] = 200
 
     def trial(self, trial: Trial) -> Iterator[Bound]:
@@ -104,6 +107,8 @@ class WeightedMean(Lemma):
     """Lemma 47: |sum p_i a_i x_i|^2 <= (sum p_i |x_i|^2) (sum p_i a_i^2)."""
 
     name: ClassVar[str] = "47"
+    effort: ClassVar[int | None] = 1000
+    caveat: ClassVar[str] = RidgeError.caveat
     trials: ClassVar[int] = 200
 
     def trial(self, trial: Trial) -> Iterator[Bound]:

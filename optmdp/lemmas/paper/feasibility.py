@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from numpy.random import Generator
 from pydantic import Field
 
 from optmdp.arrays import Floats
@@ -15,6 +16,7 @@ from optmdp.learners.uniform import Uniform
 from optmdp.lemmas.base import Bound, Lemma, Trial
 from optmdp.lemmas.data import Data, draw
 from optmdp.lemmas.instance import Instance
+from optmdp.mdp import from_arrays
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.models import Status
 from optmdp.models.estom import Estimate, EstOM, TestFunctions, paper_radius
@@ -23,8 +25,10 @@ from optmdp.solvers import Solution
 
 FEW_SAMPLES = 10_000
 LEARNER_SAMPLES = 200_000  # by default, the most episodes that a learner is run for
+STATES, ACTIONS, MANY_SAMPLES = 6, 3, 10**11  # of a synthetic MDP
 
 TRUTH, SOLVER = "the true witnesses satisfy (9)", "the solver finds a point"
+MINIMUM, SYNTHETIC = "their minimum in each layer", "synthetic MDPs"
 
 
 class EstomLemma(Lemma):
@@ -34,6 +38,10 @@ class EstomLemma(Lemma):
     """
 
     trials: ClassVar[int] = 10
+    effort: ClassVar[int | None] = 600
+    on_synthetic: ClassVar[str] = (
+        ""  # the claim that is also tested on MDPs that the search chooses
+    )
 
     samples: float | None = Field(None, ge=1, le=1e14)  # n, and then K too
     policies: int = Field(4, ge=1, le=256)
@@ -67,20 +75,59 @@ class EstomLemma(Lemma):
         if mdp.horizon == 1:
             yield Bound("(7)-(9)", [], 0)
             return
-        thetas = trial.rng.normal(size=(self.policies, mdp.horizon, mdp.dimension))
-        policies = instance.argmin_policies(thetas)
-        width = mdp.features.width
-        functions = TestFunctions.sample(mdp.dimension, width, self.functions, trial.rng)
-        trial.policies += len(policies)
-        trial.functions += len(policies) * len(functions)
+        if trial.wanted.endswith(SYNTHETIC):
+            yield from self._on_synthetic(trial)
+            return
+        policies, functions = self._tested(trial, self.policies, trial.rng)
         radius = paper_radius(mdp.dimension, sizes[-1], self.delta)
         for size in sizes:
             data = trial.shared(draw, size)
             model = EstOM(data.experience(instance), policies, functions, radius, instance.zeta)
-            witness = {**data._asdict(), **vars(functions), "actions": policies.argmax(axis=-1)}
-            for bound in self.bounds(trial, data, model):
-                claim = f"{bound.claim}, n = {size:,}"
-                yield replace(bound, claim=claim, witness={**witness, **bound.witness})
+            yield from self._named(f"n = {size:,}", trial, data, model)
+        if self.on_synthetic and type(instance.data) is Uniform and trial.wants(SYNTHETIC):
+            yield from self._on_synthetic(trial)
+
+    def _tested(self, trial: Trial, count: int, rng: Generator) -> tuple[Floats, TestFunctions]:
+        mdp = trial.instance.mdp
+        thetas = rng.normal(size=(count, mdp.horizon, mdp.dimension))
+        functions = TestFunctions.sample(mdp.dimension, mdp.features.width, self.functions, rng)
+        trial.policies += count
+        trial.functions += count * len(functions)
+        return trial.instance.argmin_policies(thetas), functions
+
+    def _on_synthetic(self, trial: Trial) -> Iterator[Bound]:
+        """The search chooses an MDP of the same d, the policy, the functions and who plays.
+
+        The transitions that they meet are chance. There are so many that a small bias would show.
+        """
+        design, d, H = (
+            trial.design,
+            trial.instance.mdp.dimension,
+            min(trial.instance.mdp.horizon, 3),
+        )
+        features = design.dirichlet(np.full(d, 2 / d), (H, STATES, ACTIONS))
+        psi = design.dirichlet(np.full(STATES, 0.5), (H - 1, d))
+        mdp = from_arrays(features, psi, start=design.dirichlet(np.ones(STATES)))
+        other = replace(trial, instance=Instance(mdp, 0.0))
+        behaviour = design.dirichlet(np.ones(ACTIONS), (H, STATES))
+        size = int(self.samples or MANY_SAMPLES)
+        data = Data.of(other.instance.draw_counts(behaviour, size, trial.chance)[:-1])
+        tested, radius = self._tested(other, 1, design), paper_radius(d, size, self.delta)
+        model = EstOM(data.experience(other.instance), *tested, radius, 0.0)
+        known = {"features": features, "psi": psi, "start": mdp.start, "behaviour": behaviour}
+        bounds = self._named(SYNTHETIC, other, data, model)
+        bound = next(bound for bound in bounds if bound.claim.startswith(self.on_synthetic))
+        yield replace(bound, witness={**known, **bound.witness})
+
+    def _named(self, place: str, trial: Trial, data: Data, model: EstOM) -> Iterator[Bound]:
+        witness = {
+            **data._asdict(),
+            **vars(model.functions),
+            "actions": model.batch.argmax(axis=-1),
+        }
+        for bound in self.bounds(trial, data, model):
+            claim = f"{bound.claim}, {place}"
+            yield replace(bound, claim=claim, witness={**witness, **bound.witness})
 
     @abstractmethod
     def bounds(self, trial: Trial, data: Data, model: EstOM) -> Iterator[Bound]: ...
@@ -90,6 +137,7 @@ class Feasibility(EstomLemma):
     """Lemma 5: (7)-(9) is feasible, at the true occupancy and witnesses."""
 
     name: ClassVar[str] = "5"
+    on_synthetic: ClassVar[str] = TRUTH
     models: ClassVar[tuple[str, ...]] = ("estom",)
 
     def bounds(self, trial: Trial, data: Data, model: EstOM) -> Iterator[Bound]:
@@ -99,8 +147,7 @@ class Feasibility(EstomLemma):
         truth = model.check(model.estimate(_true_occupancy(instance, model), witnesses))
         misses = [truth.distribution.max(), truth.flow.max() - model.zeta, truth.length.max() - 1]
         rounded = np.subtract(misses, TOLERANCE * instance.mdp.horizon)  # what an MDP may be off by
-        biting = math.inf if trial.scale * model.radius < trivial else 0  # alone, these say nothing
-        yield Bound("the truth satisfies (7), (8) and the ball", rounded, 0, trivial=biting)
+        yield Bound("the truth satisfies (7), (8) and the ball", rounded, 0, auxiliary=True)
         yield Bound(TRUTH, truth.excess, model.radius, trivial=trivial)
 
         radius = trial.scale * model.radius
@@ -116,6 +163,8 @@ class OccupancyError(EstomLemma):
     """Lemma 6: EstOM's occupancy is close to the true one on every test function."""
 
     name: ClassVar[str] = "6"
+    on_synthetic: ClassVar[str] = MINIMUM
+    effort: ClassVar[int | None] = 300
     models: ClassVar[tuple[str, ...]] = ("estom",)
 
     def bounds(self, trial: Trial, data: Data, model: EstOM) -> Iterator[Bound]:
@@ -125,8 +174,10 @@ class OccupancyError(EstomLemma):
         errors = [np.vecmat((estimated - true)[:, h], model.function_values(h)) for h in layers]
         left = np.abs(errors).max(axis=-1).T  # (N, H - 1)
         most = abs(estimated - true).sum(axis=-1)[:, 1:]  # for all of F at once, since |f| <= 1
-        feasible = solution.status is Status.OPTIMAL  # or else this is not the algorithm's output
-        least = (left - solution.gap * np.array(layers)) * feasible  # (8) may be off by the gap
+        # A solver's error is not the algorithm's. A fallback that the program itself chose is.
+        solved = solution.status is Status.OPTIMAL
+        inexact = solution.gap if solved else solution.certificate.details["distance"]
+        least = left - inexact * np.array(layers)
 
         phi, inverse = instance.features[:-1], np.linalg.inv(data.covariances(instance))
         norms = np.sqrt(np.maximum(np.vecdot(phi @ inverse[:, None], phi), 0))
@@ -137,7 +188,7 @@ class OccupancyError(EstomLemma):
         forms = {
             "the bound through mu": on_true,
             "the bound through its estimate": on_estimate,
-            "their minimum in each layer": np.minimum(on_true, on_estimate),
+            MINIMUM: np.minimum(on_true, on_estimate),
         }
         for claim, terms in forms.items():
             right = _width(model) * terms.cumsum(axis=1) + 2 * model.zeta * instance.mdp.horizon
@@ -148,6 +199,7 @@ class WitnessDiameter(EstomLemma):
     """Lemma 9: two witnesses that satisfy (9) are within C_bonus / H in the norm of Lambda_h."""
 
     name: ClassVar[str] = "9"
+    effort: ClassVar[int | None] = 40
 
     def premises(self, instance: Instance) -> Iterator[str]:
         if instance.mdp.horizon == 1:

@@ -9,6 +9,7 @@ from optmdp.arrays import Floats
 from optmdp.lemmas.base import Bound, Lemma, Trial
 from optmdp.lemmas.paper.barrier import Barrier
 from optmdp.lemmas.paper.runs import TAU, real_run, some_states
+from optmdp.solvers.backend import ACCURACY
 
 STATES = 2  # in one trial
 
@@ -18,6 +19,7 @@ class Ftrl(Lemma):
 
     name: ClassVar[str] = "45"
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
+    effort: ClassVar[int | None] = 40  # only the states are drawn
 
     def rounds(self, trial: Trial, losses: Floats) -> tuple[Floats, int]:
         """From each episode's losses (K, A), those of FTRL's rounds, and the rounds in a block."""
@@ -29,10 +31,10 @@ class Ftrl(Lemma):
         policies = np.stack([episode.policy for episode in run.epoch_ends])
         trial.policies += len(policies)
         for h, s in some_states(trial, STATES):
-            real = features.available[h, s]
-            barrier = Barrier(trial.instance.features[h, s, real], trial.solvers)
+            barrier, real = Barrier.at(trial, h, s)
             g, block = self.rounds(trial, losses[:, h, s, real])
-            yield _regret(barrier, policies[:, h, s, real], g, block, run.episodes[0].constants.eta)
+            eta = run.episodes[0].constants.eta
+            yield from _regret(barrier, policies[:, h, s, real], g, block, eta)
 
 
 class BlockedFtrl(Ftrl):
@@ -44,7 +46,9 @@ class BlockedFtrl(Ftrl):
         return losses[: len(losses) - trial.rng.integers(2 * TAU)], 2 * TAU  # cuts the last block
 
 
-def _regret(barrier: Barrier, iterates: Floats, g: Floats, block: int, eta: float) -> Bound:
+def _regret(
+    barrier: Barrier, iterates: Floats, g: Floats, block: int, eta: float
+) -> Iterator[Bound]:
     """Both sides of Lemma 46, for `iterates` (J, A) and the losses g (K, A)."""
     actions, w = g.shape[1], iterates.repeat(block, axis=0)[: len(g)]
     sums = eta / block * np.vstack([np.zeros(actions), g.cumsum(axis=0)])
@@ -56,9 +60,11 @@ def _regret(barrier: Barrier, iterates: Floats, g: Floats, block: int, eta: floa
     stability, gaps = barrier.stability(w, g, eta)
     regret = np.vdot(w, g) - u @ g.sum(axis=0)
     # An inexact iterate may add its gap to the regret, and an inexact maximum hides its own.
-    inexact = barrier.gaps(iterates, sums[:-1:block]).sum() + centre_gap
-    error = block * inexact / eta + gaps.sum()
-    return Bound(
+    inexact = barrier.gaps(iterates, sums[:-1:block])
+    error = block * (inexact.sum() + centre_gap) / eta + gaps.sum()
+    wrong = np.concatenate([inexact, eta * gaps]) - ACCURACY["low"]
+    yield Bound("each logdet step is optimal", wrong.clip(0), 0, auxiliary=True)
+    yield Bound(
         "regret is at most penalty plus stability",
         regret,
         penalty + stability.sum(),

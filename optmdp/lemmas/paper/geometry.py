@@ -1,6 +1,6 @@
-"""Lemmas 28, 30, 33 and 34: the geometry of the logdet barrier.
+"""Lemmas 28, 30, 32, 33 and 34: the geometry of the logdet barrier.
 
-The lifted covariance of a linear MDP is singular, so all four are taken on its span. Each trial
+The lifted covariance of a linear MDP is singular, so all are taken on its span. Each trial
 also has a state of its own with generic features, where it is not singular.
 """
 
@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.lemmas.base import Bound, Lemma, Trial
 from optmdp.lemmas.paper.barrier import Barrier
@@ -31,15 +32,16 @@ class BarrierLemma(Lemma):
     """A claim on one state."""
 
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
+    effort: ClassVar[int | None] = 150
+    caveat: ClassVar[str] = "a real run's states, and in each trial a synthetic one"
 
     def visits(self, trial: Trial) -> Iterator[Visit]:
-        instance, rng, ends = trial.instance, trial.rng, real_run(trial).epoch_ends
+        rng, ends = trial.rng, real_run(trial).epoch_ends
         trial.policies += len(ends)
         policies = np.stack([episode.policy for episode in ends])
         bonuses = np.stack([episode.bonus.lifted() for episode in ends])
         for h, s in some_states(trial, STATES):
-            real = instance.mdp.features.available[h, s]
-            barrier = Barrier(instance.features[h, s, real], trial.solvers)
+            barrier, real = Barrier.at(trial, h, s)
             yield Visit(barrier, policies[:, h, s, real], bonuses[:, h])
 
         d = int(rng.integers(1, 5))
@@ -96,6 +98,37 @@ class LiftedDivergence(BarrierLemma):
             yield Bound("the inequality", distance, lifted, witness=witness)
 
 
+class LossStability(Lemma):
+    """Lemma 32, at one state: if Sigma-hat >= Sigma / 2, then over the pair that an episode visits,
+
+    E max_H <H_k - H, Gamma-hat> - D_F(H, H_k) / (2 eta) <= eta H^2 E |phi(s, a)|^2_{Sigma-hat^-1}
+    """
+
+    name: ClassVar[str] = "32"
+    models: ClassVar[tuple[str, ...]] = ("logdet-step",)
+    effort: ClassVar[int | None] = 1000
+    caveat: ClassVar[str] = "synthetic features, policies and covariances, with every loss at 1"
+
+    def trial(self, trial: Trial) -> Iterator[Bound]:
+        rng, horizon = trial.design, trial.instance.mdp.horizon
+        d = int(rng.integers(1, 5))
+        own, visited = rng.uniform(-1, 1, (2, 2 * d + 2, d)) / math.sqrt(d)
+        policy, chances = rng.dirichlet([2] * len(own), 2)
+        eta, gamma = 10 ** rng.uniform(-3, 0, 2)
+        inverse = ridge_inverse((visited.T * chances @ visited / 2)[None], gamma)[0]
+
+        losses = horizon * visited @ inverse @ own.T  # phi(s, a)' q-hat of (12), for each visit
+        centres = np.tile(policy, (len(losses), 1))
+        value, gap = Barrier(own, trial.solvers).stability(centres, losses, 2 * eta)
+        yield Bound(
+            "stability under the loss estimates",
+            chances @ value,
+            eta * horizon**2 * policy @ np.vecdot(own @ inverse, own),
+            most=chances @ (value + gap),
+            witness={"features": own, "policy": policy, "visited": visited, "chances": chances},
+        )
+
+
 class Hoelder(BarrierLemma):
     """Lemma 33: <A, B> <= sqrt(tr(A X^-1 A X^-1)) sqrt(tr(B X B X)), for symmetric A and B."""
 
@@ -118,7 +151,7 @@ class Stability(BarrierLemma):
     name: ClassVar[str] = "34"
 
     def trial(self, trial: Trial) -> Iterator[Bound]:
-        for barrier, policies, bonuses in self.visits(trial):
+        for barrier, policies, bonuses in self.visits(trial) if trial.wants("symmetric") else ():
             others = _symmetric(trial.rng.normal(size=bonuses.shape))
             matrices = np.concatenate([bonuses, others])
             yield _stability("symmetric B", barrier, np.tile(policies, (2, 1)), matrices)

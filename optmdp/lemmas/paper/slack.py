@@ -12,19 +12,23 @@ from optmdp.models.estom import paper_radius
 SAMPLES = [10**power for power in range(1, 9)]
 DIMENSIONS = [2, 4, 8, 16, 32]
 FIXED_SAMPLES, FIXED_DIMENSION = 10**5, 4
-LABELS = ["the paper's radius, K = n", "needed by the true witnesses", "needed by the closed form"]
+LABELS = [
+    "the paper's radius, K = n",
+    "needed by the true witnesses",
+    "needed by the solver's point",
+]
 
 
 class Slack(NamedTuple):
     radius: float
     truth: float
-    closed_form: float
+    solver: float
 
 
 def slack_needed(dimension: int, samples: int, seed: int = 0) -> Slack:
     """The largest left side of (9) over Lemma 5's trials, on a `random` MDP."""
     mdp, radius = f"random:dimension={dimension}", paper_radius(dimension, samples)
-    (report,) = verify(Feasibility(samples=samples), mdp=mdp, solver="native", seed=seed)
+    (report,) = verify(Feasibility(samples=samples), mdp=mdp, solver="native", seed=seed, search=0)
     ratios = {finding.claim.rpartition(", n")[0]: finding.ratio or 0 for finding in report.claims}
     return Slack(radius, radius * ratios[TRUTH], radius * ratios[SOLVER])
 
