@@ -19,7 +19,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from optmdp import __version__
 from optmdp.episodes.steps import Episode, State, state_size
 from optmdp.errors import InputError
 
@@ -130,7 +129,7 @@ def reading(path: str | Path) -> Iterator[Reader]:
 
 def in_memory(settings: dict[str, Any], episodes: Sequence[Episode]) -> Reader:
     """A reader of a new agent's file, with the logged episodes that it starts from."""
-    header = {"release": __version__, "settings": settings, "logged": len(episodes), "saved": None}
+    header = {"settings": settings, "logged": len(episodes), "saved": None}
     return Reader(head_of(header) + records_of(episodes, 0, {}), "the log")
 
 

@@ -13,7 +13,7 @@ from tests.benchmarks.peers import Peer
 
 VOWPAL_WABBIT = Peer("vowpalwabbit", ("vowpalwabbit", "numpy"))
 STEPS, ACTIONS, DIMENSION = 30_000, 12, 7
-GREEDS = [10, 100, 1000, 10_000]  # SquareCB's gamma_scale; the first is its default
+GREEDS = [10, 100, 1000, 10_000, 100_000]  # SquareCB's gamma_scale; the first is its default
 
 
 def bandit(seed=1):
