@@ -136,20 +136,19 @@ class _Whitened(_Raw):
     def _fit(self, sample: Features) -> None:
         listed = self._task.states is not None
         self._sample, self._excess = sample, (1 - OUTGROWN) * sample.offsets.size
-        self._blank = np.empty(0, np.int64)
-        change = None if listed else _for_indicators(sample)
-        if change is None:
-            change = whitening(sample, by_layer=listed)
-            if not listed:
-                self._blank = np.flatnonzero(~sample.dense().any(axis=(0, 1, 2)))
+        self._blank = np.empty(0, np.int64)  # the columns that have only ever been 0
+        if not listed:
+            self._blank = np.flatnonzero(~sample.dense().any(axis=(0, 1, 2)))
+        indicators = None if listed else _for_indicators(sample)
+        change, self._guessed_unit = indicators or (whitening(sample, by_layer=listed), 1.0)
         self.features = None if (change.matrices == 1).all() and not len(self._blank) else change
 
     def _scale_new_columns(self, table: Features, change: FeatureMap) -> None:
         """A column that was 0 so far can be given its unit without touching what was learnt."""
-        sizes = abs(table.dense()[..., self._blank]).max(axis=(0, 1, 2))
+        sizes = abs(table.dense().take(self._blank, axis=-1)).max(axis=(0, 1, 2))
         if (met := sizes > 0).any():
             matrices = change.matrices.copy()
-            matrices[:, self._blank[met]] /= sizes[met, None]
+            matrices[:, self._blank[met]] *= self._guessed_unit / sizes[met, None]
             self.features, self._blank = FeatureMap(matrices), self._blank[~met]
 
 
@@ -216,14 +215,18 @@ def _first_sample(task: Task) -> Generator[Play, Batch, Features]:
     return (yield Play(uniform, episodes)).table
 
 
-def _for_indicators(sample: Features) -> FeatureMap | None:
-    """Sparse indicators, such as tiles, are only rescaled: a sample holds too few to whiten."""
+def _for_indicators(sample: Features) -> tuple[FeatureMap, float] | None:
+    """Sparse indicators, such as tiles, are only rescaled: a sample holds too few to whiten.
+
+    Also returns the unit that is guessed for those that the sample lacks.
+    """
     points = abs(sample.dense()[sample.available])
     units = points.max(axis=0)
     if not 0 < np.count_nonzero(points) <= points.size / 4 or (points * (units - points)).any():
         return None
-    units[units == 0] = np.median(units[units > 0])
-    return FeatureMap(1 / (units * np.linalg.norm(points / units, axis=1).max())[None, :, None])
+    units[units == 0] = guess = float(np.median(units[units > 0]))
+    longest = np.linalg.norm(points / units, axis=1).max()
+    return FeatureMap(1 / (units * longest)[None, :, None]), guess
 
 
 def _joined(first: Features | None, second: Features) -> Features:
