@@ -105,9 +105,11 @@ def _regress(
 ) -> None:
     """Fill in the fits of V - V* and of the bonuses, and the first fit's residual variances.
 
-    The constant 1 is linear in phi, so its fit turns a sum of phi times x into the sum of x.
+    The constant 1 is linear in phi, so its fit turns a sum of phi times x into the sum of x. A few
+    tries may show no variance, so each block gets one more sample: the typical block's variance.
     """
     dimension, width = inverse.shape
+    counts, typical, repeated = np.empty(dimension), 0.0, 0
     for block in range(0, dimension, width):
         count = residual = 0.0
         for i in range(block, block + width):
@@ -120,4 +122,9 @@ def _regress(
             count += one * sums[i, 0]
             residual += one * sums[i, 2] - value * sums[i, 1]
         for i in range(block, block + width):
-            variances[i] = residual / count if residual > 0 and count > 0 else 0.0
+            counts[i], variances[i] = count, max(residual, 0.0)
+        if count > 1.5:
+            typical, repeated = typical + variances[block] / count, repeated + 1
+    typical /= max(repeated, 1)
+    for i in range(dimension):
+        variances[i] = (variances[i] + typical) / (counts[i] + 1) if counts[i] > 0 else 0.0

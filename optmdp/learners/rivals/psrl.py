@@ -1,7 +1,8 @@
 """Posterior sampling (Osband, Russo and Van Roy, 2013), on losses.
 
 On dense features it is randomised least-squares value iteration (Osband, Van Roy and Wen, 2016).
-The guarantees of both are for a fixed loss.
+The guarantees of both are for a fixed loss of known range. Here the range is that of the losses
+met, so new states get the bonus of `optmdp.learners.parts.novelty`.
 """
 
 from dataclasses import replace
@@ -14,6 +15,7 @@ from optmdp.algebra.matrices import product, ridge_inverse
 from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
+from optmdp.learners.parts import novelty
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.hopeful import hopeful_backup
 from optmdp.learners.parts.visited import MEMORY
@@ -21,18 +23,25 @@ from optmdp.learners.rivals.regression import LossRegression
 from optmdp.mdp import greedy_policy
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.limits import Footprint
+from optmdp.specs import Ranges
 
 
 class Psrl(Learner):
     """Greedy in an MDP that is drawn from the posterior."""
 
     name: ClassVar[str] = "psrl"
-    footprint: ClassVar[Footprint] = Footprint(pairs=2, features=2, matrices=11)
+    footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14)
+    ranges: ClassVar[Ranges] = {
+        "noise": (0.005, 0.5),
+        "prior": (0.005, 0.5),
+        "hope": (0.1, 10),
+        "forget": (1e-6, 0.3),
+    }
 
     noise: NonNegativeFloat = 0.05  # of a loss, as a share of the losses' spread
-    prior: PositiveFloat = 0.1  # observations that the prior is worth
-    hope: NonNegativeFloat = 3.0  # the prior's loss is this many spreads below the least met
-    forget: float = Field(0.0, ge=0, lt=1)  # the share of the losses' weight lost in an episode
+    prior: PositiveFloat = 0.05  # observations that the prior is worth
+    hope: NonNegativeFloat = 1.0  # the prior's loss is this many spreads below the least met
+    forget: float = Field(0.0, ge=0, lt=1)  # the share of a loss's weight lost in an episode
     growth: NonNegativeFloat = 0.01  # draw again when the data has grown by this share
     memory: PositiveInt = MEMORY
 
@@ -51,13 +60,15 @@ class Psrl(Learner):
             states, least, spread = history.states, task.scale.least, task.scale.spread
             theta, _ = losses.fit(self.prior, least - self.hope * spread)
             theta = theta / spread + self.noise * _normal(rng, losses.gram, task.shared_losses)
+            transitions, inverse = history.transitions, ridge_inverse(history.gram, self.prior)
+            patience = novelty.patience(history, inverse)
+            new = novelty.of_states(states.squared_norm(inverse), 1.5 * patience) if patience else 0
             if states.width == 1:
                 transitions, inverse = _dirichlet(rng, history, self.prior, task.shared_transitions)
-            else:
-                transitions, inverse = history.transitions, ridge_inverse(history.gram, self.prior)
-                later = np.arange(task.horizon)[::-1, None]  # each adds a step's noise to V
+            else:  # each later step adds its noise to V
+                later = np.arange(task.horizon)[::-1, None]
                 theta += self.noise * np.sqrt(later) * _normal(rng, history.gram, False)
-            plan = hopeful_backup(states, transitions, inverse, states.dot(theta))
+            plan = hopeful_backup(states, transitions, inverse, states.dot(theta) - new)
 
             policy = greedy_policy(Costs(vector=theta + plan.weights))
             batch = yield Play(policy, losses.play_length(self.growth))

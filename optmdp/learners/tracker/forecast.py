@@ -97,7 +97,7 @@ class Forecaster:
         self._squares.add(squares, losses.size)
         self._noises.add(noises, losses.size)
         self._episodes, self.best = self._episodes + count, self._squares.least()
-        growth = self._hazard * count / self._episodes**0.5 + min(surprise, 1)
+        growth = self._hazard * count / self._episodes**0.5 + min(surprise, UNSEEN)
         self.doubt += growth * self._identity
 
     def _layered(self, pairs: Features) -> Features:

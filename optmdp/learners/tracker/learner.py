@@ -7,17 +7,17 @@ from pydantic import Field, PositiveInt
 
 from optmdp.algebra.matrices import ridge_inverse
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
+from optmdp.learners.parts import novelty
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.hopeful import Optimism, hopeful_backup
 from optmdp.learners.parts.logdet_policy import LogdetPolicies
-from optmdp.learners.tracker import novelty
 from optmdp.learners.tracker.forecast import Forecaster
 from optmdp.mdp import uniform_policy
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.limits import Footprint
 from optmdp.specs import Ranges
 
-RIDGE = 0.02  # transitions to the best state, imagined for each direction
+RIDGE = 0.03  # transitions to the best state, imagined for each direction
 JITTER = 0.7  # doubt varies by this share between layers, so that no episode tries one pair H times
 WORK = 5000  # entries of the features' table that replanning may read for each episode
 
@@ -71,7 +71,7 @@ class Tracker(Learner):
         doubts = states.squared_norm(doubt)
         if patience:
             doubts += unit * novelty.of_states(widths, patience)
-        errors, share = self.optimism**2 * errors, (self.optimism / 2) ** 2
+        errors, share = self.optimism**2 * errors, (0.6 * self.optimism) ** 2
         optimism = Optimism(doubts, states.squared_norm(errors), share * widths)
 
         plan = hopeful_backup(states, history.transitions, inverse, states.dot(theta), optimism)
