@@ -78,6 +78,8 @@ def positions(wanted: Sequence[Name], known: Sequence[Name]) -> Ints:
 
     Spreadsheets drop leading zeros, so 007 matches 7, unless either list tells the two apart.
     """
+    if wanted == known:
+        return np.arange(len(known))
     sought, listed = list(map(str, wanted)), list(map(str, known))
     found = _look_up(sought, listed)
     if (found < 0).any():
@@ -91,8 +93,6 @@ def positions(wanted: Sequence[Name], known: Sequence[Name]) -> Ints:
 
 
 def _look_up(sought: list[str], listed: list[str]) -> Ints:
-    if sought == listed:
-        return np.arange(len(listed))
     index = dict(zip(listed, range(len(listed)), strict=True))
     return np.fromiter(map(index.get, sought, repeat(-1)), np.int64, len(sought))
 

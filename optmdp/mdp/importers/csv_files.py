@@ -75,16 +75,17 @@ def _table(sheet: Sheet) -> Table:
     """A row that ends the episode may leave all but its state empty."""
     ends, notes = _ends(sheet), sheet.notes
     blank = np.where(ends, 0.0, np.nan) if ends.any() else np.nan
-    if "probability" not in sheet:
-        notes.append("there is no probability column, so every row is taken to be certain")
+    if "probability" in sheet:
+        probabilities = sheet.numbers("probability", blank + 1)
+    else:
         probabilities = np.ones(len(sheet))
-    elif (
-        not (probabilities := sheet.numbers("probability", blank + 1)).all() and probabilities.any()
-    ):
-        table = _table(sheet.where(probabilities != 0))
-        if _count_pairs(sheet) == _count_pairs(sheet.where(probabilities != 0)):
-            return table
-        return replace(table, notes=[*notes, "actions whose probabilities are all 0 are left out"])
+        notes.append("there is no probability column, so every row is taken to be certain")
+    if probabilities.any() and not probabilities.all():
+        possible = sheet.where(probabilities != 0)
+        if _count_pairs(possible) < _count_pairs(sheet):
+            notes.append("actions whose probabilities are all 0 are left out")
+        return replace(_table(possible), notes=notes)
+
     states, successors = sheet.labels("state"), sheet.labels("next_state", may_be_blank=ends)
     state_names, state, successor = _number_states(states, successors)
     _refuse_misspelling(sheet, state_names, state, successor)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from optmdp.arrays import Bools, Floats
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp.names import Labels, tidy
 
@@ -88,7 +88,7 @@ class Sheet:
 
     def labels(self, key: str, may_be_blank: bool | Bools = False) -> Labels:
         """A column of names, listed in the order in which they first appear."""
-        codes, distinct = pd.factorize(self.frame[key].to_numpy(), use_na_sentinel=False)
+        codes, distinct = _factorize(self.frame[key].to_numpy())
         names = _spelt_out(distinct, numeric=False)
         if not "".join(names).isdigit() and (tidied := list(map(tidy, names))) != names:
             merged, distinct = pd.factorize(np.array(tidied, object))
@@ -229,8 +229,8 @@ def _parse(
     each, which is three times as fast as a Python string.
     """
     named = [place for key, place in header.places.items() if key not in numeric]
-    width, numbers = len(header.cells), {header.places[key] for key in numeric}
-    kinds: dict[Any, Any] = {place: "S8" for place in range(width + 1) if place not in numbers}
+    unread = set(range(len(header.cells) + 1)) - set(header.places.values())
+    kinds: dict[Any, Any] = dict.fromkeys(unread, "S1") | dict.fromkeys(named, "S8")
     cells = _cells(path, data, header, kinds, decimal)
     if cut := [place for place in named if cells[place].view(np.uint8)[7::8].any()]:
         cells = _cells(path, data, header, kinds | dict.fromkeys(cut, object), decimal)
@@ -284,9 +284,19 @@ def _cells(
     if not frame.index.equals(pd.RangeIndex(len(frame))):  # pandas made an index of the excess
         raise too_wide(0)
     *cells, excess = (np.ascontiguousarray(frame[place]) for place in range(width + 1))
-    if (filled := excess.view(np.uint64)).any():
+    if (filled := excess.view(np.uint8)).any():
         raise too_wide(int(filled.nonzero()[0][0]))
     return cells
+
+
+def _factorize(cells: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
+    """Each cell's index among the distinct ones, and those."""
+    if cells.dtype == object:
+        return pd.factorize(cells, use_na_sentinel=False)
+    # Packed digits collide in pandas's hash table. An odd factor scatters them, and can be undone.
+    factor = 0x9E3779B97F4A7C15
+    codes, distinct = pd.factorize(cells * np.uint64(factor), size_hint=2**16)
+    return codes, distinct * np.uint64(pow(factor, -1, 2**64))
 
 
 def _spelt_out(cells: NDArray[Any], numeric: bool) -> list[str]:

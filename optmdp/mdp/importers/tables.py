@@ -84,8 +84,11 @@ class TableOptions(Options):
         origin, successor = np.divmod(moves, size)
         mass = _add_up(move, probabilities)[:, None]
         psi = Transitions.repeated(mass, origin, successor, self.horizon - 1)
-        absorbs: Bools = np.ones(size, bool)
-        absorbs[state[origin[state[origin] != successor]]] = False
+        firsts = np.flatnonzero(
+            np.append(True, origin[1:] != origin[:-1])
+        )  # each pair's first move
+        stays = (np.diff(firsts, append=len(origin)) == 1) & (successor[firsts] == state)
+        absorbs: Bools = np.bincount(state[~stays], minlength=size) == 0
 
         terminal, scale, theta = absorbs.copy(), None, None
         amounts = table.losses if table.rewards is None else table.rewards
@@ -198,7 +201,8 @@ def _number(ids: Ints) -> tuple[Ints, Ints]:
     if (ids[1:] < ids[:-1]).any():
         ids = ids[order := ids.argsort(kind="stable")]  # quick where it is nearly sorted
     is_new = np.append(True, ids[1:] != ids[:-1])
-    index = is_new.cumsum() - 1
+    index = is_new.cumsum()
+    index -= 1
     if order is not None:
         index[order] = index.copy()
     return ids[is_new], index
@@ -210,9 +214,10 @@ def _add_up(groups: Ints, amounts: Floats) -> Floats:
 
 def _expected(pair: Ints, probabilities: Floats, amounts: Floats) -> Floats:
     """Each pair's mean. It is taken about one of its amounts, so that equal ones stay equal."""
-    reference = np.empty(pair.max() + 1)
-    reference[pair] = amounts
-    means = reference + _add_up(pair, probabilities * (amounts - reference[pair]))
+    means = np.empty(pair.max() + 1)
+    means[pair] = amounts
+    if ((reference := means[pair]) != amounts).any():
+        means += _add_up(pair, probabilities * (amounts - reference))
     if np.ptp(means) <= 1e-14 * max(amounts.max(), -amounts.min()):
         means[:] = means[0]  # a fair game: rescaling would make losses of its rounding
     return means
