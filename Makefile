@@ -3,29 +3,35 @@ BIN := $(VENV)/bin
 
 .PHONY: run test lint docs benchmark study
 
-run: $(VENV)/.installed
+run: $(VENV)/.running
 	$(BIN)/optmdp run --out results
 
-test: $(VENV)/.installed
+test: $(VENV)/.developing
 	$(BIN)/pytest -q -n 2
 
-lint: $(VENV)/.installed
+lint: $(VENV)/.developing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.installed
+docs: $(VENV)/.developing
 	$(BIN)/mkdocs build --strict
 
-benchmark: $(VENV)/.installed
+benchmark: $(VENV)/.developing
 	$(BIN)/python -m tests.benchmarks
 
-study: $(VENV)/.installed
+study: $(VENV)/.developing
 	for file in docs/studies/*.toml; do $(BIN)/optmdp run $$file --jobs 2 || exit; done
 	$(BIN)/python docs/studies/summarise.py results
 
-$(VENV)/.installed: setup.cfg
+$(BIN)/python:
 	python3 -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+
+$(VENV)/.running: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
+
+$(VENV)/.developing: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.running

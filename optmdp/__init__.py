@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optmdp.errors import InputError, OptmdpError, SolveError
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
     from optmdp.learners.exp_weights.occupancy import estimate_occupancy
     from optmdp.lemmas import verify
     from optmdp.mdp import make_mdp
+
+# `models` and `solvers` lie beside this folder, and are linked from within it. An sdist has no
+# links, and Git for Windows writes them as text files.
+if not (Path(__file__).parent / "models").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 __version__ = "0.1.0"
 __all__ = [

@@ -8,19 +8,11 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import PSD, SOC, ExpCone, SvecPSD
-from cvxpy.reductions.solvers.defines import INSTALLED_CONIC_SOLVERS, SOLVER_MAP_CONIC
 
 from optmdp.errors import InputError
-from optmdp.models.contract import Answer, Capability, Form, Language, Model, Outcome, Program
+from optmdp.models.contract import Answer, Form, Language, Model, Outcome, Program
 from optmdp.solvers.backend import Attempt, Backend, Request, crash_report
-
-_CONES = {
-    SOC: Capability.SECOND_ORDER,
-    ExpCone: Capability.EXPONENTIAL,
-    PSD: Capability.SEMIDEFINITE,
-    SvecPSD: Capability.SEMIDEFINITE,
-}
+from optmdp.solvers.cvxpy_internals import Compiled, capabilities_of, conic_solvers
 
 
 @dataclass(frozen=True)
@@ -97,10 +89,6 @@ class _Call:
         return np.inf if self.deadline is None else self.deadline - perf_counter()
 
 
-def conic_solvers() -> list[str]:
-    return list(INSTALLED_CONIC_SOLVERS)
-
-
 class CvxpyBackend(Backend):
     """The CVXPY solver `name`. `options` go to it as they are, and override ours."""
 
@@ -108,15 +96,9 @@ class CvxpyBackend(Backend):
 
     def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
         self.name, self.options = name.lower(), dict(options or {})
-        if name.upper() not in INSTALLED_CONIC_SOLVERS:
+        if self.name not in conic_solvers():
             raise InputError(f"CVXPY does not find {name}: `optmdp list` shows how to install it")
-        solver = SOLVER_MAP_CONIC[name.upper()]
-        self.capabilities = {
-            _CONES[cone] for cone in solver.SUPPORTED_CONSTRAINTS if cone in _CONES
-        }
-        self.capabilities.add(Capability.QUADRATIC)  # CVXPY makes it a cone where it must
-        if solver.MIP_CAPABLE:
-            self.capabilities.add(Capability.INTEGERS)
+        self.capabilities = capabilities_of(name)
         self._dialect = _DIALECTS.get(self.name, _Dialect())
         self._problem = lru_cache(maxsize=64)(_build)
         self._last: tuple[object, dict[Hashable, Any]] = (None, {})  # an answer and its iterates
@@ -158,9 +140,9 @@ class CvxpyBackend(Backend):
         """Refuse now what the solver would refuse at the first solve."""
         x = cp.Variable()
         problem = cp.Problem(cp.Minimize(x), [x >= 0])
-        data, chain, _ = problem.get_problem_data(self.name.upper())
+        compiled = Compiled(problem, self.name, {}, once=False)
         try:
-            chain.solver.solve_via_data(data, False, False, dict(self.options), {})
+            compiled.run(self.options, {})
         except Exception as error:  # Clarabel raises the base class
             reason = " ".join(str(error).split()).rstrip(".")
             raise InputError(f"{self.name} refuses an option ({reason}): see its manual") from None
@@ -178,50 +160,37 @@ class CvxpyBackend(Backend):
         dialect = self._dialect
         tuning = dialect.when_balanced if program.balanced else {}
         options = {**dialect.tolerances(accuracy), **dialect.always, **tuning, **self.options}
-        data, chain, inverse = problem.get_problem_data(
-            self.name.upper(), ignore_dpp=not parametric, solver_opts=options
-        )
+        compiled = Compiled(problem, self.name, options, once=parametric)
         call.build_seconds += perf_counter() - started
 
         if call.deadline is not None and dialect.time_limit:
             options.setdefault(dialect.time_limit, max(call.seconds_left, 1e-6))
-        run = partial(chain.solver.solve_via_data, data)
         try:
             if dialect.resumes:
-                raw = _resume(run, program, options, call)
+                raw = _resume(compiled, program, options, call)
             else:
-                raw = run(False, False, options, {})
+                raw = compiled.run(options, {})
         except BaseException as error:  # a panic in a Rust solver is no Exception
             call.statuses[status := crash_report(error)] = None
             return Outcome({}, status)
         if dialect.interrupted(raw):
             raise KeyboardInterrupt
 
-        # The answer is read from this solve's own result, never from the problem's variables,
-        # which keep their old values after a failure.
-        result = chain.solver.invert(raw, inverse[-1])
-        result.dual_vars = {}  # nothing reads them, and recovering them is a tenth of the time
-        for reduction, undo in zip(chain.reductions[-2::-1], inverse[-2::-1], strict=True):
-            result = reduction.invert(result, undo)
-        status = str(dialect.status(raw) if dialect.status else result.status)
+        verdict, values = compiled.read(raw)
+        status = str(dialect.status(raw) if dialect.status else verdict)
         call.statuses[status] = None
-        values = {
-            name: np.asarray(result.primal_vars[variable.id], float).reshape(variable.shape)
-            for name, variable in problem.var_dict.items()
-            if variable.id in (result.primal_vars or {})
-        }
-        infeasible = result.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
+        infeasible = verdict in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
         return Outcome(values, status, infeasible, call.seconds_left <= 0)
 
 
-def _resume(run: Callable[..., Any], program: Program, options: dict[str, Any], call: _Call) -> Any:
+def _resume(compiled: Compiled, program: Program, options: dict[str, Any], call: _Call) -> Any:
     """Run SCS from its iterate for the program in this place, if there is one."""
     key = program.formulate, program.shape, program.key or len(call.iterates)
     cache = call.iterates[key] = dict(call.resume_from.get(key, {}))
     if "max_iters" in options:
-        return run(bool(cache), False, options, cache)
+        return compiled.run(options, cache)
     scale = {"scale": cache["SCS"]["info"]["scale"]} if cache else {}  # which SCS adapts as it goes
-    raw = run(bool(cache), False, scale | options | {"max_iters": call.iterations}, cache)
+    raw = compiled.run(scale | options | {"max_iters": call.iterations}, cache)
     if raw["info"]["iter"] >= call.iterations:
         call.paused = True
         if np.isfinite(raw["x"]).all() and np.isfinite(raw["y"]).all():

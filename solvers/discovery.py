@@ -30,7 +30,7 @@ class _BothLanguages(Backend):
 
 def outside_names() -> list[str]:
     """The plug-ins that have an entry point, and the conic solvers that CVXPY finds."""
-    from optmdp.solvers.cvxpy_backend import conic_solvers
+    from optmdp.solvers.cvxpy_internals import conic_solvers
 
     names = [*entry_points(group=ENTRY_POINTS).names, *conic_solvers()]
     return sorted({name.lower() for name in names} - {"ecos_bb"})

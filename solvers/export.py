@@ -39,6 +39,8 @@ def export(model: Model[Any], path: str | Path) -> None:
         raise InputError(f"{model.name} has no convex form to write: give it one in `forms`")
     if suffix not in able:
         raise InputError(f"{model.name} cannot be written as {path}: use {' or '.join(able)}")
+    from optmdp.solvers.cvxpy_internals import conic_data
+
     built = model.formulation(able[suffix])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,32 +59,3 @@ def export(model: Model[Any], path: str | Path) -> None:
                 np.savez_compressed(file, **conic_data(built))
     except OSError as error:
         raise InputError(f"cannot write {path} ({error.strerror}): choose another place") from None
-
-
-def conic_data(problem: Any) -> dict[str, Any]:
-    """A `cvxpy.Problem` as: minimise c'x + offset subject to b - Ax in K.
-
-    A is stored as SciPy stores a CSC matrix. K is in the order and convention of SCS: `z` zeros,
-    `l` nonnegatives, second-order cones of sizes `q`, semidefinite cones of orders `s`, and `ep`
-    exponential cones. The model's `variables` begin at these `columns` of x, in Fortran order.
-    """
-    from cvxpy import settings
-
-    options = {"use_quad_obj": False}
-    data, chain, inverse = problem.get_problem_data("SCS", ignore_dpp=True, solver_opts=options)
-    matrix, cones = data["A"].tocsc(), data["dims"]
-    columns, renamed = data[settings.PARAM_PROB].var_id_to_col, chain.compose_var_id_map()
-    return {
-        "c": data["c"],
-        "offset": inverse[-1][settings.OFFSET],
-        "b": data["b"],
-        "format": "csc",
-        **{key: getattr(matrix, key) for key in ("shape", "data", "indices", "indptr")},
-        "z": cones.zero,
-        "l": cones.nonneg,
-        "q": np.array(cones.soc, int),
-        "s": np.array(cones.psd, int),
-        "ep": cones.exp,
-        "variables": list(problem.var_dict),
-        "columns": [columns[renamed.get(v.id, [v.id])[0]] for v in problem.var_dict.values()],
-    }

@@ -1,13 +1,16 @@
 """Any solver that Pyomo finds, for any model that has a Pyomo form.
 
 A formulation's parameters are mutable, and they and its variables are indexed like NumPy arrays:
-from 0, over whole ranges. Its objective is minimised.
+from 0, over whole ranges. Its objective is minimised. All that we use of Pyomo beyond its
+documented interface is in this file.
 """
 
 import multiprocessing
+import signal
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 from math import inf, isfinite
@@ -28,9 +31,8 @@ from optmdp.solvers.backend import Attempt, Backend, Request, crash_report
 
 _GLOBAL_SOLVERS = {"scip", "baron", "couenne"}  # whose "infeasible" holds for a nonconvex model
 
-if (
-    multiprocessing.parent_process()
-):  # Pyomo's lock is a semaphore, which a killed worker would leak
+# Pyomo's lock is a semaphore, which a killed worker would leak.
+if multiprocessing.parent_process():
     dependencies.capture_output_lock = threading.Lock()
 
 
@@ -181,13 +183,33 @@ class _Highs(_Instance):
         options |= self.options
         if not self._integers:  # an LP's clock runs on from the earlier solves
             options["time_limit"] += highs.getRunTime()
-        outcome = self._run(self._solver, options)
-        if highs.getModelStatus().name == "kInterrupt":  # highspy catches Ctrl-C itself
-            self._solver = None  # it would stop the next solve too
-            raise KeyboardInterrupt
+        with _on_ctrl_c(self._cancel):
+            outcome = self._run(self._solver, options)
         if outcome.solver_status in ("unknown", "error"):  # only the log says why
             outcome = self._run(self._solver, options | {"output_flag": True})
         return outcome
+
+    def _cancel(self) -> None:
+        if self._solver is not None:
+            self._solver._solver_model.cancelSolve()
+        self._solver = None  # it would cancel the next solve too
+
+
+@contextmanager
+def _on_ctrl_c(cancel: Callable[[], None]) -> Iterator[None]:
+    """Let Ctrl-C cancel a solve, and raise it afterwards. In a callback it would be lost."""
+    default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not (default and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+    pressed = []
+    signal.signal(signal.SIGINT, lambda *_: (pressed.append(True), cancel()))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed:
+        raise KeyboardInterrupt
 
 
 class _Scip(_Instance):

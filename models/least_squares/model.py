@@ -1,14 +1,16 @@
 """Least squares in a ball: the minimum in equation (9)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from math import inf, nan
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from optmdp.algebra.spectrum import Spectrum as Spectrum
+from optmdp.algebra.spectrum import graded_svd, in_ball, root_of
 from optmdp.arrays import Floats, finite_array
-from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.models.contract import (
     Capability,
@@ -25,6 +27,9 @@ from optmdp.models.scene import Scene
 if TYPE_CHECKING:
     import cvxpy as cp
 
+_ROUNDS = 4  # of solving, and centring the program on an answer that fell short
+_ROUNDING = 2e-15
+
 
 class BallLeastSquares(Model[Floats]):
     """minimise  xi' G xi - 2 b' xi  subject to  |xi| <= radius.
@@ -35,13 +40,14 @@ class BallLeastSquares(Model[Floats]):
     moments: b, (d,), or (n, d) for n problems that share G. The answer xi has the same shape.
     radius:  by default sqrt(d), as in the paper.
 
-    The certificate is the optimality residual g' xi + radius |g| for the gradient g, which bounds
-    the distance to the minimum. It is relative to the objective's range over the ball.
+    The gap bounds the excess in squared error, by duality. It is in the targets' own units, or
+    relative to the most that any xi gains if that is under 1. It leaves out what rounding xi to
+    double precision must cost, which `details` gives as `rounding`.
     """
 
     name: ClassVar[str] = "least-squares"
     kernel = "optmdp.solvers.native.least_squares:attempt"
-    batched = ("moments",)
+    batched = ("targets",)
     forms = (Form("conic", Language.CVXPY, frozenset({Capability.SECOND_ORDER})),)
 
     def __init__(self, gram: ArrayLike, moments: ArrayLike, radius: float | None = None) -> None:
@@ -50,60 +56,123 @@ class BallLeastSquares(Model[Floats]):
         dimension = self.moments.shape[-1]
         if self.gram.shape != (dimension, dimension):
             raise InputError(f"gram has shape {self.gram.shape}: give {(dimension, dimension)}")
-        self.radius = float(np.sqrt(dimension) if radius is None else radius)
+        self._settle(*root_of(self.gram, np.atleast_2d(self.moments)), radius)
+
+    def _settle(self, root: Floats, targets: Floats, radius: float | None) -> None:
+        """Take the problem as |root xi - targets|^2, with root (k, d) and targets (n, k)."""
+        self.radius = float(np.sqrt(root.shape[1]) if radius is None else radius)
         if not 0 < self.radius < inf:
             raise InputError(f"radius is {radius}: give a positive number")
-        self.spectrum = Spectrum(self.gram)
-        self.columns = np.atleast_2d(self.moments).T[None].copy()  # as `Spectrum` takes them
-        rotated = self.spectrum.rotate(self.columns)[0]
-        if abs(rotated[self.spectrum.values == 0]).max(initial=0) > 1e-6 * abs(rotated).max():
-            raise InputError("the moments leave the span of gram: take both from the same data")
-        spread = self.spectrum.values.max() * self.radius + 2 * np.linalg.norm(rotated, axis=0)
-        self._ranges = np.where(spread > 0, spread * self.radius, 1.0)
+        if not len(root):
+            root, targets = np.zeros((1, root.shape[1])), np.zeros((len(targets), 1))
+        self.root, self.targets = root, targets
+        self._left, self.singular, self.basis = graded_svd(root)
+        self.rotated = targets @ self._left  # (n, d)
 
     @classmethod
     def of(cls, features: ArrayLike, targets: ArrayLike, radius: float | None = None) -> Self:
-        """From m samples: features (m, d), and targets (m,) or (n, m)."""
+        """From m samples: features (m, d), and targets (m,) or (n, m).
+
+        This keeps the digits that forming G loses where columns are nearly dependent.
+        """
         phi = finite_array("features", features, "(m, d)")
         y = finite_array("targets", targets, "(m,)", "(n, m)")
         if y.shape[-1] != len(phi):
             raise InputError(f"{y.shape[-1]} targets for {len(phi)} features: give one for each")
-        return cls(phi.T @ phi, y @ phi, radius)
+        model, (orthogonal, root) = cls.__new__(cls), np.linalg.qr(phi)
+        model.gram, model.moments = phi.T @ phi, y @ phi
+        model._settle(root, np.atleast_2d(y) @ orthogonal, radius)
+        return model
 
     @staticmethod
     def formulate(dimension: int) -> "cp.Problem":
-        """In the eigenbasis of G, with the ball and the objective's range scaled to 1."""
+        """In the eigenbasis of G, for the variable u in xi / radius = centre + scale u."""
         import cvxpy as cp
 
         curvature = cp.Parameter(dimension, nonneg=True, name="curvature")
-        moments = cp.Parameter(dimension, name="moments")
-        xi = cp.Variable(dimension, name="xi")
-        error = curvature @ cp.square(xi) - 2 * moments @ xi
-        return cp.Problem(cp.Minimize(error), [cp.norm(xi) <= 1])
+        moments, centre, scale = (
+            cp.Parameter(dimension, name=name) for name in ("moments", "centre", "scale")
+        )
+        u = cp.Variable(dimension, name="u")
+        error = curvature @ cp.square(u) - 2 * moments @ u
+        return cp.Problem(cp.Minimize(error), [cp.norm(centre + cp.multiply(scale, u)) <= 1])
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
-        found = []
-        for b, size in zip(self.spectrum.rotate(self.columns)[0].T, self._ranges, strict=True):
-            curvature = self.spectrum.values * self.radius**2 / size
-            parameters = {"curvature": curvature, "moments": b * self.radius / size}
-            xi = solve(Program(self.formulate, (len(b),), parameters, unit=float(size))).values.get(
-                "xi"
-            )
-            if xi is None:
-                return None
-            found.append(xi * self.radius / max(1.0, float(np.linalg.norm(xi))))
-        return self.spectrum.restore(np.transpose(found)).T.reshape(self.moments.shape)
+        found = np.zeros(self.rotated.shape)
+        for n in range(self.problems):
+            for turn in range(_ROUNDS):
+                program = self._program(n, found[n])
+                if (u := solve(program).values.get("u")) is None or not np.isfinite(u).all():
+                    if turn:
+                        break
+                    return None
+                xi = found[n] + self.radius * self.basis @ (program.parameters["scale"] * u)
+                # Solvers stop short of the sphere, or just past it.
+                on_sphere = xi * self.radius / (np.linalg.norm(xi) or 1)
+                trials = np.array([found[n], xi, on_sphere])
+                gaps = self._gaps(trials, [n] * 3)[0]
+                found[n] = trials[gaps.argmin()]
+                if gaps.min() <= accuracy:
+                    break
+        return found.reshape(self.moments.shape)
+
+    def _program(self, n: int, centre: Floats) -> Program:
+        """Scaled so that the optimum's u, and what it gains on the centre, are at most about 1.
+
+        A centre on the sphere suggests the ball's multiplier, whose term cancels the steep slope
+        into the sphere. The program about 0 has no such term.
+        """
+        unit = max(float(self._excess(centre[None], [n])[0][0]), 1e-300)
+        downhill = self.singular * (self.rotated[n] - self.root @ centre @ self._left)
+        x = centre @ self.basis
+        multiplier = max(downhill @ x, 0) / self.radius**2 * np.isclose(x @ x, self.radius**2)
+        curvatures = self.singular**2 + multiplier
+        steps = np.sqrt(unit / np.maximum(curvatures, unit / self.radius**2))
+        parameters = {
+            "curvature": curvatures * steps**2 / unit,
+            "moments": (downhill - multiplier * x) * steps / unit,
+            "centre": x / self.radius,
+            "scale": steps / self.radius,
+        }
+        return Program(self.formulate, centre.shape, parameters, unit=unit)
 
     def certify(self, answer: Floats) -> Certificate:
         xi = candidate(answer, self.moments.shape)
         if xi is None or not np.isfinite(xi).all():
             return Certificate(inf, nan)
-        gradient = 2 * (xi @ self.gram - self.moments)
-        residual = np.vecdot(gradient, xi) + self.radius * np.linalg.norm(gradient, axis=-1)
-        outside = np.linalg.norm(xi, axis=-1).max() / self.radius - 1
-        gap = max(0.0, outside, (residual / self._ranges).max())
-        objective = np.vecdot(xi @ self.gram - 2 * self.moments, xi)
-        return Certificate(float(gap), objective, details={"residual": residual})
+        gaps, rounding = self._gaps(np.atleast_2d(xi))
+        fitted = xi @ self.root.T
+        objective = np.vecdot(fitted, fitted - 2 * self.targets.reshape(fitted.shape))
+        return Certificate(
+            float(gaps.max()), objective, details={"gaps": gaps, "rounding": rounding}
+        )
+
+    def _gaps(self, xi: Floats, which: Any = slice(None)) -> tuple[Floats, Floats]:
+        excess, rounding = self._excess(xi, which)
+        gain = self._excess(0 * xi, which)[0]
+        gaps = (excess - rounding).clip(0) / np.where(gain > 0, gain.clip(max=1), 1)
+        outside = np.linalg.norm(xi, axis=-1) / self.radius - 1
+        return np.where(outside > 1e-9, inf, gaps), rounding
+
+    def _excess(self, xi: Floats, which: Any = slice(None)) -> tuple[Floats, Floats]:
+        """The objective less the dual bound, and the part of that which rounding explains.
+
+        For any multiplier m >= 0, that is |(G + m) xi - b|^2 under (G + m)^-1, plus m times the
+        room left in the ball. An xi outside the ball is charged for what it gains there.
+        """
+        m, singular, targets = self.multipliers[which, None], self.singular, self.targets[which]
+        slopes = singular * ((xi @ self.root.T - targets) @ self._left) + m * (xi @ self.basis)
+        curvatures = np.where(singular**2 + m > 0, singular**2 + m, inf)
+        room = abs(self.radius**2 - np.vecdot(xi, xi))
+        excess = np.vecdot(slopes, slopes / curvatures) + m[:, 0] * room
+        terms = abs(xi) @ np.linalg.norm(self.root, axis=0) + np.linalg.norm(targets, axis=1)
+        return excess, (_ROUNDING * terms) ** 2 + _ROUNDING * m[:, 0] * self.radius**2
+
+    @cached_property
+    def multipliers(self) -> Floats:
+        """The ball's multiplier in each problem, (n,): 0 where the fit lies inside it."""
+        moments = (self.singular * self.rotated).T[None].copy()
+        return np.asarray(in_ball(self.singular**2, moments, self.radius)[1][0])
 
     @classmethod
     def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
@@ -117,93 +186,14 @@ class BallLeastSquares(Model[Floats]):
         return cls.of(scene.dense_features()[0, states[0], actions[0]], targets)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        return {"gram": self.gram, "moments": self.moments, "radius": np.array(self.radius)}
+        targets = self.targets.reshape(*self.moments.shape[:-1], -1)
+        return {"features": self.root, "targets": targets, "radius": np.array(self.radius)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        """A recording of version 1 holds the Gram matrix and the moments."""
+        return cls(**arrays) if "gram" in arrays else cls.of(**arrays)
 
     @property
     def problems(self) -> int:
-        return int(self.columns.shape[-1])
-
-
-class Spectrum:
-    """A Gram matrix G, (d, d) or its diagonal (d, 1), in its eigenbasis.
-
-    Vectors come in batches of columns, (n, d, F).
-    """
-
-    def __init__(self, gram: Floats) -> None:
-        self._basis: Floats | None = None
-        values, noise = gram[:, 0], 0.0
-        if gram.shape[1] > 1:
-            values, self._basis = np.linalg.eigh(gram)
-            noise = 1e-15 * len(gram) * values.max()
-        size = 1e-9 * abs(gram).max()
-        if values.min() < -size or (gram.shape[1] > 1 and abs(gram - gram.T).max() > size):
-            raise InputError("gram must be symmetric and positive semidefinite: give sum phi phi'")
-        self.values = np.where(values > noise, values, 0.0)
-
-    def rotate(self, vectors: Floats) -> Floats:
-        return vectors if self._basis is None else self._basis.T @ vectors
-
-    def restore(self, vectors: Floats) -> Floats:
-        return vectors if self._basis is None else self._basis @ vectors
-
-    def ridge_solve(self, rows: Floats, ridge: float) -> Floats:
-        """(G + ridge I)^-1 v for each row v of (n, d)."""
-        return self.restore(self.rotate(rows.T) / (self.values[:, None] + ridge)).T
-
-    def minimise(self, moments: Floats, radius: float, ridge: float = 0.0) -> Floats:
-        """The shortest xi of the ball that minimises xi' (G + ridge I) xi - 2 b' xi."""
-        return self.restore(_minimise(self.values + ridge, self.rotate(moments), radius))
-
-    def excess(self, xi: Floats, moments: Floats, radius: float) -> Floats:
-        """How far xi' G xi - 2 b' xi lies above its minimum over the ball, (n, F)."""
-        b = self.rotate(moments)
-        return _rise(self.values, b, _minimise(self.values, b, radius), self.rotate(xi))
-
-
-@kernel
-def _minimise(values: Floats, b: Floats, radius: float) -> Floats:
-    """xi = b / (values + shift), for the least shift >= 0 that puts it in the ball.
-
-    Newton's method on 1 / |xi| - 1 / radius, which is concave in the shift, rises to its root.
-    """
-    count, dimension, functions = b.shape
-    xi, squares = np.empty(b.shape), np.empty(functions)
-    for n in range(count):
-        squares[:] = 0.0
-        for i in range(dimension):
-            inverse = 1 / values[i] if values[i] > 0 else 0.0
-            for f in range(functions):
-                xi[n, i, f] = entry = b[n, i, f] * inverse
-                squares[f] += entry * entry
-        for f in range(functions):
-            shift, square = 0.0, squares[f]
-            for _ in range(200):
-                if square <= radius * radius * (1 + 1e-13):
-                    break
-                slope = 0.0
-                for i in range(dimension):
-                    if values[i] > 0:
-                        slope += xi[n, i, f] ** 2 / (values[i] + shift)
-                shift += (np.sqrt(square) / radius - 1) * square / slope
-                square = 0.0
-                for i in range(dimension):
-                    if values[i] > 0:
-                        xi[n, i, f] = b[n, i, f] / (values[i] + shift)
-                        square += xi[n, i, f] ** 2
-    return xi
-
-
-@kernel
-def _rise(values: Floats, b: Floats, least: Floats, xi: Floats) -> Floats:
-    """The objective at xi less that at `least`, factored so that no large terms cancel."""
-    count, dimension, functions = b.shape
-    rise = np.zeros((count, functions))
-    for n in range(count):
-        for i in range(dimension):
-            value = values[i]
-            if value > 0:
-                for f in range(functions):
-                    x, y = xi[n, i, f], least[n, i, f]
-                    rise[n, f] += (x - y) * (value * (x + y) - 2 * b[n, i, f])
-    return rise
+        return len(self.targets)

@@ -74,11 +74,11 @@ def tangent_gap(
         slopes = gradient + y @ rows.excess
         give = point / np.maximum(curvature, 1e-9)
         moves = ((give @ slopes / give.sum() - slopes) * give / point).clip(-2, 2)
-        moved = point * np.exp(moves + 0.1 * abs(moves))  # a weight too small harms the bound more
+        moved = point * np.exp(moves + 0.2 * abs(moves))  # a weight too small harms the bound more
         moved /= moved.sum()
         height, steeper = function(moved)
         changes = np.log(moved / point)
-        secant = (steeper - gradient) / np.where(abs(changes) > 0.05, changes, nan)
+        secant = (steeper - gradient) / np.where(abs(changes) > 1e-3, changes, nan)
         point, gradient, curvature = moved, steeper, np.where(secant > 0, secant, curvature)
     return least, value, prices
 

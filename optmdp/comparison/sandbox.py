@@ -17,6 +17,7 @@ from optmdp.arrays import Floats
 from optmdp.comparison.recording import Recorded
 from optmdp.errors import InputError
 from optmdp.models import Status
+from optmdp.processes import one_worker
 from optmdp.solvers import Backend, Request, Solution, solve
 from optmdp.solvers.judge import judge
 
@@ -59,10 +60,8 @@ class Sandbox:
 
     def run(self, job: Job) -> Report:
         """The job's report. It is stopped at twice its time limit, and a second more, a solve."""
-        from joblib.externals.loky import ProcessPoolExecutor
-
         if self._pool is None:
-            self._pool = ProcessPoolExecutor(1, timeout=60, env=dict.fromkeys(_ONE_THREAD, "1"))
+            self._pool = one_worker(timeout=60, env=dict.fromkeys(_ONE_THREAD, "1"))
         allowed = (2 * job.time_limit + 1) * (1 if job.solve.before is None else 2)
         started = perf_counter()
         try:

@@ -21,6 +21,7 @@ from optmdp.experiments.planning import PlannedRun
 from optmdp.experiments.plug_ins import importing, top_module
 from optmdp.experiments.sources import Source
 from optmdp.experiments.store import Record
+from optmdp.processes import one_worker
 
 Records: TypeAlias = Generator[Record, None, None]
 
@@ -87,13 +88,12 @@ class Processes:
 
     def _spawn(self, count: int) -> Any:
         from joblib import cpu_count
-        from joblib.externals.loky import ProcessPoolExecutor
 
         limits = dict.fromkeys(_THREAD_LIMITS.split(), "1")
         share = str(max(1, cpu_count() // count))
         limits["NUMBA_NUM_THREADS"] = os.environ.get("NUMBA_NUM_THREADS", share)
         arguments = os.getpid(), self._homes
-        pool = ProcessPoolExecutor(1, initializer=_serve, initargs=arguments, env=limits)
+        pool = one_worker(initializer=_serve, initargs=arguments, env=limits)
         self._pools.append(pool)
         return pool
 

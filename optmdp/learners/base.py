@@ -106,7 +106,7 @@ Plays: TypeAlias = Generator[Play, Batch, None]
 class Learner(Options):
     """A learner's options. It holds no state: that lives in the generator of one run."""
 
-    models: ClassVar[tuple[str, ...]] = ()  # the models that it solves
+    models: ClassVar[tuple[str | type[Any], ...]] = ()  # those that it solves, by name or class
     footprint: ClassVar[Footprint] = Footprint()  # its arrays; a run that cannot fit is refused
 
     @property

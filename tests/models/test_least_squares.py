@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from optmdp.errors import InputError
 from optmdp.models import BallLeastSquares
 from optmdp.solvers import solve
+from tests.models.rational import exact
 
 
 @pytest.mark.parametrize("solver", ["native", "scs", "clarabel"])
@@ -22,6 +25,70 @@ def test_the_kernel_equals_the_formulation(seed, samples, dimension, scale):
     model = BallLeastSquares.of(scale * features, scale * rng.normal(size=samples))
     native, conic = solve(model, "native"), solve(model, "clarabel")
     assert native.objective == pytest.approx(conic.objective, abs=1e-5 * scale**2)
+
+
+def ridge(gram, moments, shift):
+    """(G + shift)^-1 b in exact arithmetic, by elimination."""
+    table = np.c_[gram + shift * exact(np.eye(len(gram))), moments]
+    for i in range(len(gram)):
+        table[i] /= table[i, i]
+        others = np.arange(len(gram)) != i
+        table[others] -= np.outer(table[others, i], table[i])
+    return table[:, -1]
+
+
+def exact_excess(features, targets, model, xi):
+    """An upper bound on xi's squared error less the least. Duality makes it hold for any shift."""
+    phi, y, xi = exact(features), exact(targets), exact(xi)
+    shift = Fraction(model.multipliers[0] or 1e-40)
+    best = ridge(phi.T @ phi, y @ phi, shift)
+    bound = ((phi @ best - y) ** 2).sum() + shift * (best @ best - Fraction(model.radius) ** 2)
+    return float(((phi @ xi - y) ** 2).sum() - bound)
+
+
+@pytest.mark.parametrize("solver", ["native", "scs", "clarabel"])
+@pytest.mark.parametrize("large", ["time", "income"])
+def test_a_flag_is_found_beside_a_large_column(solver, large):
+    rng = np.random.default_rng(0)
+    flag = rng.integers(0, 2, 40)
+    columns = {
+        "time": np.c_[1.7e9 + 60 * np.arange(40), flag, np.ones(40)],
+        "income": np.c_[rng.normal(5e4, 2e4, 40), flag, rng.uniform(20, 70, 40)],
+    }[large]
+    from_gram = BallLeastSquares(columns.T @ columns, 0.8 * flag @ columns)
+    for model in [BallLeastSquares.of(columns, 0.8 * flag), from_gram]:
+        assert ((columns @ solve(model, solver).x - 0.8 * flag) ** 2).sum() < 1e-4
+        assert model.certify(np.zeros(3)).gap == pytest.approx(0.64 * flag.sum())
+
+
+def awkward(seed):
+    """Mixed units, with near-dependence, duplicates, a narrow type or a penalty of 1e10."""
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(rng.integers(3, 12), rng.integers(2, 5)))
+    targets = rng.normal(size=len(features)) * rng.choice([1e-6, 1, 1e3])
+    if seed % 6 == 0:
+        features[:, 0] = features[:, 1] + 10.0 ** -rng.integers(3, 10) * features[:, 0]
+    features *= 10.0 ** rng.integers(-6, 7, features.shape[1])
+    if seed % 6 == 1:
+        features = np.c_[features, features[:, 0]]
+    if seed % 6 == 2:
+        features = features.astype(np.float32)
+    if seed % 6 == 3:
+        features = rng.integers(-5, 6, features.shape) + rng.choice([0, 10**9], features.shape[1])
+    if seed % 6 == 4:
+        targets[0] = 1e10
+    return features, targets, rng.choice([0.1, 1, 100])
+
+
+@pytest.mark.parametrize(("solver", "seeds"), [("native", 90), ("clarabel", 18), ("scs", 6)])
+def test_no_optimal_answer_is_wrong_and_native_finds_them_all(solver, seeds):
+    for features, targets, radius in map(awkward, range(seeds)):
+        model = BallLeastSquares.of(features, targets, radius)
+        answer = solve(model, solver, throw=solver == "native")
+        if answer.status == "optimal":
+            allowed = answer.gap + 1e-9 + 2 * answer.certificate.details["rounding"][0]
+            assert exact_excess(features, targets, model, answer.x) <= allowed
+            assert np.linalg.norm(answer.x) <= radius * (1 + 1e-9)
 
 
 def test_wrong_answers_fail():

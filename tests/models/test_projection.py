@@ -1,3 +1,5 @@
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -58,6 +60,44 @@ def test_native_answers_are_certified_and_feasible(seed, horizon, states, spread
     visits = q.sum(axis=-1, keepdims=True)
     assert (model.lower * visits - 1e-12 <= q).all()
     assert (q <= model.upper * visits + 1e-12).all()
+
+
+def divergence(q, weights):
+    """sum q log(q / weights) - q, to 40 digits."""
+    with localcontext(prec=40):
+        pairs = zip(map(Decimal, q.ravel()), map(Decimal, weights.ravel()), strict=True)
+        return float(sum(x * ((x / w).ln() - 1) for x, w in pairs if x))
+
+
+def soft_optimum(model, moves):
+    """The least divergence when the transitions are known, by the soft Bellman recursion.
+
+    The flows' multipliers are then found by scaling each state's outflow to its inflow.
+    """
+    costs = (moves * np.log(moves / model.weights)).sum(axis=-1).astype(np.longdouble)
+    v = np.zeros((len(costs) + 1, len(model.start)), np.longdouble)
+    for _ in range(400):
+        for h in range(len(costs)):
+            visits = np.exp(moves @ v[1:, None, :, None] - v[:-1, :, None, None])[..., 0] / np.exp(
+                costs
+            )
+            inflow = np.einsum("sa,sat->t", visits[h - 1], moves[h - 1]) if h else model.start
+            v[h] += np.log(visits[h].sum(axis=1) / inflow) / 2
+    return float(-model.start @ v[0] - visits.sum())  # the dual bound at v
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_weights_in_any_units_give_the_optimum_of_extended_precision(seed):
+    rng, shape = np.random.default_rng(seed), (2, 2, 2, 2)
+    weights = 10.0 ** rng.integers(-10, 11, shape) if seed else rng.integers(1, 9, shape)
+    weights = weights.astype([int, np.float32, float, float][seed])
+    moves = rng.dirichlet([5, 5], shape[:-1])
+    model = OccupancyProjection(weights, moves, moves, [0.25, 0.75])
+    least = soft_optimum(model, moves)
+    for solver in ("auto", "clarabel"):
+        answer = solve(model, solver, throw=solver == "auto")
+        if answer.status == "optimal":
+            assert abs(divergence(answer.x, model.weights) - least) <= answer.gap + 1e-9
 
 
 def test_the_gap_bounds_how_far_a_feasible_point_is_from_the_best():

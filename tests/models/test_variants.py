@@ -82,9 +82,8 @@ def test_the_tsallis_gap_is_close_to_the_true_excess(spread):
 
 
 def test_a_tsallis_variant_lasts_a_run_on_clarabel():
-    result = optmdp.run(
-        "random:states=2,horizon=2", "trap", LogdetFTRL(step=Tsallis), "clarabel", 2000
-    )
+    learner = LogdetFTRL(step=Tsallis, tau=100)
+    result = optmdp.run("random:states=2,horizon=2", "trap", learner, "clarabel", 2000)
     assert [row["solver"] for row in result.solved] == ["clarabel"]
 
 

@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 
 import cvxpy as cp
 import highspy
@@ -42,6 +44,13 @@ def test_plain_highs_finds_the_optimal_value(cli, tmp_path, spec, suffix):
     highs = read_by_highs(path)
     assert highs.getObjectiveValue() == pytest.approx(make_mdp(spec).plan()[1], abs=1e-8)
     assert any(name.startswith("mu(") for name in highs.getLp().col_names_)
+
+
+def test_an_mps_file_has_no_section_that_glpk_rejects(tmp_path):
+    export(instance("best-policy", "riverswim"), path := tmp_path / "best.mps")
+    assert "OBJSENSE" not in path.read_text()
+    if shutil.which("glpsol"):
+        assert "OPTIMAL" in subprocess.check_output(["glpsol", "--freemps", path], text=True)
 
 
 def test_the_class_program_keeps_its_integers(tmp_path):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from optmdp.algebra.span import COMPUTED
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.parts.step_size import StepSize
@@ -41,7 +42,7 @@ class Arms:
         if min(count, self.rank * (self.rank + 1) / 2) > support:
             self._spread_roughly()
         elif self.rank:
-            self.design = solvers.solve(OptimalDesign(self.coordinates.T), warm_start).x
+            self.design = solvers.solve(OptimalDesign(self.coordinates.T, COMPUTED), warm_start).x
 
     def estimate(self, played: Floats, choices: Ints, losses: Floats) -> tuple[Floats, Floats]:
         """For each arm x, the sum of x' theta_k over some episodes, and |x|^2 in the norm of M^-1.

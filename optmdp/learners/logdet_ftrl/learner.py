@@ -72,8 +72,9 @@ class LogdetFTRL(SteppingLearner):
     step: type[LogdetStep] = LogdetStep  # a subclass runs the learner on a variant of the model
 
     @property
-    def models(self) -> tuple[str, ...]:  # type: ignore[override]
-        return () if self.regulariser == "entropy" else ("logdet-step",)
+    def models(self) -> tuple[str | type[LogdetStep], ...]:  # type: ignore[override]
+        variant = () if self.step is LogdetStep else (self.step,)
+        return () if self.regulariser == "entropy" else ("logdet-step", *variant)
 
     @property
     def learns_from_logs(self) -> bool:

@@ -81,7 +81,8 @@ def solve_state(
     find_spans(True, COMPUTED, False, points, available, ranks, basis, number, number)
     if ranks[0] == real.sum():
         log_barrier(costs[0], real, answer)
-    elif number[0] >= THIN:
+    elif number[0] >= min(THIN, 1e-14 * (ranks[0] + costs.max()) / accuracy):
+        # The basis is right to 1e-16 over the thinnest direction, and costs magnify that error.
         find_twins(points, available, twins)
         solved, margin = np.zeros(1, np.bool_), margin / basis.shape[1]
         minimise_each(accuracy, margin, twins, basis, ranks, available, costs, p, solved)
