@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp import defaults
-from optmdp.arrays import Floats
+from optmdp.arrays import Bools, Floats
 from optmdp.episodes.draws import Uniforms, draw
 from optmdp.episodes.episode_file import Reader, in_memory, reading
 from optmdp.episodes.journal import Journal
 from optmdp.episodes.learning import Learning
 from optmdp.episodes.log import Log, logged_episodes
 from optmdp.episodes.settings import Settings, one_number
-from optmdp.episodes.steps import Episode, copy_features
-from optmdp.errors import InputError, OptmdpError
+from optmdp.episodes.steps import Episode, Step, copy_features
+from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 from optmdp.learners import Learner, Task, make_learner
 from optmdp.mdp import Policy, checks
 from optmdp.mdp.mapped_policies import PaddedPolicy
@@ -42,6 +42,8 @@ class Agent:
             kept, and the agent can neither be saved nor recover from an interrupt.
         start_from: Episodes of any policy to learn from first: a journal, a saved agent or a `Log`.
     """
+
+    _open: "_OpenEpisode"
 
     def __init__(
         self,
@@ -75,6 +77,7 @@ class Agent:
             with reading(journal) as read:
                 if read.saved:
                     raise InputError(f"{journal} is a saved agent, not a journal: use Agent.load")
+                self._settings.check_matches(read)
                 self._go_on(read, journal, resume=True)
             return
         log = [] if start_from is None else logged_episodes(start_from, self._settings)
@@ -99,8 +102,9 @@ class Agent:
         """
         agent = cls.__new__(cls)
         with reading(path) as read:
-            given = Settings.arguments(read, learner=learner, solver=solver)
-            agent._set_up(**given)
+            agent._set_up(**Settings.arguments(read, learner, solver))
+            if learner is not None:
+                agent._settings.check_matches(read)
             target = journal or (None if read.saved else path)
             resume = bool(target and _is_written(target))
             if target and resume and (read.saved or not Path(target).samefile(path)):
@@ -166,18 +170,12 @@ class Agent:
         phi: Floats = features  # type: ignore[assignment]
         flags = self._all if available is None else checks.as_flags(available, self._shape[:1])
 
-        episode, learning = self._open, self._learning
-        layer, policy, state = len(episode.steps), learning.policy, phi.tobytes() + flags.tobytes()
-        if (answer := learning.answers.get(key := (policy, layer, state))) is None:
-            if not copy_features(phi, flags, self._padded):
-                checks.shaped("features", phi, self._shape)  # names an entry that is not finite
-                raise InputError(f"the features are too large: {checks.WITHIN_LIMIT}")
-            answer = learning.answers[key] = state, policy.at_state(layer, self._padded, flags)
-        action, chance = draw(answer[1], self._uniforms.at(episode.number, layer))
-        if action < 0:
-            raise InputError("these features make the policy's costs overflow: check their units")
-        episode.steps.append((answer[0], action, chance, nan))
-        return action
+        try:
+            self._open.steps.append(step := self._choose(phi, flags))
+        except SystemError as error:
+            reraise_interrupt(error)
+            raise
+        return step[1]
 
     def observe(self, loss: float, done: bool = False) -> None:
         """Report the last action's loss, and whether the episode ended with it.
@@ -205,6 +203,19 @@ class Agent:
             self._open = _OpenEpisode(self._open.number, [], ended=True)
             self._settle()
 
+    def _choose(self, phi: Floats, flags: Bools) -> Step:
+        learning, layer = self._learning, len(self._open.steps)
+        policy, state = learning.policy, phi.tobytes() + flags.tobytes()
+        if (answer := learning.answers.get(key := (policy, layer, state))) is None:
+            if not copy_features(phi, flags, self._padded):
+                checks.shaped("features", phi, self._shape)  # names an entry that is not finite
+                raise InputError(f"the features are too large: {checks.WITHIN_LIMIT}")
+            answer = learning.answers[key] = state, policy.at_state(layer, self._padded, flags)
+        action, chance = draw(answer[1], self._uniforms.at(self._open.number, layer))
+        if action < 0:
+            raise InputError("these features make the policy's costs overflow: check their units")
+        return answer[0], action, chance, nan
+
     def _set_up(self, learner: str | Learner, solver: str | Backend, **given: Any) -> None:
         self.learner = make_learner(learner)
         self._solvers = Solvers(solver, self.learner.models)
@@ -218,7 +229,6 @@ class Agent:
         self, read: Reader, journal: str | Path | Literal[False] | None, resume: bool
     ) -> None:
         """Learn from the episodes of `read`, and keep later ones after them."""
-        self._settings.check_matches(read)
         self._learning = self._replayed(read, read.logged)
         self._open = _OpenEpisode(read.count, read.open_episode())
         path = Path(journal).absolute() if journal else None

@@ -96,7 +96,8 @@ class Reader:
         return False
 
     def _episode(self, payload: bytes) -> Episode:
-        steps, at, size = [], 0, self._state_size
+        steps: Episode = []
+        at, size = 0, self._state_size
         while at + _STEP.size <= len(payload) and len(steps) < self._horizon:
             offset, action, probability, loss = _STEP.unpack_from(payload, at)
             at += _STEP.size

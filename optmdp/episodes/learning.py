@@ -8,6 +8,7 @@ from optmdp.episodes.driver import start
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.episodes.settings import Settings
 from optmdp.episodes.steps import Episode, State, batch_of
+from optmdp.errors import reraise_interrupt
 from optmdp.learners import Learner, Play, Task
 from optmdp.mdp import Policy
 from optmdp.solvers import Solvers
@@ -32,6 +33,7 @@ class Learning:
         )
         self.records = 0  # the episodes given, with any that were abandoned
         self.played, self.total_loss = -logged, 0.0
+        self.due = False  # whether it has all the episodes that it asked for
         self.sound = True  # false while it changes, and so after an interrupt or an error
         self.logged, self._terminal_loss = logged, settings.terminal_loss
         self._last = settings.episodes
@@ -71,7 +73,11 @@ class Learning:
         self.sound = False
         while self.task.episodes <= self.logged + self.played:
             self.task.episodes *= 2
-        self._begin(self._plays.send(batch_of(self._episodes, self.task, self._terminal_loss)))
+        try:
+            self._begin(self._plays.send(batch_of(self._episodes, self.task, self._terminal_loss)))
+        except SystemError as error:
+            reraise_interrupt(error)
+            raise
         self.sound = True
 
     def _begin(self, play: Play) -> None:

@@ -11,9 +11,14 @@ from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
 from optmdp.learners import LEARNERS, Learner
 from optmdp.mdp import checks, limits
+from optmdp.solvers.catalogue import BACKENDS
 from optmdp.specs import whole_number
 
-_NAMES_CODE = re.compile(r":(?!\w+=)")  # a colon that starts no options, as in module:Class
+# Specs that import no module and start no program.
+_HARMLESS = {
+    "learner": re.compile(r"[\w-]+(:\w+=[^:]*)?"),
+    "solver": re.compile(rf"(auto|native|{'|'.join(BACKENDS)})(:accuracy=[\w.+-]+)?"),
+}
 
 
 @dataclass(frozen=True)
@@ -47,16 +52,18 @@ class Settings:
         return cls(spec, solver, **given)
 
     @classmethod
-    def arguments(cls, read: Reader, **given: Any) -> dict[str, Any]:
+    def arguments(cls, read: Reader, learner: object, solver: object) -> dict[str, Any]:
         """The arguments in a file's header. Only the caller may name code that is not built in."""
         if missing := [field.name for field in fields(cls) if field.name not in read.settings]:
             raise read.unreadable(f"has no {missing[0]} in its header")
         arguments = {field.name: read.settings[field.name] for field in fields(cls)}
-        for key, value in given.items():
+        for key, value in ("learner", learner), ("solver", solver):
             arguments[key] = str(arguments[key]) if value is None else value
-            if value is None and _NAMES_CODE.search(arguments[key]):
+            if value is None and not _HARMLESS[key].fullmatch(arguments[key]):
                 found = f"{read.name} was made with the {key} {arguments[key]}"
-                raise InputError(f"{found}, which is not built in: give it to load, as {key}=")
+                raise InputError(
+                    f"{found}, which a file may not ask for: give it to load, as {key}="
+                )
         return arguments
 
     @property

@@ -221,7 +221,7 @@ def _first_faulty_row(table: Floats, available: Bools) -> int:
                 total += p
                 stray += abs(p) * ((p < 0) | (not available[h, s, a]))
             if not abs(total - 1) + stray < 1e-5:
-                return h * size + s
+                return int(h * size + s)
     return -1
 
 

@@ -149,6 +149,9 @@ def test_a_file_names_no_code_to_run(tmp_path):
     with pytest.raises(InputError, match="give it to load, as learner="):
         Agent.load(tmp_path / "agent")
     assert Agent.load(tmp_path / "agent", learner=Idle()).played == 0
+    Agent(**SIZES, solver="logdet-step=native").save(tmp_path / "agent")
+    with pytest.raises(InputError, match="give it to load, as solver="):
+        Agent.load(tmp_path / "agent")
 
 
 @pytest.mark.parametrize("learner", FROM_LOGS[:2])
