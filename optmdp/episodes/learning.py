@@ -28,6 +28,7 @@ class Learning:
             None,
             np.random.default_rng([settings.seed, 0]),
             solvers,
+            logged=logged,
             shared_transitions=settings.shared_transitions,
             shared_losses=settings.shared_losses,
         )
@@ -71,6 +72,7 @@ class Learning:
     def learn(self) -> None:
         """Send the learner the episodes that it asked for, and take its next play."""
         self.sound = False
+        self.task.logged = max(0, -self.played)
         while self.task.episodes <= self.logged + self.played:
             self.task.episodes *= 2
         try:

@@ -38,6 +38,7 @@ class Task:
     shared_losses: bool = False  # within an episode, every layer has the same loss vector
     sample: Features | None = None  # some states' features (H, n, A), if they cannot all be listed
     loss_range: Callable[[], tuple[float, float]] | None = None  # finds the least and the greatest
+    logged: int = 0  # of the coming episodes, how many an agent will take from a log
     scale: LossScale = field(default_factory=LossScale)  # the size of the losses met
     feature_map: FeatureMap | None = None  # from the raw features to those that the learner sees
 

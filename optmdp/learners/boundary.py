@@ -51,7 +51,7 @@ def across_boundary(learn: Callable[[Task], Plays], units: Units, task: Task) ->
                 batch = yield side.outward(play)
                 if not side.admits(batch):
                     break
-                inner.episodes = task.episodes  # an agent without a K raises it as it goes
+                inner.episodes, inner.logged = task.episodes, task.logged  # an agent changes these
                 play = plays.send(side.inward(batch))
         if _RESTARTED not in task.notes:
             task.notes.append(_RESTARTED)

@@ -165,6 +165,17 @@ def test_a_warm_start_beats_a_cold_one(learner, tmp_path):
     assert play(Agent.load(tmp_path / "agent"), steps) == actions
 
 
+def test_a_log_that_never_tried_an_action_does_not_use_up_the_exploration():
+    states = np.eye(4).reshape(2, 2, 4)
+    log = Log(states[[0] * 2000], [0] * 2000, [5] * 2000, episodes=np.arange(2000) // 2)
+    agent = Agent(dimension=4, horizon=2, actions=2, start_from=log)
+    for _ in range(200):  # action 1 costs more, but leads to a state where it pays
+        agent.observe(5 + (first := agent.act(states[0])))
+        agent.observe(5 - 4 * first * agent.act(states[first]))
+    assert agent.task.parameters["exploration_episodes"] > 0
+    assert agent.policy(0, states[:1])[0, 1] > 0.8
+
+
 def test_a_log_of_arrays_may_interleave_its_episodes(tmp_path):
     log = Log(FEATURES[:4], [0, 1, 2, 3], [5, 6, 7, 8], episodes=["ann", "bo", "ann", "bo"])
     Agent(**SIZES, start_from=log, journal=tmp_path / "journal")

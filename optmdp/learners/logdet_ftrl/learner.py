@@ -126,13 +126,15 @@ class LogdetFTRL(SteppingLearner):
         backups = Backups(task, history, c.baseline, pool)
         play = play_whole_epoch if c.refresh == "epoch" else play_epoch
 
-        yield from self._explore(task, history, c)  # line 3
-        known = exploration.known_states(history.inverse, c.rho)
-
         scale = task.scale  # the three sums run over the episodes, and bonuses take its unit
         q_sum = bonus_vector = np.zeros(history.gram.shape[:2])
         bonus_matrix = np.zeros_like(history.gram)
+        explored = False
         for epoch in count():
+            if not explored:
+                if explored := not task.logged:  # a log comes first, as it cannot be steered
+                    yield from self._explore(task, history, c)  # line 3
+                known = exploration.known_states(history.inverse, c.rho)
             if task.episodes != planned:  # an agent without a K has raised it
                 c, planned = self.settle(task), task.episodes
             losses = Quadratic(-scale.worth(bonus_matrix), q_sum - scale.worth(bonus_vector))
@@ -174,9 +176,10 @@ class LogdetFTRL(SteppingLearner):
             _note_precondition(task)
         for option in _IDLE[c.exploration]:
             self.refuse_idle(option, f"with exploration={c.exploration}")
+        before = history.episodes
         task.parameters["exploration_episodes"] = task.episodes  # if the run ends before it does
         if c.exploration == "pooled":
-            yield from exploration.cover_pooled(task, history, c.rho, c.eps_cov, c.budget)
+            yield from exploration.cover_pooled(task, history, c.rho, c.eps_cov, before + c.budget)
         elif c.exploration != "none":
             budget = None if c.exploration == "full" else c.budget
             schedule = exploration.cover_schedule(task, c.rho, c.eps_cov, budget)
@@ -187,7 +190,7 @@ class LogdetFTRL(SteppingLearner):
                 )
             minimiser = exploration.find_minimiser(c.minimiser)
             yield from exploration.cover_layers(task, history, c.rho, schedule, minimiser)
-        task.parameters["exploration_episodes"] = history.episodes
+        task.parameters["exploration_episodes"] = history.episodes - before
         known = exploration.known_states(history.inverse, c.rho)(history.states)
         if task.horizon > 1 and not known[1:].any():
             task.notes.append(
