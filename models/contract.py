@@ -188,6 +188,14 @@ class Model(ABC, Generic[Answer]):
         """What all exact answers share, by which backends' answers are compared."""
         return np.asarray(self.certify(answer).objective)
 
+    def knowing(self, mdp: Any) -> Self:
+        """This problem, told the finite MDP that its data came from, for the sake of `error`."""
+        return self
+
+    def error(self, answer: Answer) -> float:
+        """For an estimator, how far an answer is from the truth. NaN if that is not known."""
+        return float("nan")
+
     def formulation(self, form: str | None = None) -> Any:
         """A new `cvxpy.Problem` or Pyomo `ConcreteModel` with this model's numbers, to keep.
 

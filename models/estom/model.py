@@ -252,6 +252,13 @@ class EstOM(Model[Estimate]):
     def unique_part(self, answer: Estimate) -> Floats:
         return answer.occupancy
 
+    def knowing(self, mdp: Any) -> Self:
+        if mdp.features.shape != self.batch.shape[1:]:  # a learner that keeps only visited states
+            return self
+        truth = [mdp.occupancy(policy).sum(axis=-1) for policy in self.batch]
+        known = self.experience, self.policies, self.functions, self.radius, self.zeta
+        return type(self)(*known, truth)
+
     def error(self, answer: Estimate) -> float:
         """The largest L1 distance of a layer's occupancy from the true one, if that is known."""
         return (
@@ -272,8 +279,7 @@ class EstOM(Model[Estimate]):
         layers = np.indices(states[1:].shape)[0]
         rows = np.stack([layers, states[:-1], actions[:-1], states[1:]], axis=-1).reshape(-1, 4)
         policy = np.eye(mdp.actions)[scene.optimal_q().argmin(axis=-1)]
-        truth = mdp.occupancy(policy).sum(axis=-1)
-        return cls(Experience.of(mdp.features, rows, start=mdp.start), policy, truth=truth)
+        return cls(Experience.of(mdp.features, rows, start=mdp.start), policy).knowing(mdp)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         data = {name: getattr(self.experience, name) for name in _DATA}

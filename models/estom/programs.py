@@ -89,21 +89,29 @@ def take(
             if solved and needed == len(watched):
                 break
             watched = np.argsort(-heights, kind="stable")[: _padded(needed)]
-            found = _solve_one(step, n, watched, formulate, solve)
-            if found is None:
+            tries = (_solve_one(step, n, watched, formulate, solve, turn) for turn in range(6))
+            if (found := next(filter(None, tries), None)) is None:
                 return None
             (mu[n], z[n]), solved = found, True
     return Taken(mu, z, np.zeros(step.allowances.shape))
 
 
 def _solve_one(
-    step: Step, n: int, watched: Ints, formulate: Callable[..., Any], solve: SolveProgram
+    step: Step, n: int, watched: Ints, formulate: Callable[..., Any], solve: SolveProgram, turn: int
 ) -> tuple[Floats, Floats] | None:
-    """A witness moves only within the span of m and the watched features, however large d is."""
+    """A witness moves only within the span of m and the watched features, however large d is.
+
+    Each `turn` lists the states in another order and rotates that span's basis. HiGHS's active-set
+    method now and then gives up on a program that it solves in other coordinates.
+    """
     rows = np.vstack([step.mean[n], step.regression.phi.dense(watched)])
     basis = np.linalg.qr(rows.T).Q / (np.linalg.norm(step.mean[n]) or 1)
     allowed = step.allowed[n]
     states = np.argsort(~allowed, kind="stable")[: _padded(allowed.sum())]
+    if turn:
+        rng = np.random.default_rng(turn)
+        rotation = np.linalg.qr(rng.standard_normal(basis.shape[1:] * 2)).Q
+        states, basis = rng.permutation(states), basis @ rotation
     real = allowed[states]
     parameters = {
         "guess": np.where(real, step.guess[n, states], 1),

@@ -22,7 +22,6 @@ from typing import NamedTuple
 import numpy as np
 
 from optmdp.algebra.columns import add_outer, block_product, clipped_means
-from optmdp.algebra.matrices import pseudo_inverse
 from optmdp.algebra.nearest import nearest_matched
 from optmdp.arrays import Bools, Floats
 from optmdp.models.estom.experience import Experience
@@ -56,7 +55,6 @@ class Step:
         whitened: bool,
     ) -> None:
         self.visits, self.values, self.zeta = visits, values, zeta
-        self._misfit = experience.whitened_layers[h].misfit
         self.layer = (experience.whitened_layers if whitened else experience.layers)[h]
         self._to_stated = experience.whitened.inverses[h] if whitened else None
         self.regression = regression = experience.regressions[h]
@@ -141,22 +139,31 @@ class Step:
         return z
 
     def _into_ball(self, xi: Floats, following: Floats) -> Floats:
-        """Bring each long witness just inside the ball, towards a constant one that meets (8).
+        """Bring each long witness just inside the ball, along a line on which (8) keeps holding.
 
-        Where the features' units leave even that one outside, the witness stays as it is.
+        The line leads to the shortest fit of the data, or else to a constant witness. Where the
+        features' units leave both outside the ball, the witness stays as it is.
         """
-        layer = self.layer
-        n, f = np.nonzero(np.einsum("ndf,ndf->nf", xi, xi) > layer.ball**2 * (1 + 1e-12))
-        if not len(n) or layer.misfit > self._misfit + 1e-6:
+        layer, limit = self.layer, self.layer.ball**2 * (1 + 1e-12)
+        if not (long := _dot(xi, xi) > limit).any():
             return xi
-        means = self.means(following)[n, f]
-        means -= means.clip(-self.zeta, self.zeta)
-        anchor = np.outer(means / (layer.phi.times(self.visits)[n] @ layer.one + 1e-300), layer.one)
-        inside = np.vecdot(anchor, anchor) <= layer.ball**2 * (1 + 1e-6)
-        n, f, anchor, gram = n[inside], f[inside], anchor[inside], layer.pairs.gram()
-        spanned = block_product(pseudo_inverse(gram)[0], block_product(gram[0], xi[n, :, f].T)).T
-        away, room = spanned - anchor, (layer.ball**2 - np.vecdot(anchor, anchor)).clip(0)
-        along, length = np.vecdot(anchor, away), np.vecdot(away, away) + 1e-300
-        share = (np.sqrt(along**2 + length * room) - along) / length
-        xi[n, :, f] = anchor + share.clip(0, 1)[:, None] * away
+        mean, means = layer.phi.times(self.visits)[..., None], self.means(following)[:, None]
+        allowed = np.maximum(self.flow_error(following, xi), self.zeta) + 1e-12
+        cheapest = block_product(self.regression.to_given, self.mean[..., None])  # Lambda^-1 m
+        fit = layer.spectrum.minimise(self.moments, layer.ball)
+        for anchor, direction in (fit, cheapest), (0 * fit, layer.one[None, :, None]):
+            miss = means - _dot(mean, anchor)
+            miss -= miss.clip(-self.zeta, self.zeta)
+            end = anchor + direction * miss / (_dot(mean, direction) + 1e-300)
+            away, room = xi - end, (layer.ball**2 - _dot(end, end)).clip(0)
+            along, length = _dot(end, away), _dot(away, away) + 1e-300
+            moved = end + away * ((np.sqrt(along**2 + length * room) - along) / length).clip(0, 1)
+            holds = (self.flow_error(following, moved) <= allowed)[:, None]
+            mended = long & holds & (_dot(moved, moved) <= limit * (1 + self.regression.rounding))
+            xi, long = np.where(mended, moved, xi), long & ~mended
         return xi
+
+
+def _dot(x: Floats, y: Floats) -> Floats:
+    """Of columns (n, d, F), as (n, 1, F)."""
+    return np.asarray(np.einsum("ndf,ndf->nf", x, y)[:, None])

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from optmdp import defaults
 from optmdp.adversaries import Adversary
 from optmdp.episodes import run
+from optmdp.episodes.loop import PLAYED
 from optmdp.errors import InputError, unknown
 from optmdp.files import write_whole
 from optmdp.learners import Learner
@@ -140,7 +141,9 @@ class Recorder:
         name, kept = model.name, self._kept[model.name]
         if self._seen[name] % self._strides[name] == 0:
             started = (one for x, one in self._answers if x is request.warm_start is not None)
-            kept.append(Recorded(model, next(started, None)))
+            mdp = PLAYED.get()
+            told = model if mdp is None or mdp.table is None else model.knowing(mdp.finest)
+            kept.append(Recorded(told, next(started, None)))
             if len(kept) > 2 * self._keep:  # so that memory does not grow with the run
                 del kept[1::2]
                 self._strides[name] *= 2

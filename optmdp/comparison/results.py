@@ -40,6 +40,7 @@ class Trial:
     distance: float  # from the best-certified answer, in the model's `unique_part`
     build_seconds: float
     solve_seconds: float  # with the certificate
+    error: float = nan  # an estimate's distance from the truth, where the recording knows that
 
     @property
     def seconds(self) -> float:
@@ -76,6 +77,7 @@ class Comparison:
             "solve_seconds": float(np.nansum([trial.solve_seconds for trial in trials])),
             "mean_seconds": shifted_geometric_mean(charged),
             "max_distance": max(distances, default=nan),
+            "max_error": max((t.error for t in trials if np.isfinite(t.error)), default=nan),
             "statuses": dict(Counter(trial.status for trial in trials)),
         }
 

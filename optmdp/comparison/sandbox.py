@@ -49,6 +49,7 @@ class Report:
     build_seconds: float = 0.0
     solve_seconds: float = nan
     unique_part: Floats | None = None
+    error: float = nan
 
 
 class Sandbox:
@@ -123,6 +124,7 @@ def _work(job: Job, allowed: float) -> Report:
             seconds = min(seconds, *(attempt().solve_seconds for _ in range(2)))
         answered = solution.gap < inf
         unique = np.ravel(model.unique_part(solution.x)) if answered else None
+        off = model.error(solution.x) if answered else nan
     except (Exception, SystemExit) as error:
         return Report(Status.FAILED.value, f"{type(error).__name__}: {error}")
     finally:
@@ -133,4 +135,6 @@ def _work(job: Job, allowed: float) -> Report:
     if solution.build_seconds + seconds > job.time_limit:  # however good its answer
         status, solved = Status.TIME_LIMIT, 0
     times = solution.build_seconds, seconds
-    return Report(status.value, str(solution.solver_status), solved, solution.gap, *times, unique)
+    return Report(
+        status.value, str(solution.solver_status), solved, solution.gap, *times, unique, off
+    )

@@ -1,6 +1,7 @@
 """The episode loop."""
 
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -23,6 +24,9 @@ from optmdp.specs import whole_number
 MAX_EPISODES = 10**10
 LARGE_CLASS_GAP = 0.1  # of the uniform policy's regret
 STANDARD_ERRORS = 3  # in the stated error of a sampled dynamic regret
+
+# The MDP of the run in progress. A recorder reads it, to keep the truth beside an estimate's data.
+PLAYED: ContextVar[MDP | None] = ContextVar("played", default=None)
 
 
 def run(
@@ -50,7 +54,9 @@ def run(
         started = perf_counter()
         arena = Arena(mdp, adversary, episodes, seed)
         task = arena.task(solvers)
-        last = drive(start(learner, task), arena, progress)
+        context = copy_context()
+        context.run(PLAYED.set, mdp)
+        last = context.run(drive, start(learner, task), arena, progress)
         class_gap = arena.ledgers[0].class_gap(task.policy_class) if task.policy_class else None
 
     result = Result(

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from optmdp import InputError
-from optmdp.comparison import Comparison, Recorded, Recording, Trial, compare
+from optmdp.comparison import Comparison, Recorded, Recording, Trial, compare, record
 from optmdp.comparison.figures import performance_ratios
+from optmdp.mdp import make_mdp
 from optmdp.models import LogdetStep, OptimalDesign
+from optmdp.solvers import solve
 from tests.solvers.faulty import Dier, Hanger, Liar, Raiser
 
 rng = np.random.default_rng(0)
@@ -104,3 +106,15 @@ def test_means_and_profiles_charge_a_failure():
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         compare(RECORDING, **options)
+
+
+def test_each_estimate_s_error_against_the_true_occupancy_is_shown(tmp_path):
+    mdp = make_mdp("random:states=4")
+    made = record(mdp, learner="exp-weights:policies=2,grow=false", episodes=5000, keep=2)
+    Recording.of(one.model for one in made.solves if one.model.name == "estom").save(tmp_path / "r")
+    comparison = compare(tmp_path / "r", ["native"])
+    first, last = (trial.error for trial in comparison.trials)
+    model = Recording.load(tmp_path / "r").solves[-1].model
+    truth = np.array([mdp.occupancy(policy).sum(axis=-1) for policy in model.batch])
+    assert last == pytest.approx(abs(solve(model).x.occupancy - truth).sum(axis=-1).max())
+    assert last < 0.2 < first == comparison.summary()[0]["max_error"]

@@ -16,7 +16,7 @@ from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, by_rule
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
-from optmdp.specs import NAMES_A_FILE
+from optmdp.specs import NAMES_A_FILE, Ranges
 
 WINDOW = 6  # episodes in the baseline: few, so that it follows a jump in the losses at once
 
@@ -36,6 +36,7 @@ class ExpWeights(ClassLearner):
 
     name: ClassVar[str] = "exp-weights"
     models: ClassVar[tuple[str, ...]] = (*ClassLearner.models, "best-policy")
+    ranges: ClassVar[Ranges] = dict.fromkeys(["eta", "gamma", "bonus"], ("0.1x", "10x"))
 
     policies: Annotated[Any, NAMES_A_FILE] = 256
     gamma: float = by_rule(ge=1e-9, le=1)

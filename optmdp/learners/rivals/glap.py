@@ -14,12 +14,14 @@ from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, by_rule
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
+from optmdp.specs import Ranges
 
 
 class Glap(ClassLearner):
     """Unlike Algorithm 2, it estimates the policies' features once, and each layer's loss apart."""
 
     name: ClassVar[str] = "glap"
+    ranges: ClassVar[Ranges] = dict.fromkeys(["eta", "gamma", "bonus", "budget"], ("0.1x", "10x"))
 
     gamma: float = by_rule(ge=1e-9, le=1)
     bonus: float = by_rule(ge=0)

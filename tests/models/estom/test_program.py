@@ -127,3 +127,13 @@ def test_features_rounded_to_float32_still_fit_a_constant():
     experience = Experience.of(mdp.features.dense().astype(np.float32), rows)
     constant = TestFunctions([[1.0] * 4], np.zeros((0, 4, 4)))
     assert solve(EstOM(experience, mdp.plan()[0], constant), "native").gap < 1e-9
+
+
+def test_a_direction_without_data_takes_no_witness_out_of_the_ball():
+    """The first layer has one state with two actions, in three dimensions."""
+    mdp, rng = make_mdp("random:dimension=3,states=4,actions=2,seed=1"), np.random.default_rng(1)
+    experience = sample_experience(mdp, np.full((3, 4, 2), 0.5), 10**9, rng)
+    model = EstOM(experience, deterministic(mdp, rng, 24), TestFunctions.sample(3, 3, 64))
+    check = model.check(solve(model).x)
+    assert check.length[:, 0].max() == pytest.approx(1)
+    assert check.slack.max() < 10
