@@ -139,7 +139,7 @@ class BestPolicy(Model[Plan]):
     def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
         """Action a leads to state a. State 1 costs 0.7 to reach, and state 0 costs t once there."""
         pairs = np.broadcast_to(np.eye(4).reshape(2, 2, 4), (2, 2, 2, 4))  # H = S = A = 2
-        losses = [[[0, 0.7], [0, 0.7]], [[t, t], [0, 1]]]
+        losses = np.array([[[0, 0.7], [0, 0.7]], [[t, t], [0, 1]]])
         yield cls(pairs, [np.tile(np.eye(2), (2, 1))], [1, 0], losses), min(t, 0.7)
 
     @classmethod

@@ -149,12 +149,12 @@ class Layer:
     def pairs(self) -> Features:
         """Transitions sum to 1, so before the last layer a pair with no feature is padding."""
         values, offsets = self.phi.values[None], self.phi.offsets[None]
-        return Features(values, offsets, values.any(axis=-1), self.phi.dimension)
+        return Features(values, offsets, np.asarray(values.any(axis=-1)), self.phi.dimension)
 
     @cached_property
     def one(self) -> Floats:
         """The shortest w (d,) with phi' w = 1, or as near as can be."""
-        return np.asarray(self.pairs.fit(self.pairs.available * 1.0)[0])
+        return np.asarray(self.pairs.fit(self.pairs.available.astype(float))[0])
 
     @cached_property
     def misfit(self) -> float:

@@ -80,4 +80,5 @@ class TestFunctions:
         """Each function's term for every pair, shaped (..., F)."""
         flat = pairs[None]  # all pairs as one layer, since a function is the same in each
         linear = [flat.dot(theta[None]).clip(-1, 1) for theta in self.thetas]
-        return np.stack([*linear, *(flat.norm(gamma[None]) for gamma in self.gammas)], axis=-1)[0]
+        norms = [flat.norm(gamma[None]) for gamma in self.gammas]
+        return np.stack([term[0] for term in linear + norms], axis=-1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import inf, log, nan
+from math import inf, nan
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from optmdp.models.contract import (
     Status,
     candidate,
 )
+from optmdp.models.estom.check import Check, paper_radius
 from optmdp.models.estom.experience import Experience
 from optmdp.models.estom.functions import TestFunctions
 from optmdp.models.estom.programs import in_cvxpy, in_pyomo, take
@@ -36,28 +37,8 @@ CONIC = Form("conic", Language.CVXPY, frozenset({Capability.SECOND_ORDER}))
 
 MAX_JOINT_TERMS = 64  # clipped terms in (8), over all layers and test functions
 
+_NEAR = 1e-2  # an answer further than this from the optimum is no fallback, but wrong
 _DATA = "gram", "start", "episodes", "counts"  # of an `Experience`, after its features and inflow
-
-
-def paper_radius(dimension: int, episodes: int, delta: float = 0.05) -> float:
-    """The right side of (9)."""
-    return float(16 * dimension**2.5 * log(18 * dimension**1.5 * max(episodes, 1) / delta))
-
-
-@dataclass(frozen=True, eq=False)
-class Check:
-    """A candidate put into the printed equations. Each array starts with the policy axis, N."""
-
-    distribution: Floats  # (N, H): the distance from (7), from [0, 1] and from the given mu_1
-    flow: Floats  # (N, H - 1, F): the left side of (8)
-    excess: Floats  # (N, H - 1, F): the left side of (9)
-    length: Floats  # (N, H - 1, F): |xi| over the ball's radius
-    distance: Floats  # (N, H - 1): in L1, from the optimum of the step out of its own mu_h
-
-    @property
-    def slack(self) -> Floats:
-        """Each policy's largest excess: the least radius at which (9) holds."""
-        return np.asarray(self.excess.max(axis=(1, 2), initial=0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,7 +223,7 @@ class EstOM(Model[Estimate]):
         solvable = [violations["(9)"], violations["ball"]]  # what the convex program cannot promise
         solvable += [violations["(8)"]] * (self.experience.misfit > self.zeta / 2 + 1e-6)
         shortfall = Status.INACCURATE
-        if printed in solvable and printed > distance:
+        if printed in solvable and distance < min(printed, _NEAR):
             shortfall = Status.INFEASIBLE if answer.proved_infeasible else Status.UNDECIDED
         if shortfall is Status.INFEASIBLE:
             details["trusted"] = "branch and bound's proof that no point satisfies (7)-(9)"
@@ -291,10 +272,11 @@ class EstOM(Model[Estimate]):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         rest: dict[str, Any] = dict(arrays)
-        data = take_features(rest), take_transitions(rest), *(rest.pop(n, None) for n in _DATA)
+        data = {name: rest.pop(name) for name in _DATA if name in rest}
+        experience = Experience(take_features(rest), take_transitions(rest), **data)
         whitened = bool(rest.pop("whitened", False))
         functions = TestFunctions(rest.pop("thetas"), rest.pop("gammas"), whitened)
-        return cls(Experience(*data), functions=functions, **rest)
+        return cls(experience, functions=functions, **rest)
 
     @cached_property
     def _terms(self) -> Floats:
@@ -302,12 +284,7 @@ class EstOM(Model[Estimate]):
 
     def _violations(self, check: Check) -> dict[str, float]:
         rounding = max((layer.rounding for layer in self.experience.regressions), default=0.0)
-        return {
-            "(7)": check.distribution.max(),
-            "(8)": check.flow.max(initial=0.0) - self.zeta - rounding,
-            "(9)": (check.slack.max() - self.radius) / max(self.radius, 1),
-            "ball": check.length.max(initial=0.0) - 1 - rounding,
-        }
+        return check.violations(self.radius, self.zeta, rounding)
 
     def _violation(self, estimate: Estimate) -> float:
         return max(self._violations(self.check(estimate)).values())

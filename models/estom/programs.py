@@ -85,7 +85,7 @@ def take(
         while True:
             heights = abs(phi.transpose_times(z[n].T.copy())).max(axis=0)
             heights[watched] = np.inf
-            needed = np.count_nonzero(heights > 1 + accuracy / 100)
+            needed = int(np.count_nonzero(heights > 1 + accuracy / 100))
             if solved and needed == len(watched):
                 break
             watched = np.argsort(-heights, kind="stable")[: _padded(needed)]

@@ -126,7 +126,8 @@ class Step:
 
     def _allowances(self, means: Floats) -> Floats:
         """Zeta, or more where features that cannot fit a constant could leave (8) no solution."""
-        return np.maximum(abs(means) - (self.visits @ self.regression.reach)[:, None], self.zeta)
+        reach = self.visits @ self.regression.reach
+        return np.asarray(np.maximum(abs(means) - reach[:, None], self.zeta))
 
     def _stretched(self, z: Floats, following: Floats) -> Floats:
         """A witness that fell short of (8) inside the clip may meet it by passing the clip."""

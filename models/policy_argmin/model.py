@@ -131,10 +131,7 @@ class PolicyArgmin(Model[Argmin]):
             return Certificate(inf, margin)
         if self.theta is None:
             return Certificate(self._theta_gap(answer, theta), margin)
-        count = ahead.shape[-1]
-        earlier = np.arange(count) < self.stacked(answer.actions)[..., None]
-        wrong = (ahead < -count * rounding) | (earlier & ((ahead <= 0) | (rounding == inf)))
-        gap = np.count_nonzero(wrong.any(axis=-1)) if wrong.any() else 0
+        gap = _count_wrong(self.stacked(answer.actions), ahead, rounding)
         return Certificate(float(gap) if np.array_equal(theta, self.theta) else inf, margin)
 
     @classmethod
@@ -228,6 +225,20 @@ class PolicyArgmin(Model[Argmin]):
             return False
         real = available.all() or np.take_along_axis(available[None], table[..., None], -1)[..., 0]
         return bool((real | (table < 0)).all())
+
+
+def _count_wrong(actions: Ints, ahead: Floats, rounding: Floats) -> int:
+    """The states at which another action is better, or an earlier one is exactly as good."""
+    count = ahead.shape[-1]
+    lost_a_tie = (np.arange(count) < actions[..., None]) & ((ahead == 0) | (rounding == inf))
+    doubts = np.unique(np.flatnonzero((ahead < 0) | lost_a_tie) // count)
+    ahead, rounding, lost_a_tie = (
+        x.reshape(-1, count)[doubts] for x in (ahead, rounding, lost_a_tie)
+    )
+    # Ties within rounding are not transitive, so the rounding of the chosen action's ties adds up.
+    tied = np.where((abs(ahead) <= rounding) & (rounding < inf), rounding, 0)
+    beaten = ahead < -2 * (rounding + tied.sum(axis=1, keepdims=True))
+    return int(np.count_nonzero((beaten | lost_a_tie).any(axis=1)))
 
 
 def _margin_gap(rows: Floats, theta: Floats, weights: Floats) -> float:

@@ -33,8 +33,9 @@ class Columns(NamedTuple):
     @classmethod
     def of_successors(cls, features: Features, psi: Transitions, layer: int) -> "Columns":
         """psi, d x S."""
-        values, offsets, places = (a[layer, : psi.sizes[layer]].copy() for a in psi.arrays[:3])
-        return cls(values, offsets, places, features.dimension, features.shape[1])
+        used = layer, slice(psi.sizes[layer])
+        entries = psi.mass[used].copy(), psi.offsets[used].copy(), psi.successors[used].copy()
+        return cls(*entries, features.dimension, features.shape[1])
 
     def times(self, x: Floats) -> Floats:
         """M x: (n, C) to (n, d), or (n, C, F) to (n, d, F)."""

@@ -5,6 +5,7 @@ cancels exactly. They tie if the result is within the rounding of the columns in
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from optmdp.algebra.features import Features
 from optmdp.arrays import Bools, Floats, Ints
@@ -13,7 +14,7 @@ from optmdp.compiled import kernel
 TIE = 4e-15  # relative: some twenty roundings
 
 
-def least_actions(states: Features, thetas: Floats) -> Ints:
+def least_actions(states: Features, thetas: ArrayLike) -> Ints:
     """argmin_a phi(s, a)' theta_h, (n, H, S), for thetas (n, H, d). The lowest index wins ties."""
     return _least(
         states.values, states.offsets, states.available, np.ascontiguousarray(thetas, float)
@@ -72,6 +73,10 @@ def _least(values: Floats, offsets: Ints, available: Bools, thetas: Floats) -> I
                             values, offsets, thetas, n, h, s, a, best
                         )
                         best = a if differs & (lead > rounding) else best
+                for a in range(best - 1, -1, -1):  # an equal one may have tied with an earlier best
+                    if available[h, s, a]:
+                        lead, _, differs = _compare(values, offsets, thetas, n, h, s, a, best)
+                        best = a if (lead == 0) | (not differs) else best
                 chosen[n, h, s] = max(best, 0)
     return chosen
 

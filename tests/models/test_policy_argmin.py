@@ -105,3 +105,11 @@ def test_a_batch_on_a_table_survives_its_arrays():
     right = np.array([states.dot(theta).argmin(axis=-1) for theta in thetas])
     model = PolicyArgmin(states, thetas).take(np.array([2, 0]))
     assert np.array_equal(solve(model, "highs").x.actions, right[[2, 0]])
+
+
+def test_scores_that_tie_up_to_rounding_are_always_answered():
+    rng = np.random.default_rng(0)
+    features = rng.multinomial(4, [0.25] * 4, (1, 200, 6)) / 4 * 0.7
+    thetas = 1 + np.geomspace(1e-16, 1e-13, 500)[:, None, None] * rng.normal(size=(500, 1, 4))
+    assert solve(PolicyArgmin(features, thetas), "native").gap == 0
+    assert solve(PolicyArgmin(features[:, :30], thetas[::25]), "highs").gap == 0

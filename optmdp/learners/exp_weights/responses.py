@@ -70,8 +70,8 @@ class Responses:
             return prior + product(ridge_inverse(gram, ridge), moments - product(gram, prior))
 
         states, (grams, moments, lengths) = self._history.states, zip(*self._periods, strict=True)
-        least = self._task.scale.least * states.fit(states.available * 1.0)
-        overall = fit(sum(grams), sum(moments), least, RIDGE)
+        least = self._task.scale.least * states.fit(states.available.astype(float))
+        overall = fit(np.sum(grams, axis=0), np.sum(moments, axis=0), least, RIDGE)
         fits = [fit(gram, total, overall, 1.0) for gram, total, _ in self._periods]
         return np.asarray(np.average(fits, axis=0, weights=lengths))
 
@@ -81,7 +81,7 @@ class Responses:
         inverse, seen = ridge_inverse(history.gram, RIDGE)[:-1], history.transitions
         if states.width == 1:
             shrunk = seen.mass * np.take_along_axis(inverse, seen.offsets[..., None], axis=1)
-            return states, Transitions(shrunk, *map(np.array, seen.arrays[1:]))
+            return states, Transitions(*map(np.ascontiguousarray, (shrunk, *seen.arrays[1:])))
 
         # Dense fits overshoot, so they are written out and mended, on the likeliest successors.
         (horizon, size, actions), pairs = states.shape, states.offsets[0].size

@@ -89,9 +89,9 @@ class Uniform(Backend):
 @pytest.mark.parametrize("episodes", [5, 30, 100_000])
 @pytest.mark.parametrize("kind", ["simplex", "one-hot"])
 def test_uniform_occupancies_are_rejected_by_the_size_of_their_error(kind, episodes):
-    model = make_case(kind, episodes, horizon=2).model()
+    model = make_case(kind, episodes, horizon=2).model(radius=10)
     solution = solve(model, Uniform(), "low", throw=False)
-    assert solution.status != Status.OPTIMAL
+    assert solution.status == Status.INACCURATE
     distance = abs(solution.x.occupancy - solve(model).x.occupancy).sum()
     assert solution.certificate.details["distance"] == pytest.approx(distance)
 
