@@ -111,6 +111,7 @@ class ExpWeights(ClassLearner):
             start = np.pad(design, (0, len(policies) - len(design))) if len(design) else None
             arms = Arms(points, task.solvers, start, c.baseline, c.support)
             design, due = arms.design, max(c.growth * history.episodes, history.episodes + 1)
+            due = min(due, responses.deadline) if c.grow else due
 
             while history.episodes < due:
                 played = weights.mixed_with(design)

@@ -12,8 +12,10 @@ from optmdp.learners.parts.history import History
 from optmdp.models import BestPolicy
 
 RIDGE = 0.01  # only enough to invert: a ridge of 1 would lose a pair's first visits half their mass
-RANDOM = 12  # responses to bonuses of random sizes, which head for different unknown places
-GROWTH = 1.4  # the least factor by which the data grow between two rounds of responses
+RANDOM = 12  # responses to random bonuses and weights
+STRETCH = 0.08  # the share of the episodes so far that one fit of the losses covers
+GROWTH = 1.4  # the factor by which the data must grow before responses are due again
+LONGEST = 1 / 8  # the share of the run after which they are due in any case
 MAX_ENTRIES = 2**20  # of the estimated transitions, where features are dense
 
 
@@ -26,54 +28,68 @@ class Responses:
 
     def __init__(self, task: Task, history: History, pool: bool) -> None:
         self._task, self._history, self._pool = task, history, pool
-        # For each period between two responses: sum phi phi', sum phi loss, and its episodes.
-        self._periods: list[tuple[Floats, Floats, int]] = []
-        self._open_period()
+        # For each stretch of the run: sum phi phi', sum phi loss, and its episodes.
+        self._stretches: list[tuple[Floats, Floats, int]] = []
+        self._answered = 0  # the episodes behind the last responses
 
     def add(self, batch: Batch) -> None:
-        gram, moments, episodes = self._periods[-1]
-        sums = gram + batch.gram, moments + batch.features.sum(batch.losses)
-        self._periods[-1] = *sums, episodes + len(batch)
+        gram, moments, episodes = batch.gram, batch.features.sum(batch.losses), len(batch)
+        if self._stretches and self._stretches[-1][2] < STRETCH * self._history.episodes:
+            last = self._stretches.pop()
+            gram, moments, episodes = gram + last[0], moments + last[1], episodes + last[2]
+        self._stretches.append((gram, moments, episodes))
+
+    @property
+    def deadline(self) -> float:
+        """The episode by which to respond again, so that late changes in the losses count too."""
+        return self._answered + max(LONGEST * self._task.episodes, 1)
 
     @property
     def due(self) -> bool:
-        before = self._history.episodes - self._periods[-1][2]
-        return self._history.episodes > GROWTH * before
+        return self._history.episodes > min(GROWTH * self._answered, self.deadline - 1)
 
     def thetas(self, bonus: float) -> Floats:
-        """(n, H, d): the best policy in the estimated MDP, without the bonus and with it."""
-        history, scale = self._history, self._task.scale
-        states, (factors, psi) = history.states, self._estimated_mdp()
-        # Mass that the estimate loses costs nothing more, so losses are measured from the least.
-        losses = states.dot(self._mean_vector()) - scale.least
-        self._open_period()
-        thetas, bonuses = [], bonus * states.norm(history.inverse)
-        for weight in 0, 1, *self._task.rng.exponential(size=(RANDOM, *states.shape)):
-            immediate = losses / scale.spread - weight * bonuses
-            model = BestPolicy(factors, psi, history.starts / history.starts.sum(), immediate)
+        """(n, H, d): the best policies in the estimated MDP.
+
+        The first two answer the mean loss, without the bonus and with it. The others draw each
+        pair's bonus and each stretch's weight at random. So they head for different unknown places,
+        and include policies that a change in the losses would make best.
+        """
+        history, scale, rng = self._history, self._task.scale, self._task.rng
+        states, (factors, psi), (fits, lengths) = (
+            history.states,
+            self._estimated_mdp(),
+            self._fits(),
+        )
+        start, bonuses = history.starts / history.starts.sum(), bonus * states.norm(history.inverse)
+        draws = [(0.0, 1.0), (1.0, 1.0)] + [
+            (rng.exponential(size=states.shape), rng.exponential(size=len(fits)))
+            for _ in range(RANDOM)
+        ]
+        self._answered, thetas = history.episodes, []
+        for optimism, weights in draws:
+            # Mass that the estimate loses costs nothing more, so losses count from the least.
+            losses = states.dot(np.average(fits, axis=0, weights=weights * lengths)) - scale.least
+            model = BestPolicy(factors, psi, start, losses / scale.spread - optimism * bonuses)
             q = model.q_values(self._task.solvers.solve(model).x.actions)
             thetas.append(states.fit(np.where(states.available, q, 0)))
         return np.array(thetas)
 
-    def _open_period(self) -> None:
-        gram = np.zeros(self._history.gram.shape)
-        self._periods.append((gram, gram[..., 0], 0))
+    def _fits(self) -> tuple[Floats, Floats]:
+        """Each stretch's loss vector and length. One fit of all would favour a pair's busy times.
 
-    def _mean_vector(self) -> Floats:
-        """Each period counts by its length, however seldom it visited a pair.
-
-        Where a period has no data it takes the fit of all, and where that has none, the least loss.
+        Where a stretch has no data it takes that one fit, and where that has none, the least loss.
         """
 
         def fit(gram: Floats, moments: Floats, prior: Floats, ridge: float) -> Floats:
             gram, moments = (pooled(gram), pooled(moments)) if self._pool else (gram, moments)
             return prior + product(ridge_inverse(gram, ridge), moments - product(gram, prior))
 
-        states, (grams, moments, lengths) = self._history.states, zip(*self._periods, strict=True)
+        states, (grams, moments, lengths) = self._history.states, zip(*self._stretches, strict=True)
         least = self._task.scale.least * states.fit(states.available.astype(float))
         overall = fit(np.sum(grams, axis=0), np.sum(moments, axis=0), least, RIDGE)
-        fits = [fit(gram, total, overall, 1.0) for gram, total, _ in self._periods]
-        return np.asarray(np.average(fits, axis=0, weights=lengths))
+        fits = [fit(gram, total, overall, 1.0) for gram, total, _ in self._stretches]
+        return np.array(fits), np.array(lengths, float)
 
     def _estimated_mdp(self) -> tuple[Features, Transitions]:
         """phi and psi of the ridge regression, with no negative probability."""
