@@ -22,8 +22,8 @@ benchmark: $(VENV)/.developing
 	$(BIN)/python -m tests.benchmarks
 
 study: $(VENV)/.developing
-	for file in docs/studies/*.toml; do $(BIN)/optmdp run $$file --jobs 2 || exit; done
-	$(BIN)/python docs/studies/summarise.py results
+	$(BIN)/python docs/studies/study.py results/studies $(if $(DATA),--data $(DATA))
+	$(BIN)/python docs/studies/summarise.py results/studies
 
 $(BIN)/python:
 	python3 -m venv $(VENV)

@@ -1,83 +1,114 @@
-"""Print the study's tables as Markdown and draw its figure: `python summarise.py FOLDER`."""
+"""Print the study's tables as Markdown, and draw FOLDER/study.png: `python summarise.py FOLDER`."""
 
+import json
 import sys
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 
 import optmdp
+from optmdp.experiments.figures import drawing, learner_styles, rendered
+from optmdp.experiments.intervals import estimate
+from optmdp.experiments.plots import regret_figure
+from optmdp.experiments.series import learner_specs, over_seeds
 
 FOLDER = Path(sys.argv[1])
-ADVERSARIES = ["stationary", "switching", "phased", "trap", "drifting"]
-LEARNERS = ["logdet-ftrl", "exp-weights", "lsvi-ucb", "uob-reps"]
-LEARNERS += ["po-lsbe", "log-barrier", "dilated-bonus", "glap"]
+SETTINGS = ["fixed-short", "fixed-long", "changing-short", "changing-long", "routing", "battery"]
+DRAWN = ["logdet-ftrl", "tracker", "psrl", "lsvi-ucb", "po-lsbe"]
+PANELS = [("fixed-long", "riverswim", "stationary"), ("changing-long", "riverswim", "trap")]
+PANELS += [("routing", "routing-0", "routing-0.npy")]
+PROBLEM = ["mdp", "adversary"]
 
 
-def runs(study):
-    return optmdp.load_results(FOLDER / study).table()
+def runs(setting):
+    """Every test run of a setting: the tuned learners', and ours as they ship."""
+    tables = []
+    for folder in sorted(FOLDER.glob(f"{setting}*")):
+        # An earlier tuning's winners have lost their names to the latest.
+        names, table = (
+            pd.read_csv(folder / "trials.csv").learner,
+            optmdp.load_results(folder).table(),
+        )
+        tables.append(table[table.learner.isin(names)])
+        untuned = optmdp.load_results(folder / "untuned").table()
+        tables.append(untuned.assign(learner=untuned.learner + ", untuned"))
+    if not tables:
+        return None
+    table = pd.concat(tables)
+    for learner, error in table.dropna(subset="error").groupby("learner").error.first().items():
+        print(f"{learner} is left out of {setting}, as a run failed: {error}", file=sys.stderr)
+        table = table[table.learner != learner]
+    return table
 
 
-def markdown(title, cells, order=()):
-    cells = cells[[name for name in order if name in cells]] if order else cells
-    print(f"\n### {title}\n\n| | " + " | ".join(map(str, cells.columns)) + " |")
+def number(value):
+    return "" if np.isnan(value) else f"{value:.3f}" if abs(value) < 0.095 else f"{value:.2f}"
+
+
+def typical(table):
+    """The geometric mean over problems. Bold beats every other tuned learner, seed by seed."""
+    by_problem = table.groupby(["learner", *PROBLEM]).dynamic_ratio.mean()
+    means = np.exp(np.log(by_problem).groupby("learner").mean())
+    cells = means.map(number)
+    by_seed = np.log(table.set_index(["seed", "learner"]).dynamic_ratio).groupby(
+        ["seed", "learner"]
+    )
+    logs = by_seed.mean().unstack()
+    first, *others = (name for name in means.sort_values().index if "untuned" not in name)
+    if all(estimate(logs[other] - logs[first]).ends[0] > 0 for other in others):
+        cells[first] = f"**{cells[first]}**"
+    return cells
+
+
+def worst(table):
+    """Problems whose losses cancel have no ratio, and are left out."""
+    return table.groupby(["learner", *PROBLEM]).ratio.mean().groupby("learner").max().map(number)
+
+
+def attacks():
+    found = pd.DataFrame(json.loads(file.read_text()) for file in FOLDER.glob("attacks/*.json"))
+    cells = [
+        f"{row.regret:,.0f} ± {row.margin:,.0f} ({row.builtin_regret:,.0f})"
+        for row in found.itertuples()
+    ]
+    title = (
+        f"Regret at K = {found.episodes[0]:,} under `attack`, with {found.budget[0]} runs to search"
+    )
+    table = found.assign(cell=cells).pivot(index="name", columns="place", values="cell")
+    markdown(f"{title} (and against the worst built-in adversary)", table)
+
+
+def markdown(title, cells):
+    cells = cells.loc[
+        sorted(cells.index, key=lambda name: (name.split(",")[0] not in DRAWN[:2], name))
+    ]
+    print(f"\n### {title}\n\n| | " + " | ".join(cells.columns) + " |")
     print("|---" + "|--:" * cells.shape[1] + "|")
-    for name, row in cells.iterrows():
-        texts = ["" if np.isnan(x) else f"{x:.3f}" if abs(x) < 0.095 else f"{x:.2f}" for x in row]
-        print(f"| {name} | " + " | ".join(texts) + " |")
-
-
-def means(title, table, rows, columns, order=()):
-    markdown(title, table.pivot_table("ratio", rows, columns), order)
-
-
-def fixed_and_changing(title, table):
-    fixed = table.adversary == "stationary"
-    means(f"{title}, stationary", table[fixed], "mdp", "learner", LEARNERS)
-    each = table[~fixed].groupby(["mdp", "learner", "adversary"]).ratio.mean()
-    markdown(f"{title}, changing", each.groupby(["mdp", "learner"]).max().unstack(), LEARNERS)
-
-
-def exponent(table):
-    complete = table.episodes.nunique() == 3
-    return np.polyfit(np.log(table.episodes), np.log(table.regret), 1)[0] if complete else np.nan
-
-
-def tables():
-    learners = runs("learners")
-    ours = learners.query("episodes == 1e6 and learner == 'logdet-ftrl'")
-    means("logdet-ftrl", ours, "mdp", "adversary", ADVERSARIES)
-    for episodes, table in learners.groupby("episodes"):
-        fixed_and_changing(f"K = {episodes:,}", table)
-    fixed_and_changing("held out", runs("held_out"))
-    slopes = learners.query("adversary == 'stationary'").groupby(["mdp", "learner"]).apply(exponent)
-    markdown("exponents", slopes.dropna().unstack(), LEARNERS)
-    means("trap", runs("trap"), "learner", "mdp")
-    means("ablations", runs("ablations"), "learner", ["mdp", "adversary"])
-    means("growth", runs("growth"), "learner", "mdp")
-    means("paper presets", runs("paper"), "learner", ["mdp", "episodes"])
+    for name, row in cells.fillna("").iterrows():
+        print(f"| {name} | " + " | ".join(row) + " |")
 
 
 def figure():
-    curves = optmdp.load_results(FOLDER / "learners").curves()
-    curves = curves.query("episodes == 1e6 and mdp == 'riverswim'")
-    shown = {"lsvi-ucb": "C3", "po-lsbe": "C2", "logdet-ftrl": "C0"}
-    drawing, panels = plt.subplots(1, 3, figsize=(10, 3.1), layout="constrained")
-    for panel, adversary in zip(panels, ["stationary", "phased", "trap"], strict=True):
-        against = curves[curves.adversary == adversary]
-        uniform = against.groupby("episode").uniform_regret.mean() / 1e3
-        panel.plot(uniform, "--", color="grey", label="uniform")
-        for learner, colour in shown.items():
-            by_episode = against[against.learner == learner].groupby("episode").regret
-            mean, spread = by_episode.mean() / 1e3, by_episode.std() / 1e3
-            panel.plot(mean, color=colour, label=learner)
-            panel.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.2)
-        panel.set(title=f"riverswim against {adversary}", xlabel="episode")
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].set(ylabel="regret, in thousands")
-    panels[0].legend(frameon=False)
-    drawing.savefig(FOLDER / "study.png", dpi=110)
+    panels = [
+        [
+            s
+            for s in over_seeds(optmdp.load_results(FOLDER / setting))
+            if (s.mdp, s.adversary) == (mdp, adversary) and s.learner in DRAWN
+        ]
+        for setting, mdp, adversary in PANELS
+        if (FOLDER / setting).exists()
+    ]
+    with drawing():
+        drawn = regret_figure(panels, learner_styles(learner_specs(panels[0])), "dynamic_regret")
+        (FOLDER / "study.png").write_bytes(rendered(drawn))
 
 
-tables()
+tables = {setting: table for setting in SETTINGS if (table := runs(setting)) is not None}
+for title, measure in [
+    ("Dynamic regret over the uniform policy's: the geometric mean over problems", typical),
+    ("Regret over the uniform policy's, on each learner's worst problem", worst),
+]:
+    markdown(title, pd.DataFrame({setting: measure(table) for setting, table in tables.items()}))
+attacks()
 figure()

@@ -115,6 +115,9 @@ def current(records: Iterable[Record]) -> list[Record]:
         if s.label and (axis, s.spec) not in labels and (axis, s.label) not in taken:
             labels[axis, s.spec] = s.label
             taken.add((axis, s.label))
+    for axis, s in every:
+        if s.label and (axis, s.spec) not in labels and (axis, s.spec) in taken:
+            labels[axis, s.spec] = f"{s.spec} (earlier)"  # its label has gone to a later spec
 
     def relabelled(record: Record) -> Record:
         items = record.settings.items()

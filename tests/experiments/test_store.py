@@ -126,6 +126,8 @@ def test_a_label_costs_no_run_and_follows_its_latest_spec():
     assert names(b="trap") == (0, {"trap": "b"})
     assert names(b="phased") == (1, {"trap": "trap", "phased": "b"})
     assert names(b="trap") == (0, {"trap": "b", "phased": "phased"})
+    assert names(trap="trap")[1]["trap"] == "trap"
+    assert names(trap="trap:at=0.5")[1]["trap"] == "trap (earlier)"
 
 
 def test_a_failed_run_is_recorded_stops_no_other_and_is_tried_again(cli):
