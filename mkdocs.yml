@@ -10,6 +10,7 @@ nav:
       - Comparing backends: comparison.md
       - Verifying lemmas: verify.md
       - Experiments: experiments.md
+      - Tuning and attacking: tuning.md
       - Your own problem: extending.md
       - Agents and policies: agent.md
   - Learners:

@@ -56,7 +56,7 @@ def command(
 
 
 def _print_winners(tuning: "Tuning") -> None:
-    rows = []
+    rows: list[list[Any]] = []
     for name, winner in tuning.winners.items():
         own = [attempt for attempt in tuning.attempts if attempt.learner == name]
         failed = sum(attempt.error is not None for attempt in own)

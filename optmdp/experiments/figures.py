@@ -63,7 +63,7 @@ def drawing(labels: Iterable[str] = (), maths: bool = False) -> Iterator[None]:
         _check_maths(label)
     plain = {key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"}
     fonts = _fonts_for(frozenset(filter(str.isprintable, "".join(labels))))
-    style = plain | _STYLE | {"font.family": fonts, "text.parse_math": maths}
+    style: Any = plain | _STYLE | {"font.family": fonts, "text.parse_math": maths}
     with rc_context(style), warnings.catch_warnings():
         if labels:  # `_fonts_for` has named them all in one warning
             warnings.filterwarnings("ignore", "Glyph .* missing from font")

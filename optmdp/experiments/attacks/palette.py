@@ -82,7 +82,7 @@ def _furthest(phi: Floats, direction: Floats, limits: LossRange) -> Floats:
 
     It is solved in an orthonormal basis, with the rows brought in as they are violated.
     """
-    from scipy.optimize import LinearConstraint, milp
+    from scipy.optimize import Bounds, LinearConstraint, milp
 
     units = abs(phi).max(axis=0).clip(1e-300)
     basis, sizes, rotation = np.linalg.svd(phi / units, full_matrices=False)
@@ -95,7 +95,7 @@ def _furthest(phi: Floats, direction: Floats, limits: LossRange) -> Floats:
     rows = np.arange(0, len(phi), 1 + len(phi) // _ROWS)
     while True:
         inside = LinearConstraint(basis[rows], low, high)
-        found = milp(-gain / (abs(gain).max() or 1), constraints=inside, bounds=(-1, 1))
+        found = milp(-gain / (abs(gain).max() or 1), constraints=inside, bounds=Bounds(-1, 1))
         if found.x is None:
             raise OptmdpError(f"found no loss vector within {tuple(limits)}: {found.message}")
         excess = abs(basis @ found.x - (low + high) / 2) - (high - low) / 2

@@ -106,7 +106,13 @@ class Steps(Pattern):
     @classmethod
     def through(cls, levels: Floats, positions: Floats, origin: str) -> "Steps":
         changes = np.flatnonzero(np.diff(positions, prepend=-1))
-        return cls(levels, len(positions), changes * 1.0, positions[changes] * 1.0, origin=origin)
+        return cls(
+            levels,
+            len(positions),
+            changes.astype(float),
+            positions[changes].astype(float),
+            origin=origin,
+        )
 
     def positions(self) -> Floats:
         k = np.arange(self.episodes)
@@ -179,9 +185,9 @@ def _jump(good: Floats, bad: Floats, palette: Palette, K: int, turn: int, rng: G
 def _wander(palette: Palette, K: int, rng: Generator) -> Steps:
     """Switches or a drift between a few vectors drawn at random."""
     pairs = rng.choice(palette.vectors, (rng.integers(1, 5), 2))
-    levels = np.array([_blend(*pair, rng.choice([0, 0, 0.02, 0.5])) for pair in pairs])
+    levels = np.array([_blend(one, other, rng.choice([0, 0, 0.02, 0.5])) for one, other in pairs])
     times = np.sort(np.r_[0, K * rng.random(len(levels) - 1)])
-    return Steps(levels, K, times, np.arange(len(levels)) * 1.0, rng.random() < 0.3)
+    return Steps(levels, K, times, np.arange(len(levels), dtype=float), rng.random() < 0.3)
 
 
 def _switch(levels: list[Floats], K: int, share: float) -> Steps:
