@@ -13,12 +13,14 @@ from optmdp.learners.parts.presets import Constants, PresetLearner, by_rule
 from optmdp.learners.parts.visited import MEMORY
 from optmdp.learners.rivals.regression import LossRegression
 from optmdp.mdp.costs import Costs
+from optmdp.specs import Ranges
 
 
 class LsviUcb(PresetLearner):
     """Greedy in a least-squares Q, less the bonus beta |phi|_{Lambda^-1}."""
 
     name: ClassVar[str] = "lsvi-ucb"
+    ranges: ClassVar[Ranges] = {"beta": ("0.1x", "10x"), "forget": (1e-6, 0.3)}
 
     beta: float = by_rule(ge=0)
     growth: float = by_rule(ge=0)  # refit when the data has grown by this share

@@ -8,9 +8,11 @@ import math
 
 import numpy as np
 
+from optmdp.algebra.matrices import product
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
-from optmdp.learners.base import Batch
+from optmdp.learners.base import Batch, Task
+from optmdp.learners.parts.history import History
 from optmdp.learners.tracker.kalman import advance, compress, condition, predict, variance_along
 from optmdp.mdp import Features
 
@@ -25,64 +27,68 @@ BANK = np.array(
         [100, 0, 0, 0.15],  # the latest loss
     ]
 )
+SLOW = 1  # the filter to fall back on
 VAGUE = 1e4  # the prior variance of the slow part
 UNSEEN = 5.0  # the doubt of a direction that was never seen
 UNUSUAL = 16.0  # an error of more standard deviations than this is a surprise
-RECENT = 10  # the noise is estimated with the weight k^RECENT on episode k
 
 
 class Forecaster:
     """Follows the filter whose squared errors are least, with the weight k on episode k.
 
-    `doubt` (L, d, k) is how far each direction may have moved unseen, in ways that no filter
-    expects. It is a multiple of the losses' unit. It grows with time and with each surprise, and
-    seeing a direction clears it. L is 1 if the layers share their losses, and H otherwise.
+    `unit` is the range of the pairs' average losses, which noise and spikes hardly widen.
+
+    `doubt` (L, d, k) is how many units each direction may have moved unseen, in ways that no filter
+    expects. It grows with time and with each surprise, and seeing a direction clears it. L is 1 if
+    the layers share their losses, and H otherwise.
     """
 
-    def __init__(self, first: Batch, shared: bool, hazard: float) -> None:
-        self._shared = shared
-        table = self._layered(first.table)
-        layers, dimension, width = len(table.offsets), table.dimension, table.width
-        # The filters model the losses less this, so that their level does not matter.
-        self._prior = first.losses.mean() * table.fit(table.available.astype(float))
-        self._identity = np.tile(np.eye(width), (layers, dimension // width, 1))
-        self.doubt, self._hazard = UNSEEN * self._identity, hazard / self._prior.size
+    def __init__(self, task: Task, history: History, hazard: float) -> None:
+        self._task, self._history = task, history
+        layers, width = 1 if task.shared_losses else task.horizon, history.states.width
+        self._identity = np.tile(np.eye(width), (layers, task.dimension // width, 1))
+        self.doubt, self.unit = UNSEEN * self._identity, math.inf
+        self._hazard = hazard / (layers * task.dimension)
 
-        blocks = layers * dimension // width
+        blocks = layers * task.dimension // width
         variances = np.stack([VAGUE * (1 + BANK[:, 1]), BANK[:, 1]], axis=1).repeat(width, axis=1)
-        self._means = np.zeros((len(BANK), blocks, 2 * width))
+        self._means = np.zeros((len(BANK), blocks, 2 * width))  # less the prior
         self._covariances = (variances[:, None, None] * np.eye(2 * width)).repeat(blocks, axis=1)
         self._last_seen = np.full(blocks, np.inf)
-        self._squares, self._noises = _Means(1), _Means(RECENT)
+        self._prior, self._level = np.zeros((layers, task.dimension)), 0.0
+        self._table: Features | None = None
+        self._squares, self._noises = _Means(), _Means()
         self._episodes = self.best = 0
 
     @property
     def error(self) -> float:
         """The root mean square error of the forecasts."""
-        return math.sqrt(self._squares[self.best])
+        return min(math.sqrt(self._squares[self.best]), self._task.scale.spread)
 
-    @property
-    def movement(self) -> float:
-        """How far a loss is expected to move in one episode."""
-        drift, swing, rho, _ = BANK[self.best].tolist()
-        return math.sqrt(self._noises[self.best] * (drift + swing * (1 - rho**2)))
+    def movement(self, index: int) -> float:
+        """How far a filter expects a loss to move in one episode."""
+        drift, swing, rho, _ = BANK[index].tolist()
+        return math.sqrt(self._noises[index] * (drift + swing * (1 - rho**2)))
 
-    @property
-    def average(self) -> Floats:
-        """The loss vectors (L, d) that fit all episodes so far."""
-        width = self.doubt.shape[2]
-        return self._prior + self._means[0, :, :width].reshape(self._prior.shape)
+    def slow_part(self, index: int) -> Floats:
+        """A filter's estimate of mu, (H, d)."""
+        return self._with_prior(self._means[index, :, : self.doubt.shape[2]])
 
-    def forecast(self) -> tuple[Floats, Floats]:
-        """The next loss vectors (L, d), and a matrix (L, d, k) in whose norm a pair has a bonus."""
-        best, ages = self.best, self._episodes - self._last_seen
-        mean, covariance = _forecast(self._means[best], self._covariances[best], BANK[best], ages)
-        covariance *= BANK[best, 3] ** 2 * self._noises[best]
-        return self._prior + mean.reshape(self._prior.shape), covariance.reshape(self.doubt.shape)
+    def forecast(self, index: int) -> tuple[Floats, Floats]:
+        """A filter's next loss vectors (H, d), and the matrices (L, d, k) of a pair's bonus."""
+        ages, motion = self._episodes - self._last_seen, BANK[index]
+        mean, covariance = _forecast(self._means[index], self._covariances[index], motion, ages)
+        covariance *= motion[3] ** 2 * self._noises[index]
+        return self._with_prior(mean), covariance.reshape(self.doubt.shape)
 
-    def update(self, batch: Batch, unit: float) -> None:
-        """Take in a batch, as if all its episodes came at its middle."""
-        phi, width, count = self._layered(batch.features), batch.table.width, len(batch)
+    def update(self, batch: Batch) -> None:
+        """Take in a batch that the history holds, as if all its episodes came at its middle."""
+        states, count, spread = self._history.states, len(batch), self._task.scale.spread
+        if not self._episodes:
+            self._level = batch.losses.mean()
+        if states is not self._table:
+            self._fit_prior(states)
+        phi, width = self._layered(batch.features), states.width
         losses = batch.losses.reshape(phi.shape) - phi.dot(self._prior)
         squares, noises, surprise = _update(
             (self._means, self._covariances, self._last_seen),
@@ -91,36 +97,55 @@ class Forecaster:
             float(np.vdot(losses, losses)),
             self._episodes + (count - 1) / 2,
             self.best,
-            UNUSUAL * self._noises[self.best] ** 0.5 if self._episodes else np.inf,
-            unit,
+            UNUSUAL * math.sqrt(self._noises[self.best]),
+            self.unit,
         )
-        self._squares.add(squares, losses.size)
-        self._noises.add(noises, losses.size)
+        most = losses.size * (2 * spread) ** 2  # a lone spike counts in the means alone
+        kept = self._episodes / (self._episodes + count)
+        self._squares.add(np.minimum(squares, most), losses.size, kept)
+        # The noise is that of the last tenth of the run, or of the last 30 batches if fewer.
+        self._noises.add(np.minimum(noises, most), losses.size, min(kept**10, 1 - 1 / 30))
         self._episodes, self.best = self._episodes + count, self._squares.least()
-        growth = self._hazard * count / self._episodes**0.5 + min(surprise, UNSEEN)
+
+        growth = self._hazard * count / math.sqrt(self._episodes) + min(surprise, UNSEEN)
         self.doubt += growth * self._identity
+        averages = states.dot(self.slow_part(0))[states.available]
+        self.unit = min(max(float(averages.max() - averages.min()), spread / 1000), spread)
+
+    def _fit_prior(self, states: Features) -> None:
+        """Give what was never seen the first episode's mean loss, so that no level is special."""
+        table, width = self._layered(states), states.width
+        prior = self._level * table.fit(table.available.astype(float))
+        unseen = self._covariances[0, :, :width, :width].reshape(self.doubt.shape) / VAGUE
+        shift = self._prior - prior
+        self._means[..., :width] += (shift - product(unseen, shift)).reshape(-1, width)
+        self._prior, self._table = prior, states
+
+    def _with_prior(self, means: Floats) -> Floats:
+        vectors = self._prior + means.reshape(self._prior.shape)
+        return vectors.repeat(self._task.horizon // len(vectors), axis=0)
 
     def _layered(self, pairs: Features) -> Features:
         """The pairs, all in one layer if the layers share their losses."""
-        if not self._shared:
+        if not self._task.shared_losses:
             return pairs
+        pairs = pairs.distinct_layers
         flat = pairs.offsets.reshape(1, -1), pairs.available.reshape(1, -1)
         return Features(pairs.values.reshape(1, -1, pairs.width), *flat, pairs.dimension)
 
 
 class _Means:
-    """A weighted mean for each filter, in which the n-th number has the weight n^power."""
+    """A weighted mean for each filter."""
 
-    def __init__(self, power: int) -> None:
-        self._power, self._sums, self._weight, self._count = power, np.zeros(len(BANK)), 0.0, 0
+    def __init__(self) -> None:
+        self._sums, self._weight = np.zeros(len(BANK)), 0.0
 
     def __getitem__(self, index: int) -> float:
-        return float(self._sums[index] / self._weight)
+        return float(self._sums[index] / (self._weight or 1))
 
-    def add(self, sums: Floats, count: int) -> None:
-        kept = (self._count / (self._count + count)) ** self._power
+    def add(self, sums: Floats, count: int, kept: float) -> None:
+        """Multiply the old numbers' weights by `kept`, and add the sums of `count` new ones."""
         self._sums, self._weight = kept * self._sums + sums, kept * self._weight + count
-        self._count += count
 
     def least(self) -> int:
         return int(self._sums.argmin())

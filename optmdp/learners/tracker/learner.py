@@ -6,18 +6,22 @@ from typing import ClassVar
 from pydantic import Field, PositiveInt
 
 from optmdp.algebra.matrices import ridge_inverse
+from optmdp.algebra.transitions import backup
+from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
 from optmdp.learners.parts import novelty
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.hopeful import Optimism, hopeful_backup
 from optmdp.learners.parts.logdet_policy import LogdetPolicies
-from optmdp.learners.tracker.forecast import Forecaster
+from optmdp.learners.tracker.forecast import SLOW, Forecaster
 from optmdp.mdp import uniform_policy
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.limits import Footprint
 from optmdp.specs import Ranges
 
 RIDGE = 0.03  # transitions to the best state, imagined for each direction
+TRANSITION_BONUS = 0.6  # in standard errors of the next state's value
+TOLERANCE = 0.7  # the debt that is borne, as a multiple of H k^(3/4) units
 JITTER = 0.7  # doubt varies by this share between layers, so that no episode tries one pair H times
 WORK = 5000  # entries of the features' table that replanning may read for each episode
 
@@ -44,54 +48,70 @@ class Tracker(Learner):
         return True
 
     def learn(self, task: Task) -> Plays:
-        history, step = History(task, self.memory), LogdetPolicies(task.solvers)
-        batch = yield Play(uniform_policy(), 1)
-        forecaster, unit = Forecaster(batch, task.shared_losses, self.doubt), task.scale.spread
+        history, step, H = History(task, self.memory), LogdetPolicies(task.solvers), task.horizon
+        forecaster = Forecaster(task, history, self.doubt)
+        play, promised, debt = Play(uniform_policy(), 1), math.inf, 0.0
         while True:
+            batch = yield play
             history.add(batch)
-            forecaster.update(batch, unit)
-            k, unit = history.episodes, _unit(task, history, forecaster)
-            eta = self.eta * k / (unit + 0.5 * forecaster.error * math.sqrt(k))
-            costs, bonus = self._plan(task, history, forecaster, unit, eta)
-            staleness = (bonus + 2 * task.horizon * forecaster.movement) / unit
-            batch = yield Play(step(costs), _length(task, history, staleness))
+            forecaster.update(batch)
+            k, unit, inverse = history.episodes, forecaster.unit, ridge_inverse(history.gram, RIDGE)
+
+            # Fall back on a slow filter while the run has lost much more than that one promised.
+            if promised < math.inf:
+                debt += min(
+                    batch.losses.sum() - len(batch) * promised,
+                    batch.losses.size * task.scale.spread,
+                )
+            promised = _least_loss(history, inverse, forecaster.slow_part(SLOW), task.scale.least)
+            failing = debt > TOLERANCE * unit * H * k**0.75
+            followed = min(forecaster.best, SLOW) if failing else forecaster.best
+
+            eta = self.eta * k / (unit + forecaster.error * math.sqrt(k) / 2)
+            costs, bonus = self._plan(task, history, inverse, forecaster, followed, eta)
+            # An old plan loses by seeking bonuses that it has had, and by losses that have moved.
+            waste = (5 * bonus / k**0.25 + 4 * math.sqrt(H) * forecaster.movement(followed)) / unit
+            play = Play(step(costs), _length(task, history, waste))
 
     def _plan(
-        self, task: Task, history: History, forecaster: Forecaster, unit: float, eta: float
+        self,
+        task: Task,
+        history: History,
+        inverse: Floats,
+        forecaster: Forecaster,
+        followed: int,
+        eta: float,
     ) -> tuple[Costs, float]:
         """eta times the optimistic Q, and the bonus that an episode of its best policy collects."""
-        states, (horizon, dimension, width) = history.states, history.gram.shape
-        theta, errors = (part.repeat(horizon // len(part), 0) for part in forecaster.forecast())
-        inverse = ridge_inverse(history.gram, RIDGE)
+        states, (horizon, dimension, width), unit = history.states, inverse.shape, forecaster.unit
         widths, patience = states.squared_norm(inverse), novelty.patience(history, inverse)
-
         jitter = task.rng.uniform(1 - JITTER, 1 + JITTER, (horizon, dimension // width, 1))
         doubt = forecaster.doubt + (novelty.of_pairs(history, patience) if patience else 0)
         doubt = unit * jitter.repeat(width, axis=1) * doubt
         doubts = states.squared_norm(doubt)
         if patience:
             doubts += unit * novelty.of_states(widths, patience)
-        errors, share = self.optimism**2 * errors, (0.6 * self.optimism) ** 2
-        optimism = Optimism(doubts, states.squared_norm(errors), share * widths)
 
+        theta, errors = forecaster.forecast(followed)
+        errors = (self.optimism**2 * errors).repeat(horizon // len(errors), axis=0)
+        share = (TRANSITION_BONUS * self.optimism) ** 2
+        optimism = Optimism(doubts, states.squared_norm(errors), share * widths)
         plan = hopeful_backup(states, history.transitions, inverse, states.dot(theta), optimism)
-        errors += share * plan.variances[..., None] * inverse
-        costs = Costs(
-            vector=eta * (theta + plan.weights), matrix=-eta * doubt, bonus=eta**2 * errors
-        )
+
+        vector, errors = theta + plan.weights, errors + share * plan.variances[..., None] * inverse
+        costs = Costs(vector=eta * vector, matrix=-eta * doubt, bonus=eta**2 * errors)
         return costs, float(history.starts @ plan.bonuses) / history.episodes
 
 
-def _unit(task: Task, history: History, forecaster: Forecaster) -> float:
-    """The range of the pairs' average losses, which noise and spikes hardly widen."""
-    states, average, spread = history.states, forecaster.average, task.scale.spread
-    losses = states.dot(average.repeat(task.horizon // len(average), 0))[states.available]
-    return min(max(float(losses.max() - losses.min()), spread / 1000), spread)
+def _least_loss(history: History, inverse: Floats, theta: Floats, level: float) -> float:
+    """The best policy's loss in an episode. The ridge shrinks later losses to `level` a step."""
+    states = history.states
+    values = backup(states, history.transitions, states.dot(theta) - level, inverse=inverse).values
+    return float(history.starts @ values[0]) / history.episodes + len(theta) * level
 
 
-def _length(task: Task, history: History, staleness: float) -> int:
-    """Episodes until a plan has wasted about one unit, on its bonuses or on losses that moved."""
-    k = history.episodes
-    work = history.states.values.size / WORK if task.states else 64
-    length = max(min(1 / max(staleness, 1e-9), k / 50), min(work, k / 100))
+def _length(task: Task, history: History, waste: float) -> int:
+    """Episodes until a plan has wasted one unit, or on a large problem, has repaid its making."""
+    k, work = history.episodes, history.states.values.size / WORK
+    length = max(min(1 / max(waste, 1e-9), k / 50), min(work, k / 100))
     return max(1, min(int(length), task.largest_batch))
