@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.spectrum import Spectrum as Spectrum
 from optmdp.algebra.spectrum import graded_svd, in_ball, root_of
 from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError

@@ -87,14 +87,14 @@ class Weights:
 
     def mixed_with(self, design: Floats) -> Floats:
         """q' = (1 - gamma) q + gamma J."""
-        return (1 - self._gamma) * self._q + self._gamma * design
+        return _mix(self._q, design, self._gamma)
 
     def charge(self, losses: Floats, bonuses: Floats, episodes: int) -> None:
         """Add each arm's sums over some episodes, and tell the step size how far q swung."""
         self._losses += losses
         self._bonuses += self._scale.keep(bonuses)
         before, self._q = self._q, self._weigh()
-        self._size.record(float((before - self._q) @ losses), episodes)
+        self._size.record(_swing(before, self._q, losses), episodes)
 
     def admit(self, count: int) -> None:
         """New arms start level with the leader, which costs the others little weight."""
@@ -103,10 +103,8 @@ class Weights:
         self._q = self._weigh()
 
     def _weigh(self) -> Floats:
-        totals = self._losses - self._scale.worth(self._bonuses)
-        exponents = self._size.rate * (totals.min() - totals)
-        weights = np.exp(np.maximum(exponents, -500))  # an exponential that underflows is slow
-        return np.asarray(weights / weights.sum())
+        bonuses = self._scale.worth(self._bonuses)
+        return _normalised(np.exp(_exponents(self._losses, bonuses, self._size.rate)))
 
 
 @kernel
@@ -132,6 +130,40 @@ def _on_span(points: Floats) -> Floats:
     kept = values > RESOLUTION**2 * values.max()
     rows = (vectors[:, kept] / np.sqrt(values[kept])).T @ points.T if tall else vectors[:, kept].T
     return np.ascontiguousarray(rows)
+
+
+@kernel
+def _exponents(losses: Floats, bonuses: Floats, eta: float) -> Floats:
+    """Their exponentials are left to NumPy, which vectorises them but is slow to underflow."""
+    totals = losses - bonuses
+    even = odd = totals[-1]  # two running minima, so that neither waits for the other
+    for i in range(1, len(totals), 2):
+        even, odd = min(even, totals[i - 1]), min(odd, totals[i])
+    for i in range(len(totals)):
+        exponent = eta * (min(even, odd) - totals[i])
+        totals[i] = exponent if exponent > -500 else -500.0
+    return totals
+
+
+@kernel
+def _normalised(weights: Floats) -> Floats:
+    total = 0.0
+    for n in range(len(weights)):
+        total += weights[n]
+    return weights * (1 / total)
+
+
+@kernel
+def _mix(q: Floats, design: Floats, gamma: float) -> Floats:
+    return (1 - gamma) * q + gamma * design
+
+
+@kernel
+def _swing(before: Floats, after: Floats, losses: Floats) -> float:
+    total = 0.0
+    for n in range(len(losses)):
+        total += (before[n] - after[n]) * losses[n]
+    return total
 
 
 @kernel
