@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from optmdp.algebra.layers import layer_of, repeated, shared, stored
+from optmdp.algebra.sparse import sparse_squared_norms, used_columns
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
@@ -109,6 +110,9 @@ class Features:
 
     def local(self) -> Floats:
         """A table's features, each state keeping only the coordinates that its actions use."""
+        if self.is_sparse:
+            states = self.dense().reshape(-1, self.shape[-1], self.dimension)
+            return used_columns(states).reshape(*self.shape, -1)
         size = self.shape[-1] * self.width
         if size >= self.dimension:
             return self.dense()
@@ -151,8 +155,16 @@ class Features:
         if self.width == self.dimension >= _WIDE and not self.is_sparse:
             grams = weighted.mT @ values
         else:
-            grams = _gram(weighted, values, offsets, self.dimension)
+            grams = np.zeros((max(len(weighted), len(offsets)), self.dimension, self.width))
+            _add_gram(weighted, values, offsets, grams)
         return self._every_layer(grams)
+
+    def gram_added_to(self, matrices: Floats) -> Floats:
+        """matrices + gram(), without writing out the second, which may be large and mostly 0."""
+        self._check_fit(matrices)
+        (values, offsets), total = self._rows(), matrices.copy()
+        _add_gram(values, values, offsets, total)
+        return total
 
     def fit(self, targets: Floats) -> Floats:
         """The least vectors v that bring phi' v closest to each pair's target."""
@@ -267,32 +279,6 @@ def _squared_norm(values: Floats, offsets: Ints, matrices: Floats) -> Floats:
 
 
 @kernel
-def sparse_squared_norms(values: Floats, offsets: Ints, matrices: Floats) -> Floats:
-    """phi' M phi from the entries of phi that are not 0. M's blocks may have any width."""
-    (_, count, width), side = values.shape, np.uint64(matrices.shape[2])
-    result = np.empty((len(matrices), count))
-    blocked = matrices.shape[2] < matrices.shape[1]
-    places, entries = np.empty(width, np.uint64), np.empty(width)
-    for h in range(len(matrices)):
-        phi, blocks = layer_of(values, h), layer_of(offsets, h)
-        for n in range(count):
-            size, total = 0, 0.0
-            for i in range(width):
-                if phi[n, i] != 0:
-                    places[size], entries[size] = blocks[n] + i, phi[n, i]
-                    size += 1
-            for i in range(size):
-                row, inner = matrices[h, places[i]], 0.0
-                first = np.uint64(places[i] // side * side if blocked else np.uint64(0))
-                for j in range(size):
-                    if first <= places[j] and places[j] < first + side:
-                        inner += row[places[j] - first] * entries[j]
-                total += entries[i] * inner
-            result[h, n] = total
-    return result
-
-
-@kernel
 def _sum(values: Floats, offsets: Ints, weights: Floats, dimension: int) -> Floats:
     _, count, width = values.shape
     result = np.zeros((len(weights), dimension))
@@ -306,9 +292,8 @@ def _sum(values: Floats, offsets: Ints, weights: Floats, dimension: int) -> Floa
 
 
 @kernel
-def _gram(weighted: Floats, values: Floats, offsets: Ints, dimension: int) -> Floats:
+def _add_gram(weighted: Floats, values: Floats, offsets: Ints, result: Floats) -> None:
     _, count, width = values.shape
-    result = np.zeros((max(len(weighted), len(offsets)), dimension, width))
     for h in range(len(result)):
         left, phi, blocks = layer_of(weighted, h), layer_of(values, h), layer_of(offsets, h)
         for n in range(count):
@@ -320,4 +305,3 @@ def _gram(weighted: Floats, values: Floats, offsets: Ints, dimension: int) -> Fl
                 if left[n, i] != 0:
                     for j in range(width):
                         result[h, block + i, j] += left[n, i] * phi[n, j]
-    return result

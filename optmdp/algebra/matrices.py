@@ -58,18 +58,23 @@ def _invert_by_parts(blocks: Floats, ridge: float, wanted: Bools, inverse: Float
     Sparse features make many such parts. Returns the blocks that have a large one, and are left.
     """
     width, left = blocks.shape[1], np.zeros(len(blocks), np.bool_)
-    part = np.empty(width, np.uint64)
+    part, free = np.empty(width, np.uint64), np.empty(width, np.uint64)
     for b in range(len(blocks)):
-        free = np.full(width, wanted[b])
-        for first in range(width):
-            if not free[first] or left[b]:
-                continue
-            part[0], free[first], size, searched = first, False, 1, 0
+        count = 0  # of the coordinates that are in no part yet
+        for i in range(width * wanted[b]):
+            free[count], inverse[b, i, i] = i, 1 / ridge
+            count += blocks[b, i, i] != 0  # else its whole row is 0
+        while count and not left[b]:
+            count -= 1
+            part[0], size, searched = free[count], 1, 0
             while searched < size < _FOR_LAPACK:
-                row, searched = blocks[b, part[searched]], searched + 1
-                for j in range(width):
-                    if free[j] & (row[j] != 0):
-                        part[size], free[j], size = j, False, size + 1
+                row, searched, unlinked = blocks[b, part[searched]], searched + 1, 0
+                for j in free[:count]:
+                    if row[j] != 0:
+                        part[size], size = j, size + 1
+                    else:
+                        free[unlinked], unlinked = j, unlinked + 1
+                count = unlinked
             left[b] = size >= _FOR_LAPACK
             if not left[b]:
                 small = np.empty((size, size))

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.algebra.features import Features, dots, sparse_squared_norms
+from optmdp.algebra.features import Features, dots
 from optmdp.algebra.layers import stored
+from optmdp.algebra.sparse import sparse_squared_norms
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
 

@@ -24,6 +24,10 @@ def test_sums_and_inverses_agree_with_dense_algebra(states, tilings, size):
     inverse = np.linalg.inv(gram + 0.3 * np.eye(table.dimension))
     assert table.is_sparse
     assert_allclose(table.gram(), gram, atol=1e-12)
+    assert_allclose(table.gram_added_to(inverse), gram + inverse, atol=1e-12)
+    local = table.local()
+    assert local.shape[-1] == 2 * tilings
+    assert_allclose(local @ local.mT, table.dense() @ table.dense().mT)
     assert_allclose(ridge_inverse(gram, 0.3), inverse, atol=1e-11)
     assert_allclose(table.squared_norm(inverse).reshape(3, -1), np.vecdot(phi @ inverse, phi))
     assert_allclose(table.dot(fit_constant(table)), 1)

@@ -46,25 +46,20 @@ class History:
 
         With `repeats` (n,), each episode stands for that many.
         """
-        phi, gram, states = batch.features, batch.gram, batch.states
+        phi, states = batch.features, batch.states
+        self.gram = self._gram_with(batch, layer, repeats)
         if repeats is not None:
-            gram = phi.gram(np.ones(phi.shape) * repeats)
             phi = replace(phi, values=phi.values * repeats[:, None])
         if layer is not None:
-            kept = (np.arange(len(states)) == layer)[:, None, None]
-            phi, gram = replace(phi, values=phi.values * kept), gram * kept
+            phi = replace(phi, values=phi.values * (np.arange(len(states)) == layer)[:, None, None])
         if self._visited is not None:
             states = self._visited.locate(batch.action_features)
             self.states = self._visited.table
         self.episodes += len(batch) if repeats is None else int(repeats.sum())
         moves = phi.values, phi.offsets, states[1:]
         if self._pools:
-            # No next state is seen from the last layer, so the others' regression leaves it out.
-            last, gram = gram[-1], gram[:-1].sum(axis=0, keepdims=True).repeat(len(gram), axis=0)
-            gram[-1] += last
             values, offsets = phi.values[:-1].reshape(1, -1, phi.width), phi.offsets[:-1]
             moves = values, offsets.reshape(1, -1), states[1:].reshape(1, -1)
-        self.gram = self.gram + gram
         self.inverse = ridge_inverse(self.gram, 1.0)
         starts = np.bincount(states[0], repeats, self.states.shape[1]).astype(float)
         starts[: len(self.starts)] += self.starts
@@ -78,6 +73,20 @@ class History:
         See `optmdp.algebra.transitions.backup` for the options.
         """
         return backup(self.states, self.transitions, immediate, inverse=self.inverse, **options)
+
+    def _gram_with(self, batch: Batch, layer: int | None, repeats: Ints | None) -> Floats:
+        phi = batch.features
+        if phi.is_sparse and layer is None and repeats is None and not self._pools:
+            return phi.gram_added_to(self.gram)
+        gram = batch.gram if repeats is None else phi.gram(np.ones(phi.shape) * repeats)
+        if layer is not None:
+            gram = gram * (np.arange(len(gram)) == layer)[:, None, None]
+        if not self._pools:
+            return self.gram + gram
+        # No next state is seen from the last layer, so the others' regression leaves it out.
+        total = self.gram + gram[:-1].sum(axis=0)
+        total[-1] += gram[-1]
+        return np.asarray(total)
 
     def _seen(self) -> Transitions:
         sums = self._sums.transitions
