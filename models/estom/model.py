@@ -188,7 +188,8 @@ class EstOM(Model[Estimate]):
             np.reshape(estimate.witnesses, shapes[1]),
         )
         prices = candidate(estimate.prices, shapes[2])
-        prices = prices if prices is not None and np.isfinite(prices).all() else np.zeros(shapes[2])
+        if prices is None or not (abs(prices) < 1e6).all():  # a hint must not cause an overflow
+            prices = np.zeros(shapes[2])
         invalid = abs(mu.sum(axis=-1) - 1) + (-mu).clip(0).sum(axis=-1)
         invalid[:, 0] += abs(mu[:, 0] - self.experience.start).sum(axis=-1)
         (flow, excess, length), distance = np.empty((3, *shapes[2])), np.empty(shapes[2][:2])

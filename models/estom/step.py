@@ -42,7 +42,8 @@ class Step:
     """The step out of layer h, with mu_h(s, a) as `visits` (n, SA), f(s') as `values` (n, S, F).
 
     In the coordinates z of `Regression`, the bracket above is |z_f - fit_f|^2 and sigma is |mean|.
-    (9) and the ball are read in the features that the test functions act on.
+    `layer` holds the features that the test functions act on, in which (8), (9) and the ball are
+    checked. An answer's witnesses are always in the features as they were given.
     """
 
     def __init__(
@@ -61,14 +62,8 @@ class Step:
         self.mean = regression.phi.times(visits)  # (n, d)
         self.weights = regression.inflow.transpose_times(self.mean)  # the regression's mu_{h+1}
 
-        kept, even = np.maximum(self.weights, 0), regression.targets / regression.targets.sum()
-        mass = (kept @ np.ones(len(even)))[:, None]
-        self.guess = (kept + np.maximum(SCANT - mass, 0) * even) / np.maximum(mass, SCANT)
+        self.guess, unseen = _guesses(self.weights, regression.targets)
         self.allowed: Bools = (self.guess > 0) | (self.weights != 0)  # where mu may put mass
-        seen = np.minimum(mass, SCANT)
-        unseen = (self.guess - kept * seen / (mass + 1e-300)) / (
-            1 - seen
-        )  # the guess less the data
         self.fits = regression.inflow.times(values)  # (n, d, F)
         add_outer(self.fits, regression.pull, self.means(unseen))
         self.allowances = self._allowances(self.means(self.guess))
@@ -80,9 +75,8 @@ class Step:
     def optimum(self, prices: Floats | None = None) -> tuple[Taken, Floats]:
         """The solution, found from these prices of (8), and the most (n,) that a row is off by."""
         prices = np.zeros(self.allowances.shape) if prices is None else prices.copy()
-        mu, z, errors = self._nearest(
-            self.guess, self.allowed, self.values, self.allowances, prices
-        )
+        problem = self.guess, self.allowed, self.values, self.allowances
+        mu, z, errors = self._nearest(*problem, prices)
         return Taken(mu, z, prices), errors
 
     def witnesses(self, following: Floats) -> Floats:
@@ -136,7 +130,7 @@ class Step:
             reached = clipped_means(phi.values, phi.offsets, self.visits, z)
             short = (abs(means) - abs(reached) > self.zeta) & (means * reached > 0)
             ratios = (abs(means) - self.zeta / 2) / np.where(short, abs(reached), 1)
-            z = z * np.where(short & (self.allowances > self.zeta), ratios, 1)[:, None]
+            z = z * np.where(short & (self.allowances > self.zeta), ratios, 1).clip(1, 1.1)[:, None]
         return z
 
     def _into_ball(self, xi: Floats, following: Floats) -> Floats:
@@ -163,6 +157,18 @@ class Step:
             mended = long & holds & (_dot(moved, moved) <= limit * (1 + self.regression.rounding))
             xi, long = np.where(mended, moved, xi), long & ~mended
         return xi
+
+
+def _guesses(weights: Floats, targets: Bools) -> tuple[Floats, Floats]:
+    """The regression's weights (n, S) made a distribution, and where that sends the unseen mass.
+
+    Both vary continuously with the weights, so solvers that differ by rounding stay together.
+    """
+    kept, even = np.maximum(weights, 0), targets / targets.sum()
+    mass = (kept @ np.ones(len(even)))[:, None]
+    guess = (kept + np.maximum(SCANT - mass, 0) * even) / np.maximum(mass, SCANT)
+    seen = np.minimum(mass, SCANT)
+    return guess, (guess - kept * (seen / (mass + 1e-300))) / (1 - seen)
 
 
 def _dot(x: Floats, y: Floats) -> Floats:

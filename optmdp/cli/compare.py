@@ -81,7 +81,7 @@ def _print(comparison: "Comparison") -> None:
             "solved": f"{row['solved']}/{row['problems']}",
             "worst gap": f"{row['max_gap']:.0e}",
             "distance": f"{row['max_distance']:.0e}".replace("nan", "-"),
-            "error": f"{row['max_error']:.2g}".replace("nan", "-"),
+            "error": f"{row['median_error']:.2g}".replace("nan", "-"),
             "build ms": 1e3 * row["build_seconds"],
             "solve ms": 1e3 * row["solve_seconds"],
             "mean ms": 1e3 * row["mean_seconds"],
@@ -97,7 +97,7 @@ def _print(comparison: "Comparison") -> None:
     print_table(columns, [[row[key] for key in columns] for row in rows], title)
     limit = settings["time_limit"]
     print("build, solve: totals over cold starts. distance: from the best-certified answer.")
-    print("error: the largest L1 distance of a layer's estimated occupancy from the true one.")
+    print("error: the median over solves of an occupancy's worst L1 distance from the truth.")
     print(f"mean, warm: shifted geometric means a problem; a failed solve counts as {limit:g} s.")
     failures = {
         (trial.model, trial.solver, trial.status): trial.solver_status

@@ -68,6 +68,7 @@ class Comparison:
     def _totals(self, trials: Sequence[Trial]) -> dict[str, Any]:
         limit = self.settings["time_limit"]
         charged = [(t.seconds if t.status == "optimal" else limit) / t.problems for t in trials]
+        errors = [trial.error for trial in trials if np.isfinite(trial.error)]
         distances = [trial.distance for trial in trials if np.isfinite(trial.distance)]
         return {
             "problems": sum(trial.problems for trial in trials),
@@ -77,7 +78,7 @@ class Comparison:
             "solve_seconds": float(np.nansum([trial.solve_seconds for trial in trials])),
             "mean_seconds": shifted_geometric_mean(charged),
             "max_distance": max(distances, default=nan),
-            "max_error": max((t.error for t in trials if np.isfinite(t.error)), default=nan),
+            "median_error": float(np.median(errors)) if errors else nan,
             "statuses": dict(Counter(trial.status for trial in trials)),
         }
 

@@ -117,4 +117,5 @@ def test_each_estimate_s_error_against_the_true_occupancy_is_shown(tmp_path):
     model = Recording.load(tmp_path / "r").solves[-1].model
     truth = np.array([mdp.occupancy(policy).sum(axis=-1) for policy in model.batch])
     assert last == pytest.approx(abs(solve(model).x.occupancy - truth).sum(axis=-1).max())
-    assert last < 0.2 < first == comparison.summary()[0]["max_error"]
+    assert last < 0.2 < first
+    assert comparison.summary()[0]["median_error"] == pytest.approx((first + last) / 2)

@@ -65,3 +65,12 @@ def test_bad_input_is_explained(row, options, message):
     phi[1, 2] = 0
     with pytest.raises(InputError, match=message):
         optmdp.estimate_occupancy(phi, uniform_policy(), [row], **options)
+
+
+def test_features_that_fit_no_constant_give_the_fallback():
+    rng = np.random.default_rng(0)
+    rows = rng.integers([2, 6, 2, 6], size=(500, 4))
+    solution = optmdp.estimate_occupancy(rng.normal(size=(3, 6, 2, 3)), uniform_policy(), rows)
+    assert (solution.status, solution.solver) == (Status.UNDECIDED, "native")
+    assert solution.gap < 2
+    assert solution.x.occupancy.sum(axis=1) == pytest.approx(1)

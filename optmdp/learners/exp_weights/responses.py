@@ -97,7 +97,8 @@ class Responses:
         inverse, seen = ridge_inverse(history.gram, RIDGE)[:-1], history.transitions
         if states.width == 1:
             shrunk = seen.mass * np.take_along_axis(inverse, seen.offsets[..., None], axis=1)
-            return states, Transitions(*map(np.ascontiguousarray, (shrunk, *seen.arrays[1:])))
+            offsets, successors = seen.offsets.copy(), seen.successors.copy()
+            return states, Transitions(shrunk.copy(), offsets, successors, seen.sizes.copy())
 
         # Dense fits overshoot, so they are written out and mended, on the likeliest successors.
         (horizon, size, actions), pairs = states.shape, states.offsets[0].size

@@ -137,3 +137,11 @@ def test_a_direction_without_data_takes_no_witness_out_of_the_ball():
     check = model.check(solve(model).x)
     assert check.length[:, 0].max() == pytest.approx(1)
     assert check.slack.max() < 10
+
+
+@pytest.mark.parametrize("size", [1, 1e5, 1e300, np.nan])
+def test_an_answer_s_prices_do_not_sway_its_certificate(size):
+    model = make_case(samples=30).model()
+    wrong = Uniform().attempt(model, None).x
+    prices = size * np.random.default_rng(0).normal(size=(1, 2, 8))
+    assert model.certify(replace(wrong, prices=prices)).gap > model.certify(wrong).gap - 1e-9
