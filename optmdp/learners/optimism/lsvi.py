@@ -19,7 +19,7 @@ def optimistic_policy(
     bonus: float,
     floor: float,
     ceiling: float | Floats,
-    level: float = 0.0,
+    level: float | Floats = 0.0,
 ) -> Policy:
     """Greedy in Q = clip(losses - bonus |phi|_{Lambda^-1} + phi' w), with w by least squares.
 

@@ -11,13 +11,35 @@ from optmdp.arrays import Floats
 from optmdp.learners.parts.history import History
 
 NEW = 10.0  # the bonus of what was never tried, as a multiple of the losses' unit
-PAIR_TRIES, STATE_TRIES = 1.5, 3.5
 
 
-def patience(history: History, inverse: Floats) -> float:
-    """The unit of the numbers of tries: 0 where no pair has led to two different states.
+def of_pairs(history: History, inverse: Floats) -> Floats | float:
+    """The matrices (H, d, k) whose form is NEW / (1 + n / m)^4 at a pair that was tried n times."""
+    m, width = 1.5 * _patience(history, inverse), inverse.shape[2]
+    if not m:
+        return 0.0
+    root = m * ridge_inverse(history.gram, m).reshape(-1, width, width)
+    bonus = NEW * (np.linalg.matrix_power(root, 4) if width > 1 else np.square(root * root))
+    bonus = bonus.reshape(inverse.shape)
+    bonus[-1] = 0  # nothing lies behind the last layer
+    return np.asarray(bonus)
+
+
+def of_states(history: History, inverse: Floats) -> Floats | float:
+    """NEW exp(-n / m) as (H, S, 1). Each pair adds 1 / |phi|^2_inverse to its state's n."""
+    m = 4 * _patience(history, inverse)
+    if not m:
+        return 0.0
+    widths = history.states.squared_norm(inverse)
+    tries = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 0)
+    return NEW * np.exp(tries @ np.full((widths.shape[2], 1), -1 / m))
+
+
+def _patience(history: History, inverse: Floats) -> float:
+    """The unit of the numbers of tries m, which is 0 until a pair has led to two different states.
 
     It is H k^(1/4) over the number of directions met, so all tries take about k^(1/4) episodes.
+    `inverse` is that of the history's Gram matrices, with a small ridge.
     """
     _, _, successors, sizes = history.transitions.stored
     layers = len(successors)  # 1 if they pool their transitions
@@ -25,19 +47,3 @@ def patience(history: History, inverse: Floats) -> float:
     branching = min(1.0, int(sizes[:layers].sum()) / rank - 1)
     tries: float = branching * len(inverse) * history.episodes**0.25 / rank
     return tries if tries > 0.1 else 0.0
-
-
-def of_pairs(history: History, patience: float) -> Floats:
-    """The matrix (H, d, k) whose form is NEW / (1 + n / m)^4 at a pair that was tried n times."""
-    m, width = PAIR_TRIES * patience, history.gram.shape[2]
-    root = m * ridge_inverse(history.gram, m).reshape(-1, width, width)
-    bonus = NEW * (np.linalg.matrix_power(root, 4) if width > 1 else np.square(root * root))
-    bonus = bonus.reshape(history.gram.shape)
-    bonus[-1] = 0  # nothing lies behind the last layer
-    return np.asarray(bonus)
-
-
-def of_states(widths: Floats, patience: float) -> Floats:
-    """NEW exp(-n / m) as (H, S, 1). Each pair adds 1 / |phi|^2_{Lambda^-1} to its state's n."""
-    tries = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 0)
-    return NEW * np.exp(tries @ np.full((widths.shape[2], 1), -1 / (STATE_TRIES * patience)))

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 
 from optmdp.learners.base import Play, Plays, Task
 from optmdp.learners.optimism.lsvi import optimistic_policy
+from optmdp.learners.parts import novelty
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, PresetLearner, by_rule
 from optmdp.learners.parts.visited import MEMORY
@@ -32,7 +33,7 @@ class LsviUcb(PresetLearner):
         return Constants(beta=d * H * math.sqrt(math.log(2 * d * H * K / 0.05)), growth=0.0)
 
     def practical_rule(self, task: Task) -> Constants:
-        return Constants(beta=2.0, growth=0.01)
+        return Constants(beta=1.0, growth=0.01)
 
     @property
     def learns_from_logs(self) -> bool:
@@ -49,7 +50,8 @@ class LsviUcb(PresetLearner):
             # The bonus covers whichever has less data, the losses or the transitions.
             doubt = history.inverse if task.shared_losses and not self.forget else inverse
             losses = Costs(vector=theta / spread, bonus=c.beta**2 * doubt)
-            policy = optimistic_policy(history, losses, 0.0, floor, ceiling, least / spread)
+            level = least / spread + (novelty.of_states(history, history.inverse) if c.scale else 0)
+            policy = optimistic_policy(history, losses, 0.0, floor, ceiling, level)
 
             batch = yield Play(policy, regression.play_length(c.growth))
             history.add(batch)

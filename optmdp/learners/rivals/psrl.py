@@ -61,8 +61,7 @@ class Psrl(Learner):
             theta, _ = losses.fit(self.prior, least - self.hope * spread)
             theta = theta / spread + self.noise * _normal(rng, losses.gram, task.shared_losses)
             transitions, inverse = history.transitions, ridge_inverse(history.gram, self.prior)
-            patience = novelty.patience(history, inverse)
-            new = novelty.of_states(states.squared_norm(inverse), 1.5 * patience) if patience else 0
+            new = novelty.of_states(history, inverse)
             if states.width == 1:
                 transitions, inverse = _dirichlet(rng, history, self.prior, task.shared_transitions)
             else:  # each later step adds its noise to V

@@ -64,7 +64,7 @@ class Tracker(Learner):
                     batch.losses.size * task.scale.spread,
                 )
             promised = _least_loss(history, inverse, forecaster.slow_part(SLOW), task.scale.least)
-            failing = debt > TOLERANCE * unit * H * k**0.75
+            failing = debt > TOLERANCE * max(unit, forecaster.error) * H * k**0.75
             followed = min(forecaster.best, SLOW) if failing else forecaster.best
 
             eta = self.eta * k / (unit + forecaster.error * math.sqrt(k) / 2)
@@ -84,18 +84,15 @@ class Tracker(Learner):
     ) -> tuple[Costs, float]:
         """eta times the optimistic Q, and the bonus that an episode of its best policy collects."""
         states, (horizon, dimension, width), unit = history.states, inverse.shape, forecaster.unit
-        widths, patience = states.squared_norm(inverse), novelty.patience(history, inverse)
         jitter = task.rng.uniform(1 - JITTER, 1 + JITTER, (horizon, dimension // width, 1))
-        doubt = forecaster.doubt + (novelty.of_pairs(history, patience) if patience else 0)
+        doubt = forecaster.doubt + novelty.of_pairs(history, inverse)
         doubt = unit * jitter.repeat(width, axis=1) * doubt
-        doubts = states.squared_norm(doubt)
-        if patience:
-            doubts += unit * novelty.of_states(widths, patience)
+        doubts = states.squared_norm(doubt) + unit * novelty.of_states(history, inverse)
 
         theta, errors = forecaster.forecast(followed)
         errors = (self.optimism**2 * errors).repeat(horizon // len(errors), axis=0)
         share = (TRANSITION_BONUS * self.optimism) ** 2
-        optimism = Optimism(doubts, states.squared_norm(errors), share * widths)
+        optimism = Optimism(doubts, *map(states.squared_norm, (errors, share * inverse)))
         plan = hopeful_backup(states, history.transitions, inverse, states.dot(theta), optimism)
 
         vector, errors = theta + plan.weights, errors + share * plan.variances[..., None] * inverse
