@@ -30,7 +30,7 @@ def test_a_wave_that_slows_the_step_and_then_stops():
 
 
 def test_a_step_that_the_user_sets_stays_fixed_and_follows_the_wave():
-    learner = "logdet-ftrl:eta=100,exploration=none"
+    learner = "logdet-ftrl:eta=100"
     assert max(regret(wave(period), learner) for period in (100, 200, 300)) > 0.8
 
 

@@ -101,17 +101,17 @@ class LogdetFTRL(SteppingLearner):
 
     def practical_rule(self, task: Task) -> Constants:
         d, H, K = task.dimension, task.horizon, task.episodes
-        tau = math.ceil(math.sqrt(K) / 2)
+        tau, has_transitions = math.ceil(math.sqrt(K) / 2), H > 1
         return Constants(
             eta=600 / math.sqrt(H),
             gamma=0.4 / tau,
             beta=0.7 / (d * math.sqrt(K)),
-            alpha=0.25 * math.sqrt(K / d),
+            alpha=0.25 * math.sqrt(K / d) * has_transitions,
             tau=tau,
             rho=3 * K**-0.25,
             eps_cov=K**-0.25 / 4,
             exploration="pooled",
-            budget=2 * K**0.75,
+            budget=2 * K**0.75 * has_transitions,
             minimiser="lsvi-ucb",
             estimator="backups",
             baseline=True,
