@@ -64,6 +64,8 @@ class _Side(ABC):
 
     def __init__(self, task: Task) -> None:
         self._task = task
+        # One loss vector for all layers stays one only if they all have the same map.
+        self._by_layer = task.states is not None and not task.shared_losses
         self._members: _MappedPolicies | None = None
 
     @abstractmethod
@@ -140,7 +142,7 @@ class _Whitened(_Raw):
         if not listed:
             self._blank = np.flatnonzero(~sample.dense().any(axis=(0, 1, 2)))
         indicators = None if listed else _for_indicators(sample)
-        change, self._guessed_unit = indicators or (whitening(sample, by_layer=listed), 1.0)
+        change, self._guessed_unit = indicators or (whitening(sample, self._by_layer), 1.0)
         self.features = None if (change.matrices == 1).all() and not len(self._blank) else change
 
     def _scale_new_columns(self, table: Features, change: FeatureMap) -> None:
@@ -182,7 +184,9 @@ class _Fixed(_Side):
 
     def _fit(self, sample: Features) -> None:
         listed = self._task.states is not None
-        change, self._low, self._width = normal_map(sample, listed, *self._range, self._stretch)
+        change, self._low, self._width = normal_map(
+            sample, self._by_layer, *self._range, self._stretch
+        )
         self.features = change if listed or not change else change.times(0.5)  # room for new states
 
 

@@ -181,3 +181,9 @@ def test_unlisted_features_may_grow_and_a_column_may_start_late():
     assert max(first, second) < 0.1
     assert not quiet
     assert "started again" in notes[0]
+
+
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "lsvi-ucb", "po-lsbe"])
+def test_one_loss_vector_is_pooled_over_layers_whose_features_differ(learner):
+    losses = np.tile(DENSE.theta[0], (3000, 1))
+    assert optmdp.run(DENSE, losses, learner).ratio < 0.1
