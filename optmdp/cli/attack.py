@@ -83,9 +83,9 @@ def _check(pairs: list[tuple[str, str]], solver: str, out: Path | None) -> None:
 def _print(found: "Attack") -> None:
     print(f"{found.learner} on {found.mdp}, K = {found.episodes:,}")
     print(f"The worst of {found.budget:,} runs: {found.sequence}")
-    rows: list[list[Any]] = [["the attack", found.regret, found.margin, found.uniform_regret]]
-    if found.builtin:
-        uniform = found.builtin_results[0].uniform_regret
-        name = f"{found.builtin}, the worst built-in"
-        rows.append([name, found.builtin_regret, found.builtin_margin, uniform])
-    print_table([f"on {found.seeds} fresh seeds", "regret", "± 95%", "uniform regret"], rows)
+    uniform = found.uniform_regret
+    rows: list[list[Any]] = [["the attack", found.regret, found.margin, uniform, found.seeds]]
+    if runs := found.builtin_results:
+        name, uniform = f"{found.builtin}, the worst built-in", runs[0].uniform_regret
+        rows.append([name, found.builtin_regret, found.builtin_margin, uniform, len(runs)])
+    print_table(["against", "regret", "± 95%", "uniform regret", "fresh seeds"], rows)

@@ -27,31 +27,31 @@ def command(*arguments):
 
 
 def plain_report(folder):
-    """The same panels as a user would draw them, with pandas and pyplot. No page, and no fits."""
+    """The same figures as a user would draw them, with pandas and pyplot. No page, and no fits."""
     import matplotlib.pyplot as plt
 
     results = optmdp.load_results(folder)
     results.to_csv(folder)
 
-    def draw(table, x, scale):
-        figure, frames = plt.subplots(1, len(ADVERSARIES), figsize=(10, 4), layout="constrained")
-        for axes, (adversary, panel) in zip(frames, table.groupby("adversary"), strict=True):
-            for learner, runs in panel.groupby("learner"):
-                mean, spread = runs.groupby(x).regret.mean(), runs.groupby(x).regret.std()
-                axes.plot(mean, label=learner)
-                axes.fill_between(mean.index, mean - spread, mean + spread, alpha=0.2)
-            axes.plot(panel.groupby(x).uniform_regret.mean(), label="uniform")
-            axes.set(title=adversary, xlabel=x, ylabel="regret", xscale=scale, yscale=scale)
-        frames[0].legend()
+    def draw(table, x, y, scale):
+        figure, axes = plt.subplots(figsize=(3.25, 3), layout="constrained")
+        for learner, runs in table.groupby("learner"):
+            mean, spread = runs.groupby(x)[y].mean(), runs.groupby(x)[y].sem()
+            axes.plot(mean, label=learner)
+            axes.fill_between(mean.index, mean - spread, mean + spread, alpha=0.2)
+        axes.plot(table.groupby(x)[f"uniform_{y}"].mean(), label="uniform")
+        axes.set(xlabel=x, ylabel=y, xscale=scale, yscale=scale)
+        axes.legend()
         for suffix in ("pdf", "png"):
-            figure.savefig(folder / f"plain.{suffix}", dpi=130)
+            figure.savefig(folder / f"plain.{suffix}", dpi=220)
         plt.close(figure)
 
     with plt.rc_context({"pdf.fonttype": 42}):
-        for _, curves in results.curves().groupby(["mdp", "episodes"]):
-            draw(curves, "episode", "linear")
-        for _, finals in results.table().groupby("mdp"):
-            draw(finals, "episodes", "log")
+        for _, curves in results.curves().groupby(["mdp", "adversary", "episodes"]):
+            draw(curves, "episode", "regret", "linear")
+            draw(curves, "episode", "dynamic_regret", "linear")
+        for _, finals in results.table().groupby(["mdp", "adversary"]):
+            draw(finals, "episodes", "regret", "log")
 
 
 def rows():
@@ -73,3 +73,9 @@ def rows():
         plain = seconds(lambda: plain_report(two), 2)
         yield Row(f"`write_report`, {job}", "its regret figures alone, by pyplot", ours, plain)
         yield Row(f"`optmdp report`, {job}", "running them", command("report", one), serial)
+
+    found = []
+    ours = seconds(lambda: found.append(optmdp.attack("lock", "lsvi-ucb", budget=100)), 1)
+    runs = 100 + 2 * 32
+    plain = seconds(lambda: optmdp.run("lock", found[0].losses, "lsvi-ucb"), 3)
+    yield Row("`attack` on `lock`, K = 10⁴", f"{runs} runs on its sequence", ours, runs * plain)

@@ -25,6 +25,7 @@ from optmdp.mdp.sampled import as_played
 from optmdp.specs import whole_number
 
 FRESH_SEEDS = 32
+FEW_SEEDS = 8  # for the built-in adversary, where runs are slow
 MAX_NUMBERS = 2**26  # in a loss sequence
 LEAST_BUDGET, USUAL_BUDGET, MAX_BUDGET = 20, 1000, 10**5
 USUAL_WORK = 70_000  # of a search by default, in the time of one change of policy
@@ -91,7 +92,9 @@ class _Siege:
         budget = budget or min(USUAL_BUDGET, max(LEAST_BUDGET, USUAL_WORK // work))
         names = list(ADVERSARIES) if self._mdp.finest.theta is not None else []
         contest = len(names) + (budget // 20 if names else 0)
-        self._planned = 1 + contest + budget + seeds * (2 if names else 1)
+        slow = work * LEAST_BUDGET > USUAL_WORK
+        rival_seeds = (FEW_SEEDS if slow else seeds) if names else 0
+        self._planned = 1 + contest + budget + seeds + rival_seeds
 
         built_ins = Race[str](lambda name: self._run(name, next(self._seeds)).regret)
         for name in names:
@@ -101,7 +104,7 @@ class _Siege:
 
         losses = self._losses(pattern)
         results = [self._run(losses, seed) for seed in range(seeds)]
-        rivals = [self._run(built_in, seed) for seed in range(seeds)] if built_in else []
+        rivals = [self._run(built_in, seed) for seed in range(rival_seeds)] if built_in else []
         return Attack.of(self._mdp, losses, str(pattern), budget, results, rivals)
 
     def _search(self, budget: int, rhythm: Rhythm, built_in: str | None) -> Pattern:

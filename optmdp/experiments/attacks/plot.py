@@ -33,7 +33,7 @@ def attack_figure(
         mean, margin = curves.mean(axis=0), margins(curves)
         below.plot(k, mean, color=colour, label=name)
         below.fill_between(k, mean - margin, mean + margin, color=colour, alpha=0.2, linewidth=0)
-    band = f"mean of {len(curves)} seeds, with its 95% interval"
+    band = "means over fresh seeds, with their 95% intervals"
     below.set(xlim=(0, spans[0]), xlabel="episode", ylabel="regret", title=band)
     for axes in figure.axes:
         axes.xaxis.set_major_formatter(short)
