@@ -67,6 +67,7 @@ def batch_of(episodes: Sequence[Episode], task: Task, terminal_loss: float | Non
     for h, (features, flags) in enumerate(layers):
         place = h, slice(absorbs, absorbs + len(flags))
         values[place][..., -1], available[place] = 0, flags
-        np.multiply(features, flags[..., None], out=values[place][..., :dimension])
+        values[place][..., :dimension] = features
+    values[~available] = 0
     table = Features(values, np.zeros(pairs, np.int64), available, task.dimension)
     return Batch(table, states, actions, losses)

@@ -3,10 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from optmdp import Agent, InputError, load_policy
-from optmdp.learners import LEARNERS, Learner, Play
+from optmdp.learners import Learner, Play
 from optmdp.mdp import Mixture, Policy, make_mdp, uniform_policy
-
-DEFAULTS = [name for name in ("logdet-ftrl", "tracker") if name in LEARNERS]
 
 
 def always(action):
@@ -32,7 +30,7 @@ def test_the_learner_gets_the_episodes_as_they_happened():
     assert (agent.played, agent.total_loss) == (2, pytest.approx(2.1))
 
 
-@pytest.mark.parametrize("learner", DEFAULTS)
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "tracker"])
 def test_it_learns_in_the_users_units_with_nothing_declared(learner, tmp_path):
     plain, rng = make_mdp("random:states=3"), np.random.default_rng(0)
     mdp = plain.with_features(plain.features.dense() * [1e4, 1, 1e-3, 50])

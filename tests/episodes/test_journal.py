@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from optmdp import Agent, InputError, Log, OptmdpError
 from optmdp.episodes import episode_file, journal
-from optmdp.learners import LEARNERS, Learner, Play
+from optmdp.learners import Learner, Play
 from optmdp.mdp import uniform_policy
 
 SAMPLES = Path(__file__).with_name("format-1")
-FROM_LOGS = [name for name in ("logdet-ftrl", "tracker", "psrl", "lsvi-ucb") if name in LEARNERS]
+FROM_LOGS = ["logdet-ftrl", "tracker", "psrl", "lsvi-ucb"]
 SIZES = {"dimension": 3, "horizon": 2, "actions": 4}
 
 # Features in mixed units, some of which come again, and costs in the hundreds.

@@ -19,7 +19,7 @@ from optmdp.mdp.policies import Greedy
 from optmdp.solvers import Solvers
 
 SAMPLES = Path(__file__).with_name("format-1")
-AS_DATA = [name for name in ("logdet-ftrl", "tracker", "psrl", "lsvi-ucb") if name in LEARNERS]
+AS_DATA = ["logdet-ftrl", "tracker", "psrl", "lsvi-ucb"]
 
 
 def reloaded(policy, folder, *mdp):

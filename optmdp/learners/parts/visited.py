@@ -92,10 +92,10 @@ class _Net:
 
         if len(self._kept) < len(rows):
             self._index(np.concatenate([table[:before], states[new]]))
-        strays = states[lost]
+        strays = states if len(lost) == len(states) else states[lost]
         found[lost] = self._nearest(strays.reshape(len(lost), -1))
         if len(rows) < self._memory:
-            found[lost], added = self._admit([keys[i] for i in lost], strays, found[lost])
+            found[lost], added = self._admit([keys[i] for i in lost.tolist()], strays, found[lost])
             new += lost[added].tolist()
         return found, new
 
