@@ -26,7 +26,7 @@ _VECTORISE = {"reassoc", "contract"}
 def kernel(function: Function) -> Function:
     """Compile `function`. It releases the GIL, so plain threads can share a batch."""
     if numba.config.DISABLE_JIT:
-        return cast("Function", np.errstate(all="ignore")(function))  # as compiled code is silent
+        return np.errstate(all="ignore")(function)  # as compiled code is silent
     # Numba renews a cached kernel only when its own file changes, though it holds the code of those
     # that it calls. The name chooses the cache file, so the name is made to depend on theirs.
     if sources := _borrowed_sources(function.__globals__):

@@ -202,13 +202,18 @@ def _on_ctrl_c(cancel: Callable[[], None]) -> Iterator[None]:
     if not (default and threading.current_thread() is threading.main_thread()):
         yield
         return
-    pressed = []
-    signal.signal(signal.SIGINT, lambda *_: (pressed.append(True), cancel()))
+    pressed = threading.Event()
+
+    def handle(*_: object) -> None:
+        pressed.set()
+        cancel()
+
+    signal.signal(signal.SIGINT, handle)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    if pressed:
+    if pressed.is_set():
         raise KeyboardInterrupt
 
 

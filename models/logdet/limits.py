@@ -26,7 +26,7 @@ class Rows(NamedTuple):
 
     def violations(self, p: Floats) -> Floats:
         over = self.excess @ p
-        return np.r_[over[: self.inequalities].clip(0), abs(over[self.inequalities :])]
+        return np.concatenate([over[: self.inequalities].clip(0), abs(over[self.inequalities :])])
 
     def on(self, actions: Bools) -> "Rows":
         return Rows(self.excess[:, actions], self.inequalities)
@@ -155,18 +155,14 @@ def excluded(rows: Rows) -> tuple[Bools, Floats]:
 
     The proof is a y with excess' y >= 0, up to rounding, and at least 1 at those actions.
     """
-    from scipy.sparse import eye_array, hstack
+    from scipy.sparse import coo_array, eye_array, hstack
 
     units, (count, actions) = _units(rows), rows.excess.shape
     excess = rows.excess / units[:, None]
-    bounds = [(0 if i < rows.inequalities else None, None) for i in range(count)] + [
-        (0, 1)
-    ] * actions
-    costs, matrix = (
-        np.r_[np.zeros(count), -np.ones(actions)],
-        hstack([-excess.T, eye_array(actions)]),
-    )
-    found = _linprog(costs, matrix, np.zeros(actions), bounds=bounds)
+    signs = [(0 if i < rows.inequalities else None, None) for i in range(count)]
+    costs = np.r_[np.zeros(count), -np.ones(actions)]  # the variables are y and min(excess' y, 1)
+    matrix = hstack([coo_array(-excess.T), eye_array(actions).tocoo()])
+    found = _linprog(costs, matrix, np.zeros(actions), bounds=[*signs, *[(0, 1)] * actions])
     y = found.x[:count] if found.success else np.zeros(count)
     y[: rows.inequalities] = y[: rows.inequalities].clip(0)
     valid = (y @ excess >= -_ROUNDING * (abs(y) @ abs(excess))).all()

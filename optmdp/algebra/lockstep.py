@@ -44,7 +44,7 @@ def _store(rows: Lanes, i: int, k: int, four: _Four) -> None:
 def _products(rows: Lanes, i: int, j: int, start: int, stop: int) -> _Four:
     """The inner products of the rows i to i + 3 with row j, over the entries start to stop."""
     sums = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
-    for k in range(start, stop):
+    for k in range(np.uintp(start), np.uintp(stop)):
         sums = _add(sums, _column(rows, i, k), rows[np.uintp(j), np.uintp(k)])
     return sums
 
@@ -80,7 +80,7 @@ def cholesky(matrix: Lanes, size: int, rows: int) -> None:
     done, minus = 0, spread(-1.0)  # the columns that tiles have already taken from this one
     for j in range(size):
         if j % 4 == 0:
-            done = j if j + 4 <= size else 0
+            done = j if 12 <= j <= size - 4 else 0
             for i in range(j, rows if done else j, 4):
                 tile = _tile(matrix, i, j, j)
                 for k in range(4):
@@ -92,6 +92,18 @@ def cholesky(matrix: Lanes, size: int, rows: int) -> None:
                 scale = 1.0 / sqrt(larger(a, 1e-300))
             _store(matrix, i, j, (a * scale, b * scale, c * scale, d * scale))
         matrix[j, j] = scale
+
+
+@kernel
+def substitute(matrix: Lanes, size: int, row: int) -> None:
+    """Overwrite one more row b of B with b L^-T, after `cholesky`."""
+    for i in range(0, size, 4):
+        sums = _products(matrix, i, row, 0, i)
+        for j in range(i, min(i + 4, size)):
+            rest = matrix[row, j] - sums[j - i]
+            for k in range(i, j):
+                rest = rest - matrix[j, k] * matrix[row, k]
+            matrix[row, j] = rest * matrix[j, j]
 
 
 @kernel
@@ -183,12 +195,12 @@ def find_spans(
     unused = as_lanes(allocate(width + SPARE, width))
     for start in range(0, size, LANES):
         for lane in range(LANES):
-            s = np.uintp(min(start + lane, size - 1))
+            source = np.uintp(min(start + lane, size - 1))
             for a in range(actions):
-                real = 1.0 * available[s, a]
+                real = 1.0 * available[source, a]
                 numbers[0, a, lane] = real
                 for j in range(dimension):
-                    numbers[np.uintp(lifted + j), a, lane] = real * points[s, a, j]
+                    numbers[np.uintp(lifted + j), a, lane] = real * points[source, a, j]
         for j in range(width):
             largest = spread(1e-300)
             for a in range(actions):

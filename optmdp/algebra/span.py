@@ -174,10 +174,10 @@ def find_spans(
             change = np.zeros((rank, width))  # from the basis back to the points' coordinates
             for i in range(rank):
                 for k in range(count):
-                    entry, a = rows[i, k], np.uintp(live[k])
+                    entry, point = rows[i, k], np.uintp(live[k])
                     change[i, width - 1] += lifted * entry
                     for j in range(dimension):
-                        change[i, j] += entry * points[s, a, j]
+                        change[i, j] += entry * points[s, point, j]
             log_volumes[s] = 2 * _orthonormalise(change, 0.0)[2]
 
 

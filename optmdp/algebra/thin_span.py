@@ -102,4 +102,5 @@ def _log_stretch(units: Floats, left: Floats, kept: Bools) -> Floats:
     sides = abs(np.diagonal(triangle, axis1=1, axis2=2)).clip(1e-300)
     real = units[..., 0] > 0
     whole = np.log(units[..., 0], where=real, out=np.zeros(real.shape)).sum(axis=1)
-    return np.where(kept.sum(axis=1) == real.sum(axis=1), whole, (np.log(sides) * kept).sum(axis=1))
+    full = kept.sum(axis=1) == real.sum(axis=1)
+    return np.asarray(np.where(full, whole, (np.log(sides) * kept).sum(axis=1)))

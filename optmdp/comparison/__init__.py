@@ -3,14 +3,15 @@
 from optmdp.comparison.instances import instance, standard_recording
 from optmdp.comparison.recording import Recorded, Recorder, Recording, record
 from optmdp.comparison.replay import compare
-from optmdp.comparison.results import Comparison, Trial
+from optmdp.comparison.results import Comparison
+from optmdp.comparison.trials import TimedSolve
 
 __all__ = [
     "Comparison",
     "Recorded",
     "Recorder",
     "Recording",
-    "Trial",
+    "TimedSolve",
     "compare",
     "instance",
     "record",

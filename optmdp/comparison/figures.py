@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,15 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
 from optmdp.arrays import Floats
+from optmdp.comparison.trials import TimedSolve
 from optmdp.experiments.figures import drawing, save, styles
 from optmdp.experiments.series import grouped
-
-Row: TypeAlias = Any  # one of `Comparison.trials`
 
 _COLUMNS = 3
 
 
-def performance_ratios(trials: Sequence[Row]) -> dict[str, Floats]:
+def performance_ratios(trials: Sequence[TimedSolve]) -> dict[str, Floats]:
     """Each solver's sorted times over the best for the same solve; infinite where it failed."""
     times = {(t.solver, t.solve): t.seconds for t in trials if t.status == "optimal"}
     solvers, solves = list(grouped(trials, _solver)), {trial.solve for trial in trials}
@@ -27,7 +26,7 @@ def performance_ratios(trials: Sequence[Row]) -> dict[str, Floats]:
     return dict(zip(solvers, np.sort(table / np.where(best < np.inf, best, 1)), strict=True))
 
 
-def plot_profiles(trials: Sequence[Row], path: Path) -> None:
+def plot_profiles(trials: Sequence[TimedSolve], path: Path) -> None:
     """Dolan and Moré's profiles: the share of solves done within a factor of the fastest."""
     labels = "time over the fastest", "share of solves"
     with drawing():
@@ -42,7 +41,7 @@ def plot_profiles(trials: Sequence[Row], path: Path) -> None:
             axes.set(ylim=(-0.03, 1.03))
 
 
-def plot_sizes(trials: Sequence[Row], path: Path) -> None:
+def plot_sizes(trials: Sequence[TimedSolve], path: Path) -> None:
     """Each certified solve's time against its size, with a line through the medians."""
     with drawing():
         for axes, panel, style in _panels(trials, path, "numbers in the model", "time a solve"):
@@ -61,8 +60,8 @@ def plot_sizes(trials: Sequence[Row], path: Path) -> None:
 
 
 def _panels(
-    trials: Sequence[Row], path: Path, across: str, up: str
-) -> Iterator[tuple[Axes, list[Row], Any]]:
+    trials: Sequence[TimedSolve], path: Path, across: str, up: str
+) -> Iterator[tuple[Axes, list[TimedSolve], Any]]:
     """Yield each panel to be drawn, and then save the figure."""
     panels = grouped((t for t in trials if t.start == "cold"), lambda t: (t.model, t.accuracy))
     columns, rows = min(len(panels), _COLUMNS), -(-len(panels) // _COLUMNS)
@@ -80,5 +79,5 @@ def _panels(
     save(figure, path)
 
 
-def _solver(trial: Row) -> str:
+def _solver(trial: TimedSolve) -> str:
     return trial.solver

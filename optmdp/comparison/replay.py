@@ -10,8 +10,9 @@ import numpy as np
 
 from optmdp.comparison.instances import standard_recording
 from optmdp.comparison.recording import Recorded, Recording, spread
-from optmdp.comparison.results import Comparison, Trial, environment
-from optmdp.comparison.sandbox import CRASHED, STOPPED, Job, Report, Sandbox
+from optmdp.comparison.results import Comparison, environment
+from optmdp.comparison.sandbox import CRASHED, STOPPED, Job, JobResult, Sandbox
+from optmdp.comparison.trials import TimedSolve
 from optmdp.errors import InputError
 from optmdp.models import Model
 from optmdp.solvers import Backend
@@ -19,7 +20,7 @@ from optmdp.solvers.backend import accuracy_of
 from optmdp.solvers.catalogue import able_backends, choose, survey
 from optmdp.specs import whole_number
 
-SKIPPED = Report("skipped", "not tried, after it hung or crashed on this model")
+SKIPPED = JobResult("skipped", "not tried, after it hung or crashed on this model")
 
 
 class Entrant(NamedTuple):
@@ -61,7 +62,7 @@ def compare(
         _check_able(entrant, [solve.model for solve in solves])
 
     plan = [list(_jobs(solve, chosen, time_limit)) for solve in solves]
-    total, trials = sum(map(len, plan)), list[Trial]()
+    total, trials = sum(map(len, plan)), list[TimedSolve]()
     given_up: set[tuple[str, str]] = set()
     with Sandbox() as sandbox:
         for number, jobs in enumerate(plan):
@@ -123,7 +124,7 @@ def _jobs(solve: Recorded, chosen: list[Entrant], time_limit: float) -> Iterator
                 yield Job(label, backend, start, accuracy, time_limit)
 
 
-def _trials(number: int, jobs: list[Job], reports: list[Report]) -> Iterator[Trial]:
+def _trials(number: int, jobs: list[Job], reports: list[JobResult]) -> Iterator[TimedSolve]:
     """One solve's rows. Distances are from the answer with the least gap, relative to its size."""
     answered = [report for report in reports if report.gap < inf]
     reference = min(answered, key=lambda report: report.gap).unique_part if answered else None
@@ -133,7 +134,7 @@ def _trials(number: int, jobs: list[Job], reports: list[Report]) -> Iterator[Tri
             with np.errstate(invalid="ignore"):  # equal infinities are at distance 0
                 apart = np.where(report.unique_part == reference, 0, report.unique_part - reference)
                 distance = abs(apart).max(initial=0) / (abs(reference).max(initial=0) or 1)
-        yield Trial(
+        yield TimedSolve(
             model=model.name,
             solver=job.label,
             accuracy=job.accuracy,

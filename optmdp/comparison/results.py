@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from optmdp.comparison.trials import TimedSolve
 from optmdp.experiments.outputs import Outputs
 from optmdp.experiments.series import grouped
 
@@ -22,34 +23,9 @@ SHIFT = 1e-5  # seconds a problem: the geometric mean takes little notice of dif
 _PACKAGES = {"native": "numba", "highs": "highspy", "scip": "pyscipopt", "gurobi": "gurobipy"}
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One recorded solve on one backend."""
-
-    model: str
-    solver: str
-    accuracy: float
-    start: str  # cold or warm
-    solve: int  # its place in the recording
-    size: int  # how many numbers define it
-    problems: int
-    solved: int  # the problems that were certified in time
-    status: str  # a `Status`, or else stopped, crashed or skipped
-    solver_status: str  # in the solver's own words
-    gap: float
-    distance: float  # from the best-certified answer, in the model's `unique_part`
-    build_seconds: float
-    solve_seconds: float  # with the certificate
-    error: float = nan  # an estimate's distance from the truth, where the recording knows that
-
-    @property
-    def seconds(self) -> float:
-        return self.build_seconds + self.solve_seconds
-
-
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    trials: list[Trial]
+    trials: list[TimedSolve]
     settings: dict[str, Any]  # with the versions and the processor
 
     def summary(self) -> list[dict[str, Any]]:
@@ -65,7 +41,7 @@ class Comparison:
                 rows.append(row)
         return rows
 
-    def _totals(self, trials: Sequence[Trial]) -> dict[str, Any]:
+    def _totals(self, trials: Sequence[TimedSolve]) -> dict[str, Any]:
         limit = self.settings["time_limit"]
         charged = [(t.seconds if t.status == "optimal" else limit) / t.problems for t in trials]
         errors = [trial.error for trial in trials if np.isfinite(trial.error)]
@@ -87,7 +63,7 @@ class Comparison:
         from optmdp.comparison.figures import plot_profiles, plot_sizes
 
         outputs = Outputs(folder)
-        header = [field.name for field in fields(Trial)]
+        header = [field.name for field in fields(TimedSolve)]
         outputs.write_csv("trials.csv", header, map(astuple, self.trials))
         loose = json.dumps({"version": 1, "settings": self.settings, "summary": self.summary()})
         strict = json.loads(loose, parse_constant=lambda _: None)

@@ -39,7 +39,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Report:
+class JobResult:
     """What came of a job, as plain data."""
 
     status: str
@@ -59,7 +59,7 @@ class Sandbox:
         self._pool: Any = None
         self._ready: set[tuple[str, type]] = set()
 
-    def run(self, job: Job) -> Report:
+    def run(self, job: Job) -> JobResult:
         """The job's report. It is stopped at twice its time limit, and a second more, a solve."""
         if self._pool is None:
             self._pool = one_worker(timeout=60, env=dict.fromkeys(_ONE_THREAD, "1"))
@@ -73,15 +73,15 @@ class Sandbox:
                 # A throwaway solve on a copy pays for imports, and leaves compiling to be timed.
                 self._pool.submit(_work, replace(job, label=""), allowed).result(allowed)
             started = perf_counter()
-            report: Report = self._pool.submit(_work, job, allowed).result(allowed)
+            report: JobResult = self._pool.submit(_work, job, allowed).result(allowed)
             return report
         except PicklingError as error:
             reason = "cannot be sent to another process: drop solver handles when pickling"
             raise InputError(f"{job.label} {reason}") from error
         except TimeoutError:
-            report = Report(STOPPED, f"killed after {allowed:g} s without an answer")
+            report = JobResult(STOPPED, f"killed after {allowed:g} s without an answer")
         except BrokenExecutor:
-            report = Report(CRASHED, "its process died")
+            report = JobResult(CRASHED, "its process died")
         self.close(kill=True)
         return replace(report, solve_seconds=perf_counter() - started)
 
@@ -104,7 +104,7 @@ def _load(job: Job) -> None:
         solve(job.solve.model, "auto", "low", time_limit=job.time_limit, throw=False)
 
 
-def _work(job: Job, allowed: float) -> Report:
+def _work(job: Job, allowed: float) -> JobResult:
     # The parent stops a hang. This watchdog is for when the parent is gone.
     faulthandler.dump_traceback_later(min(allowed + 5, 1e6), exit=True)
     gc.collect()
@@ -126,7 +126,7 @@ def _work(job: Job, allowed: float) -> Report:
         unique = np.ravel(model.unique_part(solution.x)) if answered else None
         off = model.error(solution.x) if answered else nan
     except (Exception, SystemExit) as error:
-        return Report(Status.FAILED.value, f"{type(error).__name__}: {error}")
+        return JobResult(Status.FAILED.value, f"{type(error).__name__}: {error}")
     finally:
         faulthandler.cancel_dump_traceback_later()
 
@@ -135,6 +135,6 @@ def _work(job: Job, allowed: float) -> Report:
     if solution.build_seconds + seconds > job.time_limit:  # however good its answer
         status, solved = Status.TIME_LIMIT, 0
     times = solution.build_seconds, seconds
-    return Report(
+    return JobResult(
         status.value, str(solution.solver_status), solved, solution.gap, *times, unique, off
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from optmdp import InputError
-from optmdp.comparison import Comparison, Recorded, Recording, Trial, compare, record
+from optmdp.comparison import Comparison, Recorded, Recording, TimedSolve, compare, record
 from optmdp.comparison.figures import performance_ratios
 from optmdp.mdp import make_mdp
 from optmdp.models import LogdetStep, OptimalDesign
@@ -84,7 +84,9 @@ def test_what_is_saved(comparison, tmp_path):
 def test_means_and_profiles_charge_a_failure():
     def trial(solver, solve, seconds, status="optimal"):
         solved = int(status == "optimal")
-        return Trial("m", solver, 0.1, "cold", solve, 1, 1, solved, status, "", 0, 0, 0, seconds)
+        return TimedSolve(
+            "m", solver, 0.1, "cold", solve, 1, 1, solved, status, "", 0, 0, 0, seconds
+        )
 
     trials = [trial("a", 0, 1), trial("a", 1, 4), trial("b", 0, 3), trial("b", 1, 0.1, "failed")]
     means = [row["mean_seconds"] for row in Comparison(trials, {"time_limit": 12}).summary()]

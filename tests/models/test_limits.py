@@ -84,6 +84,13 @@ def test_sets_without_an_interior(solver, limits, weights):
     assert solve(OptimalDesign(LINE, **limits), solver).x == pytest.approx(weights, abs=1e-3)
 
 
+def test_caps_that_force_weight_onto_dear_actions():
+    rng = np.random.default_rng(0)
+    features, costs = rng.normal(size=(60, 2)), 1e4 * rng.permutation(60) / 60
+    step = LogdetStep.from_costs(features, costs, A_ub=np.eye(60), b_ub=np.full(60, 0.02))
+    assert solve(step, "native").x == pytest.approx(0.02 * (costs < np.sort(costs)[50]), abs=1e-8)
+
+
 def test_a_huge_coefficient_hides_no_violation():
     design = OptimalDesign(LINE, A_ub=[[1, 0, 1e10, 0, 0]], b_ub=[0.2])
     assert design.certify([0.5, 0, 0, 0, 0.5]).gap > 1

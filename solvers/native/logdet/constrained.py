@@ -4,6 +4,8 @@ The unknowns are x = (p, slack) >= 0 with J x = (1, 0): the simplex and the cons
 points outside the working set are priced with the multipliers, and the most attractive join it.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
@@ -32,24 +34,31 @@ def impose_limits(model: LogdetProgram, p: Floats, accuracy: float) -> None:
 
 def _minimise(points: Floats, costs: Floats, rows: Rows, free: Floats, accuracy: float) -> Floats:
     """From the minimiser `free` without the constraints."""
-    allowed = np.ones(len(costs), bool)
-    p, converged = _on_working_sets(points, costs, rows, free, allowed, accuracy)
-    if not converged:  # the method needs an interior, which weights that must be 0 take away
+    solve = partial(_on_working_sets, points, costs, rows, free, accuracy)
+    p, converged = solve(np.ones(len(costs), bool), float(np.median(costs)))
+    if not converged and least_violation(rows)[1] is None:
+        # The method needs an interior, which weights that must be 0 take away. It also needs to
+        # start on the scale of the prices, which may be that of the dearest point.
         allowed = ~excluded(rows)[0]
-        if allowed.any() and not allowed.all():
-            p, _ = _on_working_sets(points, costs, rows, free, allowed, accuracy)
+        p = solve(allowed, costs.max())[0] if allowed.any() else p
     return p
 
 
 def _on_working_sets(
-    points: Floats, costs: Floats, rows: Rows, free: Floats, allowed: Bools, accuracy: float
+    points: Floats,
+    costs: Floats,
+    rows: Rows,
+    free: Floats,
+    accuracy: float,
+    allowed: Bools,
+    price: float,
 ) -> tuple[Floats, bool]:
     working, goal = allowed.copy(), accuracy
     if allowed.sum() > max(_FEW, 4 * len(rows.excess)):
         working, goal = allowed & ((free > 0) | _extremes(rows, 2 * len(points))), _ROUGH
     p, widened = free, False
     for _ in range(_ROUNDS):
-        found = _interior_point(points[:, working], costs[working], rows.on(working), goal)
+        found = _interior_point(points[:, working], costs[working], rows.on(working), goal, price)
         if found is None:
             if (working == allowed).all():
                 break
@@ -91,18 +100,22 @@ def _whiten(points: Floats, p: Floats) -> Floats:
 
 
 def _interior_point(
-    points: Floats, costs: Floats, rows: Rows, accuracy: float
+    points: Floats, costs: Floats, rows: Rows, accuracy: float, price: float
 ) -> tuple[Floats, Floats] | None:
-    """The weights and the rows' multipliers, by Mehrotra's method. None if it does not converge."""
+    """The weights and the rows' multipliers, by Mehrotra's method. None if it does not converge.
+
+    `price` is a guess at the size of the multipliers.
+    """
     (rank, size), count = points.shape, rows.inequalities
-    p = 1 / ((costs + max(rank, 1)) * _dearness(rows))
+    level = max(rank, 1) + price
+    p = 1 / ((costs + level) * _dearness(rows))
     p /= p.sum()
     units = (abs(rows.excess) @ p).clip(1e-300)
     matrix = np.zeros((1 + len(units), size + count))
     matrix[0, :size], matrix[1:, :size] = 1, rows.excess / units[:, None]
     matrix[1 : 1 + count, size:] = np.eye(count)
     x, y, best, least = np.r_[p, np.ones(count)], np.zeros(len(matrix)), None, np.inf
-    z, gradient, diagonal = max(rank, 1) / len(x) / x, np.zeros(len(x)), np.diag_indices(size)
+    z, gradient, diagonal = level / len(x) / x, np.zeros(len(x)), np.diag_indices(size)
     for _ in range(_ITERATIONS):
         points = _whiten(points, x[:size])
         hessian = points.T @ points

@@ -8,16 +8,17 @@ takes the same path whatever the support is, so that problems can share vector i
 import numpy as np
 
 from optmdp.algebra.lanes import LANES, Lanes, allocate, as_lanes, if_less, larger, spread
-from optmdp.algebra.lockstep import SPARE, cholesky, gram, load_points, whiten
+from optmdp.algebra.lockstep import SPARE, cholesky, gram, load_points, substitute, whiten
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 
 _ITERATIONS = 20
+_SHARE = 0.9  # of the accuracy: the rest is left for rounding
 _MISSING_COST = 1e3  # an unavailable action is the point 0 at this cost, so its weight vanishes
-_DIGITS = 1e13  # costs past this many times the accuracy need the active-set method's care
+_DIGITS = 3e12  # costs past this many times the accuracy need the active-set method's care
 
 # The rows of the state, each with an entry for every action, and the numbers that a problem has.
-_COST, _GRADIENT, _SLACK, _INVERSE, _ONES, _FREE, _TARGET, _DP, _DS = range(9)
+_COST, _GRADIENT, _SLACK, _INVERSE, _TARGET, _DP, _DS = range(7)
 _RANK, _GAP, _CANCELLATION = range(3)
 
 
@@ -34,7 +35,7 @@ def minimise_in_step(
     """Fill in `p` for each problem that converges without loss of digits, and mark it `solved`."""
     size, rank, actions = basis.shape
     points, numbers = allocate(rank + actions + 2 * SPARE, rank), allocate(1, 3)
-    weights, rows = allocate(1, actions), allocate(9, actions)
+    weights, rows = allocate(1, actions), allocate(7, actions)
     stack, x, state, number = as_lanes(points), as_lanes(weights), as_lanes(rows), as_lanes(numbers)
     scratch, leverages = as_lanes(allocate(rank + SPARE, actions)), as_lanes(allocate(1, actions))
     hessian = as_lanes(allocate(actions + 2 + SPARE, actions))
@@ -57,7 +58,7 @@ def minimise_in_step(
             number[0, _GAP] = mean + steepest
             running = False
             for lane in range(LANES):
-                running |= numbers[0, _GAP, lane] > accuracy / 2
+                running |= numbers[0, _GAP, lane] > _SHARE * accuracy
             if not running or iteration == _ITERATIONS:
                 break
             if iteration == 0:
@@ -72,7 +73,7 @@ def minimise_in_step(
                 total += weights[0, a, lane] * available[s, a]
                 dearest = max(dearest, costs[s, a])
             exact = (dearest + rank) * numbers[0, _CANCELLATION, lane] < _DIGITS * accuracy
-            if exact and numbers[0, _GAP, lane] <= accuracy / 2:
+            if exact and numbers[0, _GAP, lane] <= _SHARE * accuracy:
                 solved[s] = True
                 for a in range(actions):
                     p[s, a] = weights[0, a, lane] * available[s, a] * (1 / total)
@@ -101,8 +102,6 @@ def _step(hessian: Lanes, p: Lanes, state: Lanes, gap: Lanes, accuracy: float) -
         hessian[actions, a], hessian[actions + 1, a] = spread(1.0), 0.0 - state[_GRADIENT, a]
         mean = mean + p[0, a] * state[_SLACK, a] * (1 / actions)
     cholesky(hessian, actions, actions + 2)
-    for a in range(actions):
-        state[_ONES, a], state[_FREE, a] = hessian[actions, a], hessian[actions + 1, a]
 
     # The predictor aims at no barrier at all. How far it gets sets the corrector's target.
     primal, dual = _direction(hessian, state)
@@ -112,37 +111,38 @@ def _step(hessian: Lanes, p: Lanes, state: Lanes, gap: Lanes, accuracy: float) -
         reached = reached + (p[0, a] + length * state[_DP, a]) * slack * (1 / actions)
     centre = larger(reached * reached * reached / (mean * mean), accuracy / (10 * actions))
     for a in range(actions):
-        state[_TARGET, a] = rest = (centre - state[_DP, a] * state[_DS, a]) * state[_INVERSE, a]
-        rest = rest - state[_GRADIENT, a]
-        for b in range(a):
-            rest = rest - hessian[a, b] * state[_FREE, b]
-        state[_FREE, a] = rest * hessian[a, a]
+        state[_TARGET, a] = (centre - state[_DP, a] * state[_DS, a]) * state[_INVERSE, a]
+        hessian[actions + 1, a] = state[_TARGET, a] - state[_GRADIENT, a]
+    substitute(hessian, actions, actions + 1)
     primal, dual = _direction(hessian, state)
 
     keep = larger(1.0 - mean, 0.99)  # the share of the way to the boundary that a step may go
     primal, dual = keep / larger(primal, keep), keep / larger(dual, keep)
     for a in range(actions):
-        p[0, a] = if_less(accuracy / 2, gap, p[0, a] + primal * state[_DP, a], p[0, a])
+        p[0, a] = if_less(_SHARE * accuracy, gap, p[0, a] + primal * state[_DP, a], p[0, a])
         slack = state[_SLACK, a] + dual * state[_DS, a]
-        state[_SLACK, a] = if_less(accuracy / 2, gap, slack, state[_SLACK, a])
+        state[_SLACK, a] = if_less(_SHARE * accuracy, gap, slack, state[_SLACK, a])
 
 
 @kernel
 def _direction(factor: Lanes, state: Lanes) -> tuple[Lanes, Lanes]:
-    """Fill in dp and ds from L^-1 1 and L^-1 (target - g). Returns the most that each shrinks."""
+    """Fill in dp and ds from the rows L^-1 1 and L^-1 (target - g) under the factor.
+
+    Returns the largest shares by which p and the slacks shrink.
+    """
     actions, along, square = state.shape[1], spread(0.0), spread(0.0)
     for a in range(actions):
-        along = along + state[_ONES, a] * state[_FREE, a]
-        square = square + state[_ONES, a] * state[_ONES, a]
+        along = along + factor[actions, a] * factor[actions + 1, a]
+        square = square + factor[actions, a] * factor[actions, a]
     level, primal, dual = along / square, spread(0.0), spread(0.0)
     for a in range(actions):
-        state[_DP, a] = state[_FREE, a] - level * state[_ONES, a]
-    for k in range(actions):
-        a = np.uintp(actions - 1 - k)
-        state[_DP, a] = dp = state[_DP, a] * factor[a, a]
-        for b in range(actions - 1 - k):
-            state[_DP, b] = state[_DP, b] - dp * factor[a, b]
-        slack, share = state[_SLACK, a], dp * state[_INVERSE, a]
-        state[_DS, a] = ds = state[_TARGET, a] - slack - slack * share
+        state[_DP, a] = factor[actions + 1, a] - level * factor[actions, a]
+    for row in range(actions - 1, -1, -1):
+        k = np.uintp(row)
+        state[_DP, k] = dp = state[_DP, k] * factor[k, k]
+        for b in range(row):
+            state[_DP, b] = state[_DP, b] - dp * factor[k, b]
+        slack, share = state[_SLACK, k], dp * state[_INVERSE, k]
+        state[_DS, k] = ds = state[_TARGET, k] - slack - slack * share
         primal, dual = larger(primal, 0.0 - share), larger(dual, 0.0 - ds / slack)
     return primal, dual
