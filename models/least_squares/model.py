@@ -124,7 +124,10 @@ class BallLeastSquares(Model[Floats]):
         unit = max(float(self._excess(centre[None], [n])[0][0]), 1e-300)
         downhill = self.singular * (self.rotated[n] - self.root @ centre @ self._left)
         x = centre @ self.basis
-        multiplier = max(downhill @ x, 0) / self.radius**2 * np.isclose(x @ x, self.radius**2)
+        multiplier = 0.0
+        for _ in range(3 if np.isclose(x @ x / self.radius**2, 1) else 0):
+            trust = x / (self.singular**2 + multiplier + unit / self.radius**2)
+            multiplier = max(trust @ downhill / (trust @ x), 0)  # fits downhill = multiplier x
         curvatures = self.singular**2 + multiplier
         steps = np.sqrt(unit / np.maximum(curvatures, unit / self.radius**2))
         parameters = {

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from optmdp.arrays import Bools, Floats, finite_array
 from optmdp.errors import InputError
@@ -46,11 +45,12 @@ class Limits:
     given: dict[str, Floats]
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], *given: ArrayLike | None) -> "Limits":
-        """From A_ub, b_ub, A_eq and b_eq, for answers of this shape."""
+    def of(cls, shape: tuple[int, ...], *given: Any) -> "Limits":
+        """From A_ub, b_ub, A_eq and b_eq, for answers of this shape. A matrix may be sparse."""
+        dense = [array.toarray() if hasattr(array, "toarray") else array for array in given]
         arrays = {
             name: finite_array(name, array)
-            for name, array in zip(LIMITS, given, strict=True)
+            for name, array in zip(LIMITS, dense, strict=True)
             if array is not None and np.size(np.asarray(array, object))
         }
         (upper, most), (equal, exactly) = (_pair(shape, arrays, kind) for kind in ("ub", "eq"))

@@ -156,7 +156,7 @@ class LogdetProgram(Model[Floats]):
         gained = abs(prices) @ violations  # by breaking the constraints
         if self.limits is not None:  # relative to their terms, where a variant's count as written
             violations[len(violations) - count :] /= self.limits.sizes(s, answer)
-        gap = max(gap, float(gained), VIOLATION_WEIGHT * float(violations.max(initial=0)))
+        gap = max(0.0, gap, float(gained), VIOLATION_WEIGHT * float(violations.max(initial=0)))
         return gap, value, prices[len(prices) - count :]
 
     def _disprove(self, s: int) -> Certificate | None:

@@ -91,7 +91,8 @@ def _evened(rows: Floats) -> Floats:
     middle = np.count_nonzero(rows, axis=-1, keepdims=True) // 2
     typical = np.take_along_axis(ordered, middle, axis=-1)
     sizes = (abs(rows) / np.where(typical > 0, typical, 1)).max(axis=1, keepdims=True)
-    even = rows * (sizes.clip(1e-3, 1) / np.where(sizes > 0, sizes, 1))
+    zero = (sizes == 0) | ((sizes > 1e-18) & (sizes < 1e-14))  # as centring leaves of the mean
+    even = rows * (sizes.clip(1e-3, 1) / np.where(zero, np.inf, sizes))
     return np.asarray(even / abs(even).max(axis=-1, keepdims=True).clip(1e-300))
 
 

@@ -47,6 +47,15 @@ def test_the_first_version_still_opens():
     assert objectives == pytest.approx(saved, abs=1e-9)  # the accuracy that `solve` certifies
 
 
+def test_the_second_version_still_opens():
+    sample = SAMPLE.with_name("recording-v2.npz")
+    models = [one.model for one in Recording.load(sample).solves]
+    objectives = {model.name: np.sum(solve(model).objective) for model in models}
+    assert objectives == pytest.approx(
+        json.loads(sample.with_suffix(".json").read_text()), abs=1e-8
+    )
+
+
 def test_a_long_run_is_thinned_evenly_and_each_solve_keeps_its_predecessor():
     step, answer = LogdetStep.from_costs(np.eye(2), [0, 0]), None
     with Recorder(keep=5) as recorder:

@@ -52,6 +52,11 @@ def test_a_rank_that_cannot_be_told_is_not_guessed(points):
     assert ranks == sorted(set(ranks), reverse=True) != []
 
 
+def test_rounding_adds_no_rank_to_a_centred_mixture():
+    shares = np.array([(a, b, 3 - a - b) for a in range(4) for b in range(4 - a)]) / 3
+    assert solve(OptimalDesign(shares - shares.mean(axis=0))).certificate.details["rank"] == 2
+
+
 def awkward(seed):
     """Mixed units, with near-dependence, duplicates, a narrow type or a penalty of 1e10."""
     rng = np.random.default_rng(seed)

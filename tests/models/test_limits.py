@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.sparse import eye_array
 
 from optmdp import InputError, SolveError
 from optmdp.comparison import Recording
@@ -75,7 +76,7 @@ def test_a_design_under_a_budget_equals_plain_cvxpy(solver):
     [
         ({"A_eq": [[1, 0, 0, 0, 0]], "b_eq": [0]}, [0, 0.5, 0, 0, 0.5]),
         ({"A_ub": [[1, 0, 0, 0, 1]], "b_ub": [0]}, [0, 0.5, 0, 0.5, 0]),
-        ({"A_ub": np.eye(5), "b_ub": np.full(5, 0.2)}, [0.2] * 5),
+        ({"A_ub": eye_array(5), "b_ub": np.full(5, 0.2)}, [0.2] * 5),
         ({"A_eq": np.ones((2, 5)), "b_eq": [1, 1]}, [0.5, 0, 0, 0, 0.5]),
     ],
     ids=["a weight of 0", "a budget of 0", "one feasible point", "the simplex again"],
