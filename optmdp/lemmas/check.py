@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 from optmdp import defaults
@@ -18,13 +18,14 @@ from optmdp.lemmas.report import Report
 from optmdp.lemmas.search.hunt import examine
 from optmdp.lemmas.sides import sides_by_claim
 from optmdp.lemmas.tally import Tally
-from optmdp.lemmas.verdicts import Finding, Verdict
+from optmdp.lemmas.verdicts import Verdict
 from optmdp.mdp import MDP, make_mdp
 from optmdp.solvers import Backend, Solvers
 from optmdp.specs import whole_number
 
 MAX_TRIALS = 100_000
 MAX_SEARCH = 10**7
+SLOW_TRIAL, SEARCH_SECONDS = 0.01, 20  # a slower trial is searched for about this long a claim
 FULLY_SEARCHED = 6  # a lemma with more claims divides the effort of this many among them
 
 
@@ -85,14 +86,18 @@ def pending_reports(
         started = perf_counter()
         count = int(min(asked or lemma.trials, lemma.most_trials(instance)))
         drawn = [Trial(instance, seed + i, solvers, scale) for i in range(count)]
-        claims, done = _findings(lemma, drawn, effort)
+        tallies, seconds = _tallies(lemma, drawn)
+        search, notes = _affordable(lemma, seconds) if effort is None else (effort, [])
+        met = sum(not tally.unmet for tally in tallies)
+        share = min(1, FULLY_SEARCHED / max(1, met)) if lemma.effort is None else 1
+        claims = [examine(lemma, drawn[0], tally, search, share) for tally in tallies]
         flags = {"mdp": mdp, "solver": _alone(lemma, solver), "data": data, "zeta": zeta}
-        flags |= {"trials": count, "scale": scale, "seed": seed, "search": effort}
+        flags |= {"trials": count, "scale": scale, "seed": seed, "search": search}
         return Report(
             lemma=lemma.label,
             mdp=instance.mdp.name,
             claims=claims,
-            trials=done,
+            trials=len({reading.seed for tally in tallies for reading in tally.readings}),
             policies=sum(trial.policies for trial in drawn),
             functions=sum(trial.functions for trial in drawn),
             failure_probability=lemma.failure_probability(instance),
@@ -101,7 +106,7 @@ def pending_reports(
             as_printed=as_printed,
             caveat=lemma.caveat,
             solved=solvers.usage(),
-            notes=list(solvers.notes()),
+            notes=notes + solvers.notes(),
             seconds=perf_counter() - started,
             command=_command(spec, flags, as_printed),
         )
@@ -121,28 +126,33 @@ def assert_holds(*lemmas: float | str | Lemma, **options: Any) -> list[Report]:
     return reports
 
 
-def _findings(lemma: Lemma, trials: list[Trial], effort: int | None) -> tuple[list[Finding], int]:
-    """The finding on each claim, and the number of trials that yielded any."""
-    unmet = "; ".join(lemma.premises(trials[0].instance))
+def _tallies(lemma: Lemma, trials: list[Trial]) -> tuple[list[Tally], float]:
+    """Each claim's plain trials, and the processor time of the quickest."""
+    unmet, seconds = "; ".join(lemma.premises(trials[0].instance)), math.inf
     tallies: dict[str, Tally] = {}
     for trial in trials:
-        bounds, stuck = [], False
+        bounds, stuck, started = [], False, process_time()
         try:
             for bound in lemma.trial(trial):
                 bounds.append(replace(bound, unmet=unmet) if unmet else bound)
         except SolveError as error:  # says nothing about the lemma, either way
-            bounds.append(Bound(str(error), math.nan, 0.0, unmet=unmet))
+            bounds.append(Bound(str(error), math.nan, 0.0, unmet=unmet, auxiliary=True))
             stuck = True
+        seconds = min(seconds, process_time() - started)
         for claim, sides in sides_by_claim(bounds, trial.scale).items():
             tally = tallies.get(claim)
             tallies[claim] = tally.add(trial.seed, sides) if tally else Tally(trial.seed, sides)
         if stuck:
-            effort = 0
             break
-    met = sum(not tally.unmet for tally in tallies.values())
-    share = min(1, FULLY_SEARCHED / max(1, met)) if lemma.effort is None else 1
-    findings = [examine(lemma, trials[0], one.read(), effort, share) for one in tallies.values()]
-    return findings, len({r.seed for tally in tallies.values() for r in tally.readings})
+    return [tally.read() for tally in tallies.values()], seconds
+
+
+def _affordable(lemma: Lemma, seconds: float) -> tuple[int | None, list[str]]:
+    """The effort for a slow lemma that names none: a power of 4, so that it rarely varies."""
+    if lemma.effort is not None or seconds < SLOW_TRIAL:
+        return None, []
+    effort = 4 ** int(math.log(max(16, SEARCH_SECONDS / seconds), 4))
+    return effort, [f"a trial is slow, so the search had {effort} cases a claim: see --search"]
 
 
 def _alone(lemma: Lemma, solver: str | Backend) -> str | Backend:

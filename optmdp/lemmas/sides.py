@@ -122,6 +122,14 @@ class Yardstick:
         usual = 0 if self.identity else self._usual_and_largest(sides)[0]
         return sides.sizes < COLLAPSE * usual
 
+    def shows(self, sides: Sides) -> bool:
+        """Whether some excess would still be one beside sides of the usual size.
+
+        A search could otherwise shrink both sides until a guard such as log(p + 1e-12) decides.
+        """
+        usual = self._usual_and_largest(sides)[0]
+        return bool((self.fails(sides) & (sides.least - sides.right > ROUNDING * usual)).any())
+
     def cancellation(self, sides: Sides) -> Floats:
         """The error that the claim's other cases suggest for each entry, however small it is."""
         usual, largest = self._usual_and_largest(sides)

@@ -105,6 +105,11 @@ def pinsker_for_coins(rng):
     return 2 * (p - q) ** 2, p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
 
 
+def pinsker_with_a_guard(rng):
+    p, q = rng.dirichlet(np.ones(4), 2)
+    return abs(p - q).sum() ** 2 / 2, p @ np.log(p / (q + 1e-12))
+
+
 def tail_by_monte_carlo(rng):
     t = rng.uniform(0.5, 2.5)
     return (rng.normal(size=(2000, 4)).sum(axis=1) / 2 > t).mean(), math.exp(-(t**2) / 2)
@@ -115,7 +120,7 @@ TRUE = [
     *(leverages_of_a_polynomial, residual_of_an_inverse, determinant_lemma, logarithm_from_below),
     *(logarithm_of_tiny_numbers, exponential_series, variance_by_moments, absorbed_term),
     *(cauchy_schwarz_in_single_precision, least_eigenvalue, triangle_in_money, pinsker_for_coins),
-    tail_by_monte_carlo,
+    *(pinsker_with_a_guard, tail_by_monte_carlo),
 ]
 
 

@@ -49,8 +49,8 @@ class Climb:
 
     def _run(self, near: Case, tape: Tape) -> Case:
         case = self.cases.run(near.seed, tape)
-        if case.score > 1 and case.excess and case.excess.share > 0:
-            self.violations.setdefault((case.seed, round(math.log10(case.excess.share))), case)
+        if case.score > 1 and case.sides and case.excess and case.yardstick.shows(case.sides):
+            self.violations.setdefault((case.seed, math.frexp(case.excess.share)[1] // 3), case)
         return case
 
     def _climb(self, case: Case, effort: int) -> Case:

@@ -59,20 +59,20 @@ def examine(lemma: Lemma, trial: Trial, tally: Tally, effort: int | None, share:
 
 def _real_failures(cases: Cases, tally: Tally, allowed: float, design: Tape) -> list[int]:
     """The failing trials, less those that rounding could explain. The first is known to be real."""
-    failing = [reading.seed for reading in tally.failures()]
+    failing = {reading.seed: reading.excess for reading in tally.readings if reading.excess}
     if tally.unmet:
-        return [] if tally.first.rate else failing
+        return [] if tally.first.rate else list(failing)
     blind = BLIND * (len(failing) < len(tally.readings))
-    real = []
-    for seed in tally.failed:
+    real: list[int] = []
+    for tried, (seed, sides) in enumerate(tally.failed.items(), start=1):
         again = cases.run(seed, design)
-        # A trial that does not repeat with its seed cannot be nudged, and is taken at its word.
-        if not _same(again, tally.failed[seed].left) or is_real(cases, again, blind):
+        # A trial that does not repeat with its seed cannot be nudged.
+        repeats = _same(again, sides.left)
+        if is_real(cases, again, blind) if repeats else failing[seed].share > blind:
             real.append(seed)
-            if not allowed or len(real) == len(tally.failed):
-                return real + failing[failing.index(seed) + 1 :]
-        if len(real) >= 2 and real == failing[: len(real)]:
-            return failing
+        # One failure settles a sure claim. Where the first two are real, rounding is not the cause.
+        if (real and not allowed) or len(real) == tried == 2:
+            return real + list(failing)[tried:]
     return real
 
 
@@ -134,7 +134,7 @@ def _counterexample(climb: Climb) -> Case | None:
 
     cases = climb.cases
     for case in _thinned(sorted(climb.violations.values(), key=mildness)) + climb.records[-1:]:
-        if is_real(cases, case, BLIND):
+        if case.sides and case.yardstick.shows(case.sides) and is_real(cases, case, BLIND):
             mild = case if cases.samples else mildest(cases, case)
             if is_real(cases, _without_luck(cases, mild), BLIND):
                 return mild
