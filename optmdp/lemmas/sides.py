@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optmdp.arrays import Bools, Floats
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.lemmas.base import Bound
 
 ROUNDING = 1e-9  # an excess within this share of the sides holds
@@ -25,6 +25,7 @@ class Sides(NamedTuple):
     most: Floats
     right: Floats  # times the scale
     trivial: Floats
+    origin: Ints  # the place in `bounds` of each entry's own
 
     @property
     def unmet(self) -> str:
@@ -37,11 +38,9 @@ class Sides(NamedTuple):
     def entry(self, index: int) -> dict[str, Any]:
         """The two sides of an entry, its place in its own bound, and that bound's witness."""
         sides = {"left": self.left[index].item(), "right": self.right[index].item()}
-        for bound in self.bounds:
-            if index < (whole := np.broadcast(*_parts(bound))).size:
-                break
-            index -= whole.size
-        place = [int(i) for i in np.unravel_index(index, whole.shape)]
+        bound, first = self.bounds[self.origin[index]], self.origin.searchsorted(self.origin[index])
+        shape = np.broadcast(*_parts(bound)).shape
+        place = [int(i) for i in np.unravel_index(index - first, shape)]
         return {"index": place, "witness": dict(bound.witness), **sides}
 
 
@@ -53,7 +52,9 @@ def sides_by_claim(bounds: Iterable[Bound], scale: float) -> dict[str, Sides]:
     sides = {}
     for claim, found in named.items():
         kept, tables = zip(*([pair for pair in found if not pair[0].unmet] or found), strict=True)
-        sides[claim] = Sides(list(kept), *np.concatenate(tables, axis=1))
+        left, least, most, right, trivial = np.concatenate(tables, axis=1)
+        origin = np.arange(len(kept)).repeat([table.shape[1] for table in tables])
+        sides[claim] = Sides(list(kept), left, least, most, right, trivial, origin)
     return sides
 
 
@@ -71,7 +72,7 @@ def _table(bound: Bound, scale: float) -> Floats:
 
 
 class Excess(NamedTuple):
-    """The entry that fails by the largest share of its sides."""
+    """The worst entry of the first bound that fails clearly, and by what share of its sides."""
 
     share: float
     entry: int
@@ -111,7 +112,8 @@ class Yardstick:
         margins = (sides.least - sides.right)[failing]
         with np.errstate(all="ignore"):
             shares = np.fmin(1, margins if self.identity else margins / sides.sizes[failing])
-        best = np.argmax(shares * (margins > self.cancellation(sides)[failing]))
+        clear = shares * (margins > self.cancellation(sides)[failing])
+        best = np.lexsort([-margins, sides.origin[failing], clear < clear.max() / 2])[0]
         return Excess(float(shares[best]), int(failing[best]))
 
     def slight(self, sides: Sides) -> Bools:

@@ -45,12 +45,12 @@ def rows():
     rng = np.random.default_rng(0)
     for spec, samples in [("random", 10**4), ("random", 10**6), ("random:dimension=16", 10**5)]:
         mdp, lemma = make_mdp(spec), f"5:samples={samples}"
-        ours = seconds(lambda m=mdp, lemma=lemma: verify(lemma, mdp=m, trials=1))
+        ours = seconds(lambda m=mdp, lemma=lemma: verify(lemma, mdp=m, trials=1, search=0))
         theirs = seconds(lambda m=mdp, n=samples: plain_slack(m, n, rng), repeats=2)
         yield Row(f"a trial of Lemma 5, {spec}, n = {samples:,}", "NumPy, CVXPY", ours, theirs, 2)
 
     ours, theirs = (
-        seconds(lambda s=solver: verify(28, 34, 45, 46, solver=s, trials=1), repeats=2)
+        seconds(lambda s=solver: verify(28, 34, 45, 46, solver=s, trials=1, search=0), repeats=2)
         for solver in ("native", "scs")
     )
     yield Row("a trial of Lemmas 28, 34, 45 and 46", "the same on SCS", ours, theirs, 2)

@@ -39,6 +39,7 @@ class EstomLemma(Lemma):
 
     trials: ClassVar[int] = 10
     effort: ClassVar[int | None] = 600
+    caveat: ClassVar[str] = "with `--data uniform`, the transitions are synthetic: drawn as counts"
     on_synthetic: ClassVar[str] = (
         ""  # the claim that is also tested on MDPs that the search chooses
     )

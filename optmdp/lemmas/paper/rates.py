@@ -48,6 +48,7 @@ class OfAlgorithm2(Measured):
 
 class OfAlgorithm3(Measured):
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
+    caveat: ClassVar[str] = "the run has the paper's powers of K, and factors that move its policy"
 
     def terms(self, trial: Trial) -> Terms:
         return trial.shared(terms_of_algorithm_3.measure, self.episodes)
