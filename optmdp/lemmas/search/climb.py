@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from heapq import nlargest
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +16,8 @@ from optmdp.lemmas.search.rounding import is_steady
 SCATTER = 0.08  # of the effort, on random cases
 ROUNDS = ((6, 0.05), (2, 0.13), (1, 0.36))  # how many of the best climb on, and each one's share
 STEADY = 1e-3  # a gain of this share is checked for noise, which would lure the climb
-EQUALITY = 1e-4
+EQUALITY = 1e-4  # a ratio this close below 1
+MAX_GRADIENT = 500  # latents
 
 
 class Climb:
@@ -28,8 +31,9 @@ class Climb:
         self._gains, self._tries = np.ones((2, len(moves.MOVES)))
 
     def search(self, starts: Sequence[Case]) -> None:
-        scattered = [self._redrawn(starts[i % len(starts)]) for i in range(self._share(SCATTER))]
-        waiting = sorted([*starts, *scattered], key=lambda case: case.score)
+        scattered = (self._redrawn(starts[i % len(starts)]) for i in range(self._share(SCATTER)))
+        climbs = sum(count for count, _ in ROUNDS)
+        waiting = nlargest(climbs, chain(starts, scattered), key=lambda case: case.score)[::-1]
         tops: list[Case] = []
         for count, share in ROUNDS:
             # A climb that has reached equality has shown the bound tight, and rarely gets past it.
@@ -114,7 +118,7 @@ class Climb:
     def _ascend(self, case: Case, effort: int) -> Case:
         """BFGS on the continuous latents, by finite differences, for as long as it gains."""
         end, z = self.cases.tried + effort, _flat(case.tape)
-        if not 0 < 3 * len(z) < effort or case.score == -np.inf:
+        if not 0 < len(z) < min(effort / 3, MAX_GRADIENT) or case.score == -np.inf:
             return case
         inverse, last = np.eye(len(z)), None
         while self.cases.tried + len(z) < end:
