@@ -70,6 +70,15 @@ def test_the_learners_k_doubles_whenever_it_is_reached(episodes, expected):
     assert told == dict.fromkeys(expected, (False, True))
 
 
+@pytest.mark.parametrize("period", [60, 171, 1500])
+def test_without_a_k_it_has_no_regret_on_a_square_wave(period):
+    agent, arms = Agent(dimension=2, horizon=1, actions=2), np.eye(2)
+    wave = (np.arange(10_000) // period) % 2
+    for worse in wave.tolist():
+        agent.observe(agent.act(arms) == worse)
+    assert agent.total_loss - np.bincount(wave).min() < 0.5 * 10_000**0.75
+
+
 def test_a_learner_may_stop_after_episode_k():
     class Once(Learner):
         def learn(self, task):
