@@ -1,7 +1,7 @@
 """Run inside Vowpal Wabbit's own environment: SquareCB's CPU seconds and actions on a bandit.
 
-Each example is parsed once, and serves both to predict and to learn. That is half as fast again as
-passing the text twice. Numbers are written with five digits, which is quicker than all of them.
+Each example is parsed once, and serves both to predict and to learn. That takes two thirds of the
+time of passing the text twice. Numbers are written with five digits, for speed.
 """
 
 import json
