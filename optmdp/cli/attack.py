@@ -27,7 +27,7 @@ def command(
     episodes: Annotated[str, _option("Such as 1e5.", "K")] = str(defaults.ATTACK_EPISODES),
     solver: Annotated[str, _option("Who solves the learner's models.", "SPEC")] = "auto",
     budget: Annotated[
-        int | None, _option("Runs for the search.", "N", "20 to 1,000, by cost")
+        int | None, _option("Runs for the search.", "N", "20 to 2,000, by cost")
     ] = None,
     seeds: Annotated[int, _option("Measure on the seeds 0 to N - 1.", "N")] = 32,
     seed: Annotated[int, _option("Decides the search.", "N")] = 0,

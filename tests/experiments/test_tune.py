@@ -103,8 +103,7 @@ def test_without_a_tune_table_families_are_drawn_anew_and_fixed_options_stay():
 @pytest.mark.parametrize("name", [name for name in LEARNERS if name != "uniform"])
 def test_every_built_in_learner_declares_ranges_that_it_accepts(name):
     learner = make_learner(name)
-    if not hasattr(learner, "ranges"):
-        pytest.skip("it declares none")
+    assert len(learner.ranges) >= 2
     for option, given in learner.ranges.items():
         found = read_range(learner, option, given)
         assert all(make_learner(f"{name}:{option}={found.text(end)}") for end in found.ends)

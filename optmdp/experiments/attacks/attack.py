@@ -27,9 +27,9 @@ from optmdp.specs import whole_number
 FRESH_SEEDS = 32
 FEW_SEEDS = 8  # for the built-in adversary, where runs are slow
 MAX_NUMBERS = 2**26  # in a loss sequence
-LEAST_BUDGET, USUAL_BUDGET, MAX_BUDGET = 20, 1000, 10**5
-USUAL_WORK = 70_000  # of a search by default, in the time of one change of policy
-OPENING, VARYING = 0.3, 0.88  # the shares of the budget at which those stages end
+LEAST_BUDGET, USUAL_BUDGET, MAX_BUDGET = 20, 2000, 10**5
+USUAL_WORK = 90_000  # of a search by default, in the time of one change of policy
+OPENING, VARYING = 0.25, 0.8  # the shares of the budget at which those stages end
 _SEARCH_SEEDS = 2**32  # and on, far from the seeds that the result is measured on
 
 
@@ -47,7 +47,7 @@ def attack(
     """Search for the oblivious loss sequence that gives `learner` the most regret on `mdp`.
 
     Args:
-        budget: The runs that the search may take. By default from 20 to 1,000: the fewer, the
+        budget: The runs that the search may take. By default from 20 to 2,000: the fewer, the
             larger the problem and the more often the learner changes its policy.
         seeds: The result is measured on the seeds 0 to `seeds` - 1, which the search never sees.
         seed: Decides the search.
@@ -92,7 +92,7 @@ class _Siege:
         budget = budget or min(USUAL_BUDGET, max(LEAST_BUDGET, USUAL_WORK // work))
         names = list(ADVERSARIES) if self._mdp.finest.theta is not None else []
         contest = len(names) + (budget // 20 if names else 0)
-        slow = work * LEAST_BUDGET > USUAL_WORK
+        slow = 2 * work * LEAST_BUDGET > USUAL_WORK
         rival_seeds = (FEW_SEEDS if slow else seeds) if names else 0
         self._planned = 1 + contest + budget + seeds + rival_seeds
 

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from optmdp.arrays import Floats
 from optmdp.experiments.attacks.palette import Palette
 
-_EPOCHS = 1, 2, 3, 1.5, 4, 6, 8, 0.5, 12, 16, 5, 32  # of the learner's, in half a wave
+_EPOCHS = 1, 2, 1.5, 3, 2.5, 1.25, 4, 6, 8, 0.5, 12, 16, 5, 32  # of the learner's, in half a wave
 _TRAPS = (0.5, 0.5), (0, 0), (0, 0.5)  # how far each stage is moved to the greatest or least loss
 
 
@@ -163,6 +163,9 @@ def _waves(levels: Floats, K: int, rhythm: Rhythm, turn: int, rng: Generator) ->
     if turn < len(_EPOCHS):  # with half a lead, the leader changes just before the losses do
         half = max(1, _EPOCHS[turn] * rhythm.epoch)
         yield Wave(levels, K, 2 * half, rhythm.start + half / 2)
+    if turn >= 3:  # resonances are narrow, so whole fractions of an epoch are tried often
+        half = max(1, rhythm.epoch * rng.choice(_EPOCHS[:6]))
+        yield Wave(levels, K, 2 * half, rhythm.start + half * rng.uniform(0.2, 0.8))
     if turn >= 2:
         half = max(1, K ** rng.uniform(0.2, 0.95))
         half = max(1, round(half / rhythm.epoch)) * rhythm.epoch if turn % 2 else half

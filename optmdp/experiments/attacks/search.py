@@ -9,7 +9,8 @@ import numpy as np
 
 Entrant = TypeVar("Entrant")
 
-FINALISTS = 6
+FINALISTS = 8
+RESOLUTION = 0.1  # the standard error, as a share of the best mean, at which a mean is believed
 
 
 @dataclass
@@ -40,14 +41,13 @@ class Race(Generic[Entrant]):
         Only the best of each line is varied, so that one early success crowds out no other idea.
         The choice narrows to the first line as the runs are used up.
         """
-        confirmed = min(6, 2 + round(until / 200))
         while self.runs < until:
             lines: dict[int, _Scored[Entrant]] = {}
             for scored in self._ranking:
                 lines.setdefault(scored.line, scored)
             rank = rng.geometric(0.15 + 0.6 * (self.runs / until) ** 3)
             parent = list(lines.values())[min(rank, len(lines)) - 1]
-            if len(parent.regrets) < confirmed:
+            if len(parent.regrets) < min(self._runs_needed(), 2 + until / 80):
                 self._run(parent)
             else:
                 self.enter(varied(parent.entrant), parent.line)
@@ -60,6 +60,13 @@ class Race(Generic[Entrant]):
                 self._run(min(finalists, key=lambda scored: len(scored.regrets)))
             finalists = sorted(finalists, key=lambda s: -s.mean)[: (len(finalists) + 1) // 2]
         return finalists[0].entrant
+
+    def _runs_needed(self) -> float:
+        repeated = [scored for scored in self._ranking if len(scored.regrets) > 1][:FINALISTS]
+        if not repeated or repeated[0].mean <= 0:
+            return 2
+        variance = fmean(np.var(scored.regrets, ddof=1) for scored in repeated)
+        return max(2, variance / (RESOLUTION * repeated[0].mean) ** 2)
 
     def _run(self, scored: _Scored[Entrant]) -> None:
         scored.regrets.append(self._regret(scored.entrant))
