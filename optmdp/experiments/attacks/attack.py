@@ -54,10 +54,8 @@ def attack(
         progress: Is called with the share of the runs done so far.
     """
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
-    seeds, seed = (
-        whole_number("seeds", seeds, FRESH_SEEDS, 10**4),
-        whole_number("seed", seed, 0, 2**30),
-    )
+    seeds = whole_number("seeds", seeds, FRESH_SEEDS, 10**4)
+    seed = whole_number("seed", seed, 0, 2**30)
     if budget is not None:
         budget = whole_number("budget", budget, LEAST_BUDGET, MAX_BUDGET)
     specs = [(spec, Path()) for spec in (mdp, learner, solver) if isinstance(spec, str)]
@@ -144,10 +142,8 @@ class _Siege:
 
     def _as_pattern(self, name: str) -> Pattern:
         """A built-in adversary is a blend of two losses, from which the search may start too."""
-        sequence, finest = (
-            make_adversary(name).losses(self._mdp, self._episodes, self._rng),
-            self._mdp.finest,
-        )
+        finest = self._mdp.finest
+        sequence = make_adversary(name).losses(self._mdp, self._episodes, self._rng)
         ends = sequence.features(finest, finest.features).values
         levels = np.array([self._palette.fitted(ends[..., end].copy()) for end in (0, 1)])
         shares = np.concatenate([block[:, 0, 1] for block in sequence.blocks])
