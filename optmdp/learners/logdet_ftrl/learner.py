@@ -102,11 +102,12 @@ class LogdetFTRL(SteppingLearner):
     def practical_rule(self, task: Task) -> Constants:
         d, H, K = task.dimension, task.horizon, task.episodes
         tau, has_transitions = math.ceil(math.sqrt(K) / 2), H > 1
+        may_lack_data = has_transitions or task.logged > 0  # a log may never have tried an action
         return Constants(
             eta=600 / math.sqrt(H),
             gamma=0.4 / tau,
             beta=0.7 / (d * math.sqrt(K)),
-            alpha=0.25 * math.sqrt(K / d) * has_transitions,
+            alpha=0.25 * math.sqrt(K / d) * may_lack_data,
             tau=tau,
             rho=3 * K**-0.25,
             eps_cov=K**-0.25 / 4,
