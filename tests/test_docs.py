@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.series import write_public_files
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -18,6 +20,8 @@ def python_blocks(page):
 @pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
 def test_a_page_s_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if page.name == "tracker.md":
+        write_public_files(tmp_path)
     script = tmp_path / "page.py"
     script.write_text("\n".join(python_blocks(page)))
     runpy.run_path(str(script), run_name="__main__")
