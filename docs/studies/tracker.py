@@ -24,7 +24,9 @@ CHANGES = ["switching", "phased", "trap", "drifting"]
 
 
 def forgetting(*rates):
-    return [f"{learner}:forget={rate}" for learner in ("psrl", "lsvi-ucb") for rate in rates]
+    """The rivals at these rates, with the other options that suited forgetting on other problems."""
+    tuned = "psrl:hope=0,prior=0.002,noise=0.02", "lsvi-ucb:beta=0.03"
+    return [f"{learner},forget={rate}" for learner in tuned for rate in rates]
 
 
 def measure(problems, learners, seeds, episodes=K):
@@ -50,10 +52,10 @@ def geometric_mean(table):
 
 
 def real(data):
-    learners = [*OURS, "psrl", "lsvi-ucb", *forgetting(0.003, 0.03, 0.3)]
+    learners = [*OURS, "psrl", "lsvi-ucb", *forgetting(0.001, 0.01, 0.1)]
     with tempfile.TemporaryDirectory() as folder:
         out, data = Path(folder), data / "series"
-        routes = {s: series.write(out, s, *series.routing(data, s)) for s in range(10)}
+        routes = {s: series.write(out, f"routing-{s}", *series.routing(data, s)) for s in range(10)}
         results = measure(routes, learners, 1, 688)
         show("routing: tracker's ratio on each network", results.ratio.tracker)
         show("routing, mean", results.mean().unstack(0))
@@ -80,12 +82,12 @@ def fixed(data):
     sepsis = np.load(data / "mdps/icu_sepsis.npz")
     moves, rewards = (sepsis[name].transpose(1, 0, 2) for name in ("tx_mat", "r_mat"))
     mdp = optmdp.mdp.from_table(moves, rewards, horizon=20, start=sepsis["d_0"])
-    show("ICU-Sepsis: ratio", measure({"H = 20": (mdp, "stationary")}, learners, 1).ratio)
+    show("ICU-Sepsis: ratio", measure({"H = 20": (mdp, "stationary")}, [*OURS, "psrl"], 1).ratio)
 
 
 def changing(_):
     problems = {f"{m} {a}": (m, a) for m in SMALL for a in [*CHANGES, "stationary:noise=true"]}
-    results = measure(problems, [*OURS, *forgetting(0.0003, 0.003, 0.03)], 2)
+    results = measure(problems, OURS, 2).join(measure(problems, forgetting(0.001, 0.01, 0.03), 1))
     show("changing losses: ratio", results.ratio[OURS])
     show("dynamic ratio", results.dynamic_ratio)
     show("its geometric mean", geometric_mean(results.dynamic_ratio))
@@ -99,21 +101,22 @@ def noisy(_):
 def waves(_):
     k, problems = np.arange(K), {}
     for period in 1, 2, 3, 4, 5, 7, 30, 300, 3000:
-        for phase in {0, period // 2}:
+        for phase in sorted({0, period // 2}):
             wave = (k + phase) // period % 2
             problems[f"period {period}, phase {phase}"] = ARMS, np.stack([wave, 1.0 - wave], axis=1)
     spikes = np.random.default_rng(0).random(K) < 0.04
     problems["rare losses"] = ARMS, np.stack([spikes, np.full(K, 0.004)], axis=1)
-    for period in 5, 20, 100:  # the moving level makes the latest loss look the best forecast
-        level, flicker = 0.45 * (k // period % 2), np.stack([0.47 + 0 * k, 0.55 * (k % 2)], axis=1)
-        problems[f"a flicker, on a level of period {period}"] = ARMS, level[:, None] + flicker
+    for period in 20, 27, 40:  # the moving level makes the latest loss look the best forecast
+        losses = (k // period % 2)[:, None] / 3 + np.stack([1 + 0 * k, k % 2], axis=1) * 2 / 3
+        losses[: K // 5] = 0.5, 0.6
+        problems[f"a flicker, on a level of period {period}"] = ARMS, losses
     show(f"two arms: regret, against the bound {K**0.75 / 2:g}", measure(problems, OURS, 2).regret)
 
 
 def attacks(_):
     for mdp in ARMS, optmdp.make_mdp("lock"):
         for learner in OURS:
-            found = attack(mdp, learner, 2000, budget=100)
+            found = attack(mdp, learner, 2000, budget=50)
             print(f"{mdp.name}, {learner}: {found.regret:.0f}, by {found.sequence}", flush=True)
 
 

@@ -33,14 +33,14 @@ class Psrl(Learner):
     footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14)
     ranges: ClassVar[Ranges] = {
         "noise": (0.005, 0.5),
-        "prior": (0.005, 0.5),
-        "hope": (0.1, 10),
+        "prior": (0.002, 0.2),
+        "hope": (-1.0, 3.0),
         "forget": (1e-6, 0.3),
     }
 
     noise: NonNegativeFloat = 0.05  # of a loss, as a share of the losses' spread
-    prior: PositiveFloat = 0.05  # observations that the prior is worth
-    hope: NonNegativeFloat = 1.0  # the prior's loss is this many spreads below the least met
+    prior: PositiveFloat = 0.02  # observations that the prior is worth
+    hope: float = 1.0  # the prior's loss is this many spreads below the least met
     forget: float = Field(0.0, ge=0, lt=1)  # the share of a loss's weight lost in an episode
     growth: NonNegativeFloat = 0.01  # draw again when the data has grown by this share
     memory: PositiveInt = MEMORY

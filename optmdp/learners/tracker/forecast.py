@@ -13,7 +13,15 @@ from optmdp.arrays import Floats
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.history import History
-from optmdp.learners.tracker.kalman import advance, compress, condition, predict, variance_along
+from optmdp.learners.tracker.kalman import (
+    advance,
+    compress,
+    condition,
+    predict,
+    squared_length,
+    variance_along,
+    widen,
+)
 from optmdp.mdp import Features
 
 # The last column is the bonus, in standard deviations. What soon changes is worth less to know.
@@ -30,7 +38,7 @@ BANK = np.array(
 SLOW = 1  # the filter to fall back on
 VAGUE = 1e4  # the prior variance of the slow part
 UNSEEN = 5.0  # the doubt of a direction that was never seen
-UNUSUAL = 16.0  # an error of more standard deviations than this is a surprise
+UNUSUAL = 32.0  # an error of more standard deviations than this is a surprise
 
 
 class Forecaster:
@@ -46,6 +54,7 @@ class Forecaster:
     def __init__(self, task: Task, history: History, hazard: float) -> None:
         self._task, self._history = task, history
         layers, width = 1 if task.shared_losses else task.horizon, history.states.width
+        self._spread = 0.0
         self._identity = np.tile(np.eye(width), (layers, task.dimension // width, 1))
         self.doubt, self.unit = UNSEEN * self._identity, math.inf
         self._hazard = hazard / (layers * task.dimension)
@@ -64,6 +73,11 @@ class Forecaster:
     def error(self) -> float:
         """The root mean square error of the forecasts."""
         return min(math.sqrt(self._squares[self.best]), self._task.scale.spread)
+
+    @property
+    def spoilt(self) -> bool:
+        """Whether a loss that it took as ordinary has since proved to be a lone spike."""
+        return self._task.scale.spread < self._spread / 100
 
     def movement(self, index: int) -> float:
         """How far a filter expects a loss to move in one episode."""
@@ -99,6 +113,7 @@ class Forecaster:
             self.best,
             UNUSUAL * math.sqrt(self._noises[self.best]),
             self.unit,
+            2 * spread,
         )
         most = losses.size * (2 * spread) ** 2  # a lone spike counts in the means alone
         kept = self._episodes / (self._episodes + count)
@@ -110,6 +125,7 @@ class Forecaster:
         growth = self._hazard * count / math.sqrt(self._episodes) + min(surprise, UNSEEN)
         self.doubt += growth * self._identity
         averages = states.dot(self.slow_part(0))[states.available]
+        self._spread = spread
         self.unit = min(max(float(averages.max() - averages.min()), spread / 1000), spread)
 
     def _fit_prior(self, states: Features) -> None:
@@ -179,15 +195,18 @@ def _update(
     best: int,
     unusual: float,
     unit: float,
+    spike: float,
 ) -> tuple[Floats, Floats, float]:
     """Each filter's squared errors, the same divided by their variances, and the surprise.
 
     That is the largest part of an error that neither the best filter's variance nor doubt
     explains, as a multiple of `unit`. `residual` comes as the batch's sum of squared losses.
+    An error larger than `spike` is not believed: its direction stays in doubt by as much.
     """
     (means, covariances, last_seen), (grams, moments) = filters, sums
     squares, noises, surprise, width = np.zeros(len(BANK)), np.zeros(len(BANK)), 0.0, grams.shape[1]
     rows, targets, gain = np.empty((width, width)), np.empty(width), np.empty(2 * width)
+    errors = np.empty(width)
     for b in range(len(grams)):
         count = compress(grams[b], moments[b], rows, targets)
         if count == 0:
@@ -196,16 +215,18 @@ def _update(
         for f in range(len(BANK)):
             advance(means[f, b], covariances[f, b], BANK[f], age)
         for n in range(count):
-            row, size = rows[n], (rows[n] ** 2).sum()
-            residual -= targets[n] ** 2
+            row, size = rows[n], squared_length(rows[n])
+            residual, errors[n] = residual - targets[n] ** 2, 0.0
             # An error in a direction that was never seen says nothing of time scales.
             if variance_along(covariances[0, b], row, gain) < VAGUE / 100 * size:
                 for f in range(len(BANK)):
                     squares[f] += (targets[n] - predict(means[f, b], row)) ** 2
-                error = abs(targets[n] - predict(means[best, b], row))
-                error -= unusual * np.sqrt(1 + variance_along(covariances[best, b], row, gain))
+                errors[n] = abs(targets[n] - predict(means[best, b], row)) / np.sqrt(size)
+                variance = (1 + variance_along(covariances[best, b], row, gain)) / size
                 explained = 2 * variance_along(doubts[b], row, gain) / size
-                surprise = max(surprise, error / np.sqrt(size) / unit - explained)
+                surprise = max(
+                    surprise, (errors[n] - unusual * np.sqrt(variance)) / unit - explained
+                )
         for n in range(count):
             condition(doubts[b], rows[n], 1 / VAGUE, gain)
             for f in range(len(BANK)):
@@ -214,5 +235,8 @@ def _update(
                 noises[f] += error**2 / variance
                 for i in range(2 * width):
                     means[f, b, i] += gain[i] * error / variance
+        for n in range(count):
+            if errors[n] > spike:
+                widen(doubts[b], rows[n], errors[n] / unit)
     residual = max(residual, 0.0)  # the scatter within the batch, which no filter explains
     return squares + residual, noises + residual, surprise

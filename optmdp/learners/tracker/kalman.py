@@ -82,3 +82,20 @@ def condition(covariance: Floats, phi: Floats, noise: float, gain: Floats) -> fl
         for j in range(len(covariance)):
             covariance[i, j] -= share * gain[j]
     return variance
+
+
+@kernel
+def widen(covariance: Floats, phi: Floats, variance: float) -> None:
+    """Add this variance in the direction of phi."""
+    factor = variance / squared_length(phi)
+    for i in range(len(phi)):
+        for j in range(len(phi)):
+            covariance[i, j] += factor * phi[i] * phi[j]
+
+
+@kernel
+def squared_length(phi: Floats) -> float:
+    total = 0.0
+    for entry in phi:
+        total += entry * entry
+    return total

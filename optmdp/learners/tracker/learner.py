@@ -54,6 +54,8 @@ class Tracker(Learner):
         while True:
             batch = yield play
             history.add(batch)
+            if forecaster.spoilt:
+                forecaster, promised, debt = Forecaster(task, history, self.doubt), math.inf, 0.0
             forecaster.update(batch)
             k, unit, inverse = history.episodes, forecaster.unit, ridge_inverse(history.gram, RIDGE)
 
