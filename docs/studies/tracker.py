@@ -24,7 +24,7 @@ CHANGES = ["switching", "phased", "trap", "drifting"]
 
 
 def forgetting(*rates):
-    """The rivals at these rates, with the other options that suited forgetting on other problems."""
+    """The rivals at these rates, with options that were tuned for it on other problems."""
     tuned = "psrl:hope=0,prior=0.002,noise=0.02", "lsvi-ucb:beta=0.03"
     return [f"{learner},forget={rate}" for learner in tuned for rate in rates]
 

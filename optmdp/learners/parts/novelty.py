@@ -9,6 +9,7 @@ import numpy as np
 from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.learners.parts.history import History
+from optmdp.mdp import Features
 
 NEW = 10.0  # the bonus of what was never tried, as a multiple of the losses' unit
 
@@ -41,9 +42,14 @@ def _patience(history: History, inverse: Floats) -> float:
     It is H k^(1/4) over the number of directions met, so all tries take about k^(1/4) episodes.
     `inverse` is that of the history's Gram matrices, with a small ridge.
     """
-    _, _, successors, sizes = history.transitions.stored
-    layers = len(successors)  # 1 if they pool their transitions
-    rank = max(1.0, float(np.vdot(inverse[:layers], history.gram[:layers])))
-    branching = min(1.0, int(sizes[:layers].sum()) / rank - 1)
-    tries: float = branching * len(inverse) * history.episodes**0.25 / rank
+    mass, offsets, _, _ = history.transitions.stored
+    if not mass.size:
+        return 0.0
+    inverses, horizon = inverse[: len(mass)], len(inverse)  # one layer, if they are pooled
+    rank = max(1.0, float(np.vdot(inverses, history.gram[: len(mass)])))
+    # The sum over all transitions of 1 - their fitted probability. The ridge adds a little.
+    sums = Features(mass, offsets, np.ones(offsets.shape, bool), inverse.shape[1])
+    misses = history.episodes * (horizon - 1) - float(sums.squared_norm(inverses).sum())
+    branching = min(1.0, misses / rank - 0.05)
+    tries: float = branching * horizon * history.episodes**0.25 / rank
     return tries if tries > 0.1 else 0.0

@@ -23,7 +23,7 @@ RIDGE = 0.03  # transitions to the best state, imagined for each direction
 TRANSITION_BONUS = 0.6  # in standard errors of the next state's value
 TOLERANCE = 0.7  # the debt that is borne, as a multiple of H k^(3/4) units
 JITTER = 0.7  # doubt varies by this share between layers, so that no episode tries one pair H times
-WORK = 5000  # entries of the features' table that replanning may read for each episode
+WORK = 5000  # entries of the features and Gram matrices that replanning may read for each episode
 
 
 class Tracker(Learner):
@@ -111,6 +111,7 @@ def _least_loss(history: History, inverse: Floats, theta: Floats, level: float) 
 
 def _length(task: Task, history: History, waste: float) -> int:
     """Episodes until a plan has wasted one unit, or on a large problem, has repaid its making."""
-    k, work = history.episodes, history.states.values.size / WORK
-    length = max(min(1 / max(waste, 1e-9), k / 50), min(work, k / 100))
+    k, work = history.episodes, (history.states.values.size + history.gram.size) / WORK
+    least = max(min(work, k / 100), min(work / 30, k / 5))
+    length = max(min(1 / max(waste, 1e-9), k / 50), least)
     return max(1, min(int(length), task.largest_batch))

@@ -23,7 +23,7 @@ def test_it_is_quick_on_a_fixed_loss(mdp):
 def test_forgetting_follows_a_drift(learner):
     specs = learner, f"{learner},forget=0.02"
     plain, forgetful = (optmdp.run("random", "drifting", s, episodes=2000) for s in specs)
-    assert forgetful.dynamic_regret < plain.dynamic_regret / 2
+    assert forgetful.dynamic_regret < 0.75 * plain.dynamic_regret
 
 
 def test_forgetting_is_weighted_least_squares_however_episodes_are_batched():

@@ -26,7 +26,9 @@ def test_it_learns_changing_and_noisy_losses(mdp, adversary):
     assert optmdp.run(mdp, adversary, "tracker", episodes=3000).ratio < 0.2
 
 
-@pytest.mark.parametrize("mdp", [signed_mdp(), no_constant_mdp(), "continuous", "deepsea"])
+@pytest.mark.parametrize(
+    "mdp", [signed_mdp(), no_constant_mdp(), "continuous", "deepsea", "riverswim:features=low-rank"]
+)
 def test_it_learns_on_any_features(mdp):
     assert optmdp.run(mdp, "stationary", "tracker", episodes=1000).ratio < 0.15
 
