@@ -54,8 +54,8 @@ def test_an_option_may_be_a_multiple_of_the_rules_value():
     usual, scaled = (run("random", learner=one, episodes=400) for one in ("logdet-ftrl", learner))
     changed = {"eta": 2 * usual.parameters["eta"], "tau": usual.parameters["tau"] // 2}
     assert (changed | {"adapt": True}).items() <= scaled.parameters.items()
-    with pytest.raises(InputError, match="eps_cov"):
-        run("random", learner="logdet-ftrl:eps_cov=1e3x", episodes=400)
+    limited = run("random", learner="logdet-ftrl:eps_cov=1e3x,tau=1e-9x", episodes=20).parameters
+    assert (limited["eps_cov"], limited["tau"]) == (1, 1)
 
 
 def test_a_large_numpy_seed_is_not_rounded():

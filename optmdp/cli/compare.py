@@ -44,6 +44,7 @@ def command(
     """Replay the problems that learners solve on several backends, and certify every answer."""
     from optmdp.comparison import Recording, compare, standard_recording
     from optmdp.comparison.replay import entrants
+    from optmdp.experiments.outputs import Outputs
     from optmdp.experiments.store import check_writable
     from optmdp.models import model_class
 
@@ -67,9 +68,9 @@ def command(
     else:
         _print(comparison)
     if out:
-        problems.save(out / "recording.npz")
-        names = ", ".join(path.name for path in comparison.save(out))
-        print(f"Saved in {out}: recording.npz, {names}", file=sys.stderr)
+        problems.save(kept := Outputs(out).place("recording.npz"))
+        names = ", ".join(path.name for path in [kept, *comparison.save(out)])
+        print(f"Saved in {out}: {names}", file=sys.stderr)
 
 
 def _print(comparison: "Comparison") -> None:

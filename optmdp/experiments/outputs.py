@@ -81,16 +81,18 @@ class Outputs:
     def _is_ours(self, path: Path) -> bool:
         try:
             content = path.read_bytes()
-            return self._receipt(path, content).exists() or _from_first_release(path, content)
+            return self._receipt(path, content).exists() or _looks_ours(path, content)
         except OSError:
             return False
 
 
-def _from_first_release(path: Path, content: bytes) -> bool:
+def _looks_ours(path: Path, content: bytes) -> bool:
     head = content[:1024]
     if path.suffix == ".pdf":  # each came with a PNG, which tells more
         twin = path.with_suffix(".png")
-        return b"(Matplotlib" in content and _from_first_release(twin, twin.read_bytes())
+        return b"(Matplotlib" in content and _looks_ours(twin, twin.read_bytes())
+    if path.suffix == ".npz":  # a recording, which is told by its index in every release
+        return b"index.npy" in content
     if path.suffix == ".png":
         named = path.name.startswith(_OLD_FIGURES)
         fits = int.from_bytes(head[16:20]) in _OLD_WIDTHS and _OLD_RESOLUTION in head

@@ -86,10 +86,13 @@ def _scale(axes: Axes, name: str, least: float | None) -> None:
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     else:
         threshold = 10.0 ** round(math.log10(max(least, top / 1e4)))
-        axes.set_yscale("symlog", linthresh=threshold, linscale=1.2)
+        axes.set_yscale("asinh", linear_width=threshold / 3)  # no kink to take for a learner's
+        steps = np.outer(10.0 ** np.arange(-1, 6), [1, 3] if top < 50 * threshold else [1]).ravel()
+        ticks = threshold * steps[steps > 0.2]
+        axes.set_yticks([*-ticks, 0, *ticks])
         axes.set_ylim(min(0, 1.4 * low), max(1.4 * high, threshold))
         axes.yaxis.set_minor_locator(NullLocator())
-        name += f" (log beyond {'±' * bool(low < -threshold)}{short(threshold)})"
+        name += " (asinh scale)"
     axes.yaxis.set_major_formatter(short)
     axes.set_ylabel(name)
 

@@ -132,7 +132,7 @@ def test_figures_keep_negative_regret_and_tell_good_learners_apart():
         assert sorted(drawn) == sorted(s.regret for s in changing)
         assert axes.get_ylim()[0] < min(drawn)
         figure = regret_figure([series[1:6:2]], looks)
-        assert (figure.axes[0].get_yscale(), figure.get_figwidth()) == ("symlog", 3.25)
+        assert (figure.axes[0].get_yscale(), figure.get_figwidth()) == ("asinh", 3.25)
 
 
 def test_characters_that_no_font_has_are_named(monkeypatch):

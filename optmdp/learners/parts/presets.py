@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field, PrivateAttr, model_serializer, model_validator
+from pydantic.fields import FieldInfo
 
 from optmdp.errors import InputError
 from optmdp.learners.base import Learner, Task, Units
@@ -24,10 +25,18 @@ def by_rule(**limits: Any) -> Any:
     return Field(None, **limits)
 
 
+def _allowed(value: float, option: FieldInfo) -> float:
+    """The nearest value that an option may take."""
+    for limit in option.metadata:
+        value = min(max(value, getattr(limit, "ge", value)), getattr(limit, "le", value))
+    return round(value) if option.annotation is int else value
+
+
 class PresetLearner(Learner):
     """A learner whose options, unless they are set, follow one of two rules.
 
-    A number may also be given as a multiple of the rule's, as in alpha=3x. It then counts as unset.
+    A number may also be given as a multiple of the rule's, as in alpha=3x. It then counts as unset,
+    and stops at the option's limits.
     """
 
     footprint: ClassVar[Footprint] = Footprint(pairs=4, features=2, matrices=12)
@@ -60,12 +69,7 @@ class PresetLearner(Learner):
         rule = self.practical_rule(task) if practical else self.paper_rule(task)
         rule = self._switches(practical) | rule
         for key, text in self._multiples.items():
-            value, whole = (
-                rule[key] * multiple(text),
-                type(self).model_fields[key].annotation is int,
-            )
-            rule[key] = max(1, round(value)) if whole else value
-            type(self)(**{key: rule[key]})  # refuses a value past the option's limits
+            rule[key] = _allowed(rule[key] * multiple(text), type(self).model_fields[key])
         settled = self.with_options(**rule)
         task.parameters |= {key: getattr(settled, key) for key in rule}
         if not settled.pool:
