@@ -87,8 +87,7 @@ class LogdetProgram(Model[Floats]):
             span, rows = self.span, self.rows(s)
             data = span.coordinates(s), span.log_volumes[s], self.costs[s], span.available[s]
             numbers = Numbers(s, *data, *np.split(rows.excess, [rows.inequalities]))
-            gap_of = partial(lambda s, p: self._judge(s, p, accuracy / 2)[0], s)
-            tests = gap_of, partial(self._disprove, s)
+            tests = partial(self._gap, s, accuracy / 2), partial(self._disprove, s)
             answers.append(solve_conditioned(self.formulate, numbers, solve, *tests, accuracy))
             if answers[-1] is None:
                 return None
@@ -128,6 +127,11 @@ class LogdetProgram(Model[Floats]):
         """Problem s's linear constraints, on all actions."""
         return self.limits.rows(s) if self.limits else Rows(np.zeros((0, self.shape[-1])), 0)
 
+    def _gap(self, s: int, enough: float, answer: Floats) -> float:
+        if self.limits is None and not self._is_variant:
+            return float(measure(self.span, self.costs, answer[None], slice(s, s + 1)).gaps[0])
+        return self._judge(s, answer, enough)[0]
+
     def _judge(self, s: int, answer: Floats, enough: float = 5e-10) -> tuple[float, float, Floats]:
         """Problem s's gap, the program's value, and the prices of its linear constraints."""
         real = self.span.available[s]
@@ -156,7 +160,8 @@ class LogdetProgram(Model[Floats]):
         gained = abs(prices) @ violations  # by breaking the constraints
         if self.limits is not None:  # relative to their terms, where a variant's count as written
             violations[len(violations) - count :] /= self.limits.sizes(s, answer)
-        gap = max(0.0, gap, float(gained), VIOLATION_WEIGHT * float(violations.max(initial=0)))
+        worst = np.max([0.0, gap, gained, *VIOLATION_WEIGHT * violations])
+        gap = inf if np.isnan(worst) else abs(float(worst))
         return gap, value, prices[len(prices) - count :]
 
     def _disprove(self, s: int) -> Certificate | None:
