@@ -14,11 +14,11 @@ from optmdp.mdp import Features
 NEW = 10.0  # the bonus of what was never tried, as a multiple of the losses' unit
 
 
-def of_pairs(history: History, inverse: Floats) -> Floats | float:
+def of_pairs(history: History, inverse: Floats) -> Floats:
     """The matrices (H, d, k) whose form is NEW / (1 + n / m)^4 at a pair that was tried n times."""
     m, width = 1.5 * _patience(history, inverse), inverse.shape[2]
     if not m:
-        return 0.0
+        return np.zeros(inverse.shape)
     root = m * ridge_inverse(history.gram, m).reshape(-1, width, width)
     bonus = NEW * (np.linalg.matrix_power(root, 4) if width > 1 else np.square(root * root))
     bonus = bonus.reshape(inverse.shape)

@@ -1,11 +1,14 @@
 """LSVI-UCB (Jin, Yang, Wang and Jordan, 2020), on losses. Its guarantee is for a fixed loss."""
 
 import math
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from optmdp.algebra.matrices import ridge_inverse
+from optmdp.arrays import Floats
 from optmdp.learners.base import Play, Plays, Task
 from optmdp.learners.optimism.lsvi import optimistic_policy
 from optmdp.learners.parts import novelty
@@ -50,7 +53,11 @@ class LsviUcb(PresetLearner):
             # The bonus covers whichever has less data, the losses or the transitions.
             doubt = history.inverse if task.shared_losses and not self.forget else inverse
             losses = Costs(vector=theta / spread, bonus=c.beta**2 * doubt)
-            level = least / spread + (novelty.of_states(history, history.inverse) if c.scale else 0)
+            level: float | Floats = least / spread
+            if c.scale:  # the spread of the losses met says nothing of what is not yet reached
+                exact = ridge_inverse(history.gram, 0.03)
+                losses = replace(losses, matrix=-novelty.of_pairs(history, exact))
+                level += novelty.of_states(history, exact)
             policy = optimistic_policy(history, losses, 0.0, floor, ceiling, level)
 
             batch = yield Play(policy, regression.play_length(c.growth))
