@@ -34,3 +34,9 @@ def finite_array(name: str, values: ArrayLike, *shapes: str) -> Floats:
 def first_true(flags: Bools) -> tuple[int, ...]:
     """The index of the first true entry, for an error message."""
     return tuple(int(i) for i in np.unravel_index(flags.argmax(), flags.shape))
+
+
+def in_single_precision(values: Floats) -> bool:
+    """Whether these numbers may have been rounded to float32."""
+    with np.errstate(over="ignore"):
+        return np.array_equal(values, values.astype(np.float32))

@@ -6,10 +6,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from optmdp.algebra.features import Features
-from optmdp.arrays import Floats
+from optmdp.arrays import Floats, in_single_precision
 from optmdp.errors import InputError
 
 RESOLUTION = 1e-10  # a direction this much thinner than the widest is rounding
+SINGLE_RESOLUTION = 1.2e-7  # the same for numbers in single precision, of all directions together
 ROUGHNESS = 1.2  # how far above its optimum the design's largest leverage may stay
 
 _ALL_LAYERS = slice(None)
@@ -98,6 +99,12 @@ class FeatureMap:
         return points
 
 
+def as_one_layer(states: Features) -> Features:
+    """A table (H, S, A) as (1, H S, A), for a fit that all layers must share."""
+    layers, rows = np.indices(states.shape[:2]).reshape(2, 1, -1)
+    return states[layers, rows]
+
+
 def whitening(states: Features, by_layer: bool) -> FeatureMap:
     """The map that puts a table's features into the unit ball, and makes them fill it.
 
@@ -133,7 +140,10 @@ def _whiten(points: Floats) -> Floats:
         return np.eye(dimension)
     units[units == 0] = 1
     _, singular, right = np.linalg.svd(np.linalg.qr(points / units, mode="r"))
-    rank = np.count_nonzero(singular > RESOLUTION * singular[0])
+    rounding = RESOLUTION * singular[0]
+    if in_single_precision(points):
+        rounding = SINGLE_RESOLUTION * np.linalg.norm(singular)
+    rank = np.count_nonzero(singular > rounding)
     matrix = right[:rank].T / singular[:rank] / units[:, None]
 
     # Of all orthonormal bases of the span, take one that depends on the span alone.

@@ -4,7 +4,7 @@ Batches cross it inwards, and policies outwards, so that outside it everything a
 What a learner is given depends on its `units`:
 
     raw      features and losses as they are, and the losses' size in `task.scale`
-    natural  the same, with the features whitened
+    natural  the same, with the features whitened, and given a constant if they lack one
     paper    the paper's normal form, by a fixed map
     valid    norms of at most 1 and losses in [0, 1]: unchanged if they are so, else by a fixed map
 
@@ -21,12 +21,13 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.algebra.feature_map import FeatureMap, whitening
+from optmdp.algebra.feature_map import FeatureMap, as_one_layer, whitening
 from optmdp.learners.base import Batch, Play, Plays, Task, Units
 from optmdp.learners.scale import LossScale
 from optmdp.mdp import Features, Mixture, Policy, greedy_policy
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.costs import Costs
+from optmdp.mdp.factored import constant_vector
 from optmdp.mdp.mapped_policies import MappedPolicy
 from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, normal_map
 
@@ -142,8 +143,22 @@ class _Whitened(_Raw):
         if not listed:
             self._blank = np.flatnonzero(~sample.dense().any(axis=(0, 1, 2)))
         indicators = None if listed else _for_indicators(sample)
-        change, self._guessed_unit = indicators or (whitening(sample, self._by_layer), 1.0)
-        self.features = None if (change.matrices == 1).all() and not len(self._blank) else change
+        change, self._guessed_unit = indicators or (self._whitening(sample), 1.0)
+        idle = (change.matrices == 1).all() and not len(self._blank)
+        self.features = None if idle else change
+
+    def _whitening(self, sample: Features) -> FeatureMap:
+        """Learners take the losses' level out along the constant, so it must be exactly linear.
+
+        Otherwise features that are a little off would turn a high level into large errors.
+        """
+        if self._task.states is not None and self._task.shared_transitions:
+            sample = sample[:1]
+        elif not self._by_layer:
+            sample = as_one_layer(sample)
+        change = whitening(sample, by_layer=True)
+        one_hot = sample.width < sample.dimension
+        return change if one_hot or constant_vector(sample).any(1).all() else change.with_constant()
 
     def _scale_new_columns(self, table: Features, change: FeatureMap) -> None:
         """A column that was 0 so far can be given its unit without touching what was learnt."""
@@ -151,7 +166,7 @@ class _Whitened(_Raw):
         if (met := sizes > 0).any():
             matrices = change.matrices.copy()
             matrices[:, self._blank[met]] *= self._guessed_unit / sizes[met, None]
-            self.features, self._blank = FeatureMap(matrices), self._blank[~met]
+            self.features, self._blank = replace(change, matrices=matrices), self._blank[~met]
 
 
 class _Fixed(_Side):

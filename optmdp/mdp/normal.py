@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.feature_map import FeatureMap, whitening
+from optmdp.algebra.feature_map import FeatureMap, as_one_layer, whitening
 from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions
 from optmdp.mdp.checks import TOLERANCE
@@ -37,7 +37,7 @@ def normal_map(
     features = None if in_unit_ball(states) and stretch == np.inf else whitening(states, by_layer)
     if features and in_unit_ball(states) and abs(features.matrices).max() <= stretch:
         features = None
-    if low and not constant_vector(states).any(axis=1).all():
+    if low and not constant_vector(states if by_layer else as_one_layer(states)).any(axis=1).all():
         features = (features or FeatureMap(np.ones((1, states.dimension, 1)))).with_constant()
     return NormalMap(features, low, high - low or 1.0)
 

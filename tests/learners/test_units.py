@@ -1,5 +1,6 @@
 """The same problem in other units gives the same result."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from optmdp.learners import LEARNERS, Learner, Play
 from optmdp.learners.exp_weights import ExpWeights
 from optmdp.learners.scale import LossScale
 from optmdp.mdp import Policy, from_arrays, from_table, make_mdp, uniform_policy
+from optmdp.mdp.discretise import discretise
 from optmdp.mdp.normal import normal_form
 from tests.instances import no_constant_mdp
 
@@ -187,3 +189,38 @@ def test_unlisted_features_may_grow_and_a_column_may_start_late():
 def test_one_loss_vector_is_pooled_over_layers_whose_features_differ(learner):
     losses = np.tile(DENSE.theta[0], (3000, 1))
     assert optmdp.run(DENSE, losses, learner).ratio < 0.1
+
+
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "logdet-ftrl:scale=false"])
+def test_pooling_is_unbiased_where_each_layer_has_its_own_constant(learner):
+    sizes = np.array([[1, 1, 1, 1], [0.3, 1, 0.1, 0.7], [0.5, 0.1, 0.3, 1]])
+    psi = [DENSE.psi.dense(h, 4, 6) / sizes[h, :, None] for h in range(2)]
+    mdp = from_arrays(DENSE.features.dense() * sizes[:, None, None], psi)
+    losses = np.tile([0.9, 0.35, 0.8, 0.3], (3000, 3, 1))
+    pooled, apart = (optmdp.run(mdp, each, learner).ratio for each in (losses[:, 0], losses))
+    assert pooled < 2 * apart
+
+
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "lsvi-ucb"])
+def test_single_precision_adds_no_directions(learner):
+    matrix = np.random.default_rng(0).random((4, 24))
+    mdp = DENSE.with_features((DENSE.features.dense() @ matrix).astype(np.float32))
+    assert_alike(ratio(mdp, learner), plain_ratio(learner))
+
+
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "lsvi-ucb"])
+def test_the_losses_level_does_not_matter_to_features_that_are_a_little_off(learner):
+    rounded = discretise(DENSE, 0.05).mdp
+    band = replace(rounded, theta=0.5 + 0.003 * rounded.theta)
+    assert_alike(ratio(band, learner), ratio(rounded, learner))
+
+
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "lsvi-ucb"])
+def test_a_policy_reads_no_rounding_in_redundant_features_without_a_constant(learner):
+    rng = np.random.default_rng(5)
+    features = (rng.normal(size=(40, 5, 4)) + 0.5) @ rng.normal(size=(4, 12))
+    mdp = from_arrays([features], theta=-rng.random((1, 12)), start=np.full(40, 1 / 40))
+    result = optmdp.run(mdp, "stationary", learner, episodes=1500)
+    assert result.ratio < 0.1
+    nudged = features * (1 + 1e-15 * rng.normal(size=features.shape))
+    assert_allclose(result.policy(0, nudged), result.policy.table(mdp.features)[0], atol=1e-4)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from optmdp.algebra.feature_map import as_one_layer
 from optmdp.algebra.features import per_table
 from optmdp.algebra.matrices import pooled, product
 from optmdp.arrays import Floats
@@ -29,6 +30,12 @@ def fit_constant(states: Features) -> Floats:
         if (abs(fitted - ones) < 1e-9)[fitted != 0].all():  # the others pad the table
             return guess
     return states.fit(ones)
+
+
+@per_table
+def _fit_one_constant(states: Features) -> Floats:
+    """`fit_constant` with one u for all layers."""
+    return fit_constant(as_one_layer(states)).repeat(states.shape[0], axis=0)
 
 
 def from_returns(halves: Sequence[Half], baseline: bool) -> Floats:
@@ -55,12 +62,15 @@ class Backups:
     def __init__(self, task: Task, history: History, baseline: bool, pool: bool) -> None:
         self._scale = task.scale
         self._history, self._baseline, self._pool = history, baseline, pool
+        # One theta needs one prior, which layers with the same features have anyway.
+        jointly = pool and task.horizon > 1 and not task.shared_transitions
+        self._fit_constant = _fit_one_constant if jointly else fit_constant
         self._excess = np.zeros(history.gram.shape[:2])
 
     def __call__(self, halves: Sequence[Half], policy: Policy) -> Floats:
         """q for the epoch's `policy`. The history must hold the epoch already."""
         states, batches = self._history.states, [half.episodes for half in halves]
-        count, unit = sum(map(len, batches)), fit_constant(states)
+        count, unit = sum(map(len, batches)), self._fit_constant(states)
         level = sum(batch.losses.sum(axis=1, keepdims=True) for batch in batches) / count
         level = self._baseline * np.asarray(np.mean(level) if self._pool else level)
         theta = prior = level * unit + self._baseline * RECALL * self._excess

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from optmdp.algebra.features import Features
 from optmdp.algebra.layers import repeated
 from optmdp.algebra.transitions import Transitions
-from optmdp.arrays import Bools, Floats, Ints
+from optmdp.arrays import Bools, Floats, Ints, in_single_precision
 from optmdp.errors import InputError
 from optmdp.mdp import checks, limits
 from optmdp.mdp.importers.low_rank import with_low_rank_features
@@ -112,8 +112,7 @@ class TableOptions(Options):
         )
         if self.features == "one-hot":
             return mdp
-        single = np.array_equal(table.probabilities, table.probabilities.astype(np.float32))
-        return with_low_rank_features(mdp, single_precision=single)
+        return with_low_rank_features(mdp, in_single_precision(table.probabilities))
 
     def _losses(
         self, means: Floats, decoy: Floats | None, rewarded: bool
