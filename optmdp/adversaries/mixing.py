@@ -2,7 +2,8 @@
 
 Each blends two losses, which are convex combinations of the MDP's own loss, its decoy and the
 constants 0 and 1. Where the own loss leaves [0, 1], those stand for its least and greatest value.
-A constant is left out of a layer where it is not linear.
+States that no policy reaches do not count. A constant is left out of a layer where it is not
+linear.
 """
 
 from abc import abstractmethod
@@ -70,14 +71,15 @@ class Mixing(Adversary):
             remedy = "give it rewards or theta, or bring an adversary of your own"
             raise InputError(f"{name} has no losses for {self} to mix: {remedy}")
         phi, theta, decoy = mdp.factors, stored(mdp.theta), stored(mdp.decoy)
-        (low, high), constant = LossRange.of(phi, theta), constant_vector(phi.distinct_layers)
+        low, high = mdp.reachable_range or LossRange.of(phi, theta)
+        constant = constant_vector(phi.distinct_layers)
         ends = [
             weights[0] * theta + weights[1] * decoy + weights[2:] @ [low, high] * constant
             for weights in self.ends
         ]
         least, greatest = np.transpose([(low, high), *(extremes(phi, end[None]) for end in ends)])
         ends = [end if len(end) > 1 else repeated(end[0], mdp.horizon) for end in ends]
-        return ends, LossRange.holding(least.min(), greatest.max())
+        return ends, mdp.reachable_range or LossRange.holding(least.min(), greatest.max())
 
 
 def _without_rounding(losses: Floats) -> Floats:

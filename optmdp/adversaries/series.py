@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from optmdp.algebra.transitions import occupancy
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import Features, LinearMDP
 from optmdp.mdp.checks import MAX_MAGNITUDE, WITHIN_LIMIT
 from optmdp.mdp.importers.sheets import ACTION, COST, LOSS, REWARD, STATE, Column, Sheet, read_sheet
 from optmdp.mdp.names import Labels
+from optmdp.mdp.reach import reachable_pairs
 
 COLUMNS = {
     "episode": Column(
@@ -122,9 +122,7 @@ class Series:
 
 def _paying(mdp: LinearMDP, layers: int) -> Bools:
     """The pairs that some policy reaches before play ends, in each layer or else in any."""
-    available = mdp.factors.available
-    # Taking all actions at once, with weight 1 each, keeps a long path's weight from underflowing.
-    reached = (occupancy(mdp.factors, mdp.psi, mdp.start, available.astype(float)) != 0) & available
+    reached = reachable_pairs(mdp.factors, mdp.psi, mdp.start)
     reached[:, list(mdp.names.terminal)] = False
     return np.asarray(reached if layers > 1 else reached.any(axis=0, keepdims=True))
 

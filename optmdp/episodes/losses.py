@@ -1,13 +1,12 @@
 """Deal out an adversary's losses, block by block."""
 
 from collections.abc import Callable, Iterable, Iterator
-from copy import deepcopy
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from optmdp.adversaries import Adversary, LossSequence
+from optmdp.adversaries import Adversary, LossSequence, Stored
 from optmdp.algebra.layers import layer_of, stored
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
@@ -25,15 +24,14 @@ class LossDealer:
     def __init__(
         self, mdp: MDP, adversary: Adversary, episodes: int, rng: np.random.Generator
     ) -> None:
-        self._mdp, self._adversary, self._episodes = mdp, adversary, episodes
-        self._untouched_rng = deepcopy(rng)
+        self._mdp, self._adversary, self._episodes, self._rng = mdp, adversary, episodes, rng
         self.sequence = adversary.losses(mdp, episodes, rng)
         finite = mdp.quadratures()[0]
         self._table, self._listed = finite.features, self.sequence.features(finite, finite.features)
         if self._listed.shape != self._table.shape:
             found = f"{adversary}: its loss features have shape {self._listed.shape}"
             raise InputError(f"{found}: give the table's")
-        self.blocks, self._dealt = self._checked(self.sequence), 0
+        self.blocks = self._checked(self.sequence)
 
     def features(self, owner: MDP, table: Features) -> Features:
         """g on a table of the MDP's states, or of a quadrature's."""
@@ -41,12 +39,11 @@ class LossDealer:
 
     def deal(self) -> Floats:
         """theta for the next episodes, (n, H, m) or (n, 1, m)."""
-        self._dealt += 1
         return next(self.blocks)
 
     @cached_property
     def loss_range(self) -> LossRange:
-        """That of the whole run, over all pairs. An infinite MDP is taken at its quadrature."""
+        """That of the run, over all pairs. An infinite MDP is taken at its quadrature."""
         if self.sequence.loss_range is not None:
             return self.sequence.loss_range
         finest, blocks = self._mdp.finest, self._read_ahead()
@@ -59,21 +56,20 @@ class LossDealer:
         return LossRange.holding(least.min(), greatest.max())
 
     def _read_ahead(self) -> Callable[[], Iterable[Floats]]:
-        """A way to go through all the run's blocks, which leaves those still to be dealt.
+        """A way to go through the run's blocks, which leaves them to be dealt.
 
-        If they fit in memory the adversary is asked only once, so even a function that draws from
-        a generator of its own plays what it would have played.
+        A user's code may have a state, so it is never asked twice: as many of its blocks as fit in
+        memory are kept, and stand for all.
         """
+        if isinstance(adversary := self._adversary, Stored):
+            return lambda: self._checked(adversary.losses(self._mdp, self._episodes, self._rng))
         kept, numbers = [], 0
-        for block in () if self._dealt else self.blocks:
+        for block in self.blocks:
             kept.append(block.copy())
             if (numbers := numbers + block.size) > READ_AHEAD:
                 break
         self.blocks = chain(kept, self.blocks)
-        if sum(map(len, kept)) == self._episodes:
-            return lambda: kept
-        losses, rng = self._adversary.losses, self._untouched_rng
-        return lambda: self._checked(losses(self._mdp, self._episodes, deepcopy(rng)))
+        return lambda: kept
 
     def _checked(self, sequence: LossSequence) -> Iterator[Floats]:
         """The blocks up to episode K, in a shape that kernels can trust."""

@@ -9,7 +9,8 @@ from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
 from optmdp.mdp import checks
 from optmdp.mdp.linear import LinearMDP
-from optmdp.mdp.units import LossRange
+from optmdp.mdp.reach import reachable_pairs
+from optmdp.mdp.units import UNIT, LossRange
 
 
 def from_arrays(
@@ -29,7 +30,7 @@ def from_arrays(
     psi:       (H - 1, d, S). An H-th layer is ignored, and H = 1 needs none.
     theta:     (H, d), its own loss vector. Losses may have any range.
     decoy:     (H, d). By default the loss 1 - loss, or where that is not linear, no loss at all.
-               Outside [0, 1], that 1 is the sum of the least and the greatest loss.
+               Outside [0, 1], that 1 is the sum of the least and the greatest loss within reach.
     start:     a state of the first layer, or a distribution (S,).
     available: (H, S, A), false for the actions that a state lacks.
     exact:     whether a run measures regret on every state even where there are very many.
@@ -48,13 +49,28 @@ def from_arrays(
         None if vectors is None else checks.shaped(label, vectors, (horizon, dimension))
         for label, vectors in [("theta", theta), ("decoy", decoy)]
     )
-    if own is not None and second is None:
-        constant = constant_vector(phi)
-        mirrored = sum(LossRange.of(phi, own)) * constant - own
-        second = mirrored * constant.any(axis=1, keepdims=True)
     transitions = Transitions.of(measures, phi.width)
-    first = start_distribution(start, states)
-    return LinearMDP(phi, phi, transitions, first, own, second, name=name, exact=exact)
+    first, reachable = start_distribution(start, states), None
+    if own is not None and second is None:
+        second, reachable = _mirrored(phi, transitions, first, own)
+    return LinearMDP(
+        phi, phi, transitions, first, own, second, name=name, exact=exact, reachable_range=reachable
+    )
+
+
+def _mirrored(
+    phi: Features, psi: Transitions, start: Floats, theta: Floats
+) -> tuple[Floats, LossRange | None]:
+    """The default decoy, and the losses' range within reach if that is narrower than in all."""
+    constant, whole, narrower = constant_vector(phi), LossRange.of(phi, theta), None
+    is_linear = constant.any(axis=1, keepdims=True)
+    if whole != UNIT and is_linear.all() and len(theta) > 1:
+        # As in a table, a state counts in every layer if it is reached in any.
+        states = reachable_pairs(phi, psi, start).any(axis=(0, 2))
+        losses, reached = phi.dot(theta), phi.available & states[:, None]
+        if reached.any() and np.ptp(met := losses[reached]) < np.ptp(losses[phi.available]):
+            narrower = LossRange.holding(met.min(), met.max())
+    return (sum(narrower or whole) * constant - theta) * is_linear, narrower
 
 
 def start_distribution(start: int | ArrayLike, states: int) -> Floats:

@@ -21,7 +21,7 @@ from optmdp.mdp import checks
 from optmdp.mdp.names import Names
 from optmdp.mdp.policies import Policy, greedy
 from optmdp.mdp.sampling import Sampler
-from optmdp.mdp.units import RewardScale
+from optmdp.mdp.units import LossRange, RewardScale
 
 
 class Paths(NamedTuple):
@@ -90,6 +90,8 @@ class LinearMDP(MDP):
     source_names: Names | None = None
     discount: float = 1.0  # theta_h holds the factor discount^h already
     notes: tuple[str, ...] = ()  # what a user should know of how the source was read
+    # If states out of reach widen the own loss's range: one that holds it and the decoy elsewhere.
+    reachable_range: LossRange | None = None
 
     def __post_init__(self) -> None:
         checks.check_features(self.features)

@@ -67,7 +67,15 @@ def normal_form(mdp: LinearMDP) -> LinearMDP:
         (given[name] - low * constant_vector(factors)) / width if name in given else None
         for name in vectors
     )
-    return replace(mdp, features=features, factors=factors, psi=psi, theta=theta, decoy=decoy)
+    return replace(
+        mdp,
+        features=features,
+        factors=factors,
+        psi=psi,
+        theta=theta,
+        decoy=decoy,
+        reachable_range=None,
+    )
 
 
 def _carried_psi(mdp: LinearMDP, change: FeatureMap) -> Transitions:

@@ -15,7 +15,7 @@ import optmdp
 from optmdp.adversaries import ADVERSARIES, LossFunction, make_adversary
 from optmdp.episodes import Arena, losses
 from optmdp.learners import Play
-from optmdp.mdp import describe, from_arrays, make_mdp, uniform_policy
+from optmdp.mdp import describe, from_arrays, from_table, make_mdp, uniform_policy
 from optmdp.mdp.families.continuous import Circle, Continuous
 from optmdp.mdp.sampled import Sampled
 from optmdp.solvers import Solvers
@@ -148,17 +148,47 @@ def test_a_false_promise_of_shared_losses_is_refused():
 
 @pytest.mark.parametrize("spec", ["random", "lock"])
 @pytest.mark.parametrize("in_memory", [True, False])
-def test_the_range_is_that_of_the_whole_run_and_leaves_it_unchanged(spec, in_memory, monkeypatch):
+def test_the_range_is_found_without_asking_a_function_twice(spec, in_memory, monkeypatch):
     monkeypatch.setattr("optmdp.adversaries.vectors._BLOCK_NUMBERS", 100)
-    mdp, rng = make_mdp(spec), np.random.default_rng(0)
+    mdp = make_mdp(spec)
     thetas = np.random.default_rng(0).normal(size=(50, mdp.horizon, 4))
+    thetas[-1] *= 10
     if not in_memory:
         monkeypatch.setattr(losses, "READ_AHEAD", 200)
-    function = (lambda _: rng.normal(size=(mdp.horizon, 4))) if in_memory else thetas.__getitem__
-    asked, untouched = (Arena(mdp, make_adversary(each), 50, 0) for each in (function, thetas))
+    stream = iter(thetas)
+    function, array = (
+        Arena(mdp, make_adversary(each), 50, 0) for each in (lambda _: next(stream), thetas)
+    )
     tables = np.array([mdp.features.dot(theta) for theta in thetas])
-    assert_allclose(asked.task(Solvers("auto")).loss_range(), [tables.min(), tables.max()])
-    assert_array_equal(*(a.play(Play(uniform_policy(), 50)).losses for a in (asked, untouched)))
+    found, whole = (arena.task(Solvers("auto")).loss_range() for arena in (function, array))
+    assert_allclose(whole, [tables.min(), tables.max()])
+    assert np.allclose(found, whole) == in_memory
+    assert_array_equal(*(a.play(Play(uniform_policy(), 50)).losses for a in (function, array)))
+
+
+def with_a_sixth_state(pay, form):
+    """Five states, and unless `pay` is None, a sixth that nothing leads to."""
+    rng, size = np.random.default_rng(3), 5 if pay is None else 6
+    moves = np.pad(rng.dirichlet([0.5] * 5, (3, 6)), [(0, 0), (0, 0), (0, 1)])[:, :size, :size]
+    pays = np.vstack([rng.random((5, 3)), np.full(3, pay or 0)])[:size]
+    if form == "arrays":
+        features = np.eye(3 * size).reshape(size, 3, -1)
+        psi = moves.swapaxes(0, 1).reshape(-1, size)
+        return from_arrays([features] * 4, [psi] * 3, [pays.ravel()] * 4)
+    if form == "discounted":
+        return from_table(moves, pays, horizon=4, discount=0.8)
+    return from_table(moves, horizon=4, **{form: pays})
+
+
+@pytest.mark.parametrize("form", ["rewards", "costs", "discounted", "arrays"])
+@pytest.mark.parametrize("adversary", [*ADVERSARIES, "stationary:noise=true"])
+def test_what_is_paid_out_of_reach_changes_no_loss_that_is_met(form, adversary):
+    def met(pay):
+        mdp = with_a_sixth_state(pay, form)
+        seen = Arena(mdp, make_adversary(adversary), 40, 0).play(Play(uniform_policy(), 40)).losses
+        return mdp.rewards.total_reward(seen, 1) if mdp.rewards else seen
+
+    assert_allclose([met(-5000), met(5000)], [met(None)] * 2, atol=1e-9)
 
 
 def test_losses_inside_the_paper_s_range_keep_it():

@@ -16,7 +16,8 @@ from optmdp.mdp import checks, limits
 from optmdp.mdp.importers.low_rank import with_low_rank_features
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.names import Name, Names, pair_in_words
-from optmdp.mdp.units import RewardScale
+from optmdp.mdp.reach import reachable_states
+from optmdp.mdp.units import UNIT, LossRange, RewardScale
 from optmdp.specs import Options
 
 MAX_ROUNDING = 0.05  # of a sum of probabilities; past it, a missing row is likelier than rounding
@@ -84,24 +85,25 @@ class TableOptions(Options):
         origin, successor = np.divmod(moves, size)
         mass = _add_up(move, probabilities)[:, None]
         psi = Transitions.repeated(mass, origin, successor, self.horizon - 1)
-        firsts = np.flatnonzero(
-            np.append(True, origin[1:] != origin[:-1])
-        )  # each pair's first move
+        firsts = np.flatnonzero(np.append(True, origin[1:] != origin[:-1]))  # of each pair's moves
         stays = (np.diff(firsts, append=len(origin)) == 1) & (successor[firsts] == state)
         absorbs: Bools = np.bincount(state[~stays], minlength=size) == 0
-
-        terminal, scale, theta = absorbs.copy(), None, None
-        amounts = table.losses if table.rewards is None else table.rewards
-        if amounts is not None:
-            means = _expected(pair, probabilities, amounts[possible])
-            terminal[state[means != 0]] = False
-            theta, decoy, scale = self._losses(means, decoy, table.rewards is not None)
-        else:
-            terminal &= np.bincount(state) == 1  # a choice of actions is there to be paid for
 
         first = np.zeros(size)
         start = {int(absorbs.argmin()): 1.0} if start is None else start
         first[list(start)] = list(start.values())
+
+        terminal, scale, theta, reachable = absorbs.copy(), None, None, None
+        amounts = table.losses if table.rewards is None else table.rewards
+        if amounts is not None:
+            means = _expected(pair, probabilities, amounts[possible])
+            terminal[state[means != 0]] = False
+            met = means[reachable_states(state[origin], successor, first)[state]]
+            rewarded = table.rewards is not None
+            theta, decoy, scale, reachable = self._losses(means, met, decoy, rewarded)
+        else:
+            terminal &= np.bincount(state) == 1  # a choice of actions is there to be paid for
+
         ended = np.flatnonzero(terminal).tolist()
         names = Names(table.state_names, table.action_names, slots, ended)
         mdp = LinearMDP(
@@ -109,27 +111,33 @@ class TableOptions(Options):
             source_names=names,
             discount=self.discount,
             notes=tuple(notes),
+            reachable_range=reachable,
         )
         if self.features == "one-hot":
             return mdp
         return with_low_rank_features(mdp, in_single_precision(table.probabilities))
 
     def _losses(
-        self, means: Floats, decoy: Floats | None, rewarded: bool
-    ) -> tuple[Floats, Floats, RewardScale | None]:
-        """theta and the decoy, (H, d). Rewards are rescaled to fill [0, 1]; losses are kept."""
+        self, means: Floats, met: Floats, decoy: Floats | None, rewarded: bool
+    ) -> tuple[Floats, Floats, RewardScale | None, LossRange | None]:
+        """theta and the decoy, (H, d), with their `rewards` and `reachable_range`.
+
+        Rewards are rescaled to fill [0, 1]; losses are kept. `met` are the means within reach.
+        """
         weights = self.discount ** np.arange(self.horizon if self.discount < 1 else 1)[:, None]
-        low, high = means.min(), means.max()
+        narrower = decoy is None and 0 < np.ptp(met) < np.ptp(means)
+        low, high = (met.min(), met.max()) if narrower else (means.min(), means.max())
+        if not rewarded and low >= 0 and high <= 1:
+            low, high = UNIT
         if decoy is None:
-            in_unit_range = not rewarded and low >= 0 and high <= 1
-            decoy = 1 - means if in_unit_range else high - (means - low)
-        own, other, scale = weights * means, weights * decoy, None
+            decoy = high - (means.clip(low, high) - low)
+        own, other, ends, scale = weights * means, weights * decoy, weights * [low, high], None
         if rewarded:
-            scale = RewardScale.of(weights * [low, high])
-            own, other = scale.losses(own), scale.losses(other)
+            scale = RewardScale.of(weights * [means.min(), means.max()])
+            own, other, ends = scale.losses(own), scale.losses(other), scale.losses(ends)
         if self.discount == 1:
             own, other = repeated(own[0], self.horizon), repeated(other[0], self.horizon)
-        return own, other, scale
+        return own, other, scale, LossRange(ends.min(), ends.max()) if narrower else None
 
 
 def _with_terminal_rows(table: Table) -> tuple[Table, Ints]:
