@@ -1,5 +1,6 @@
 """Learners whose constants follow a rule: the printed one, or one that learns."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self, TypeAlias
@@ -28,7 +29,7 @@ def by_rule(**limits: Any) -> Any:
 def _allowed(value: float, option: FieldInfo) -> float:
     """The nearest value that an option may take."""
     for limit in option.metadata:
-        value = min(max(value, getattr(limit, "ge", value)), getattr(limit, "le", value))
+        value = min(max(value, getattr(limit, "ge", -math.inf)), getattr(limit, "le", math.inf))
     return round(value) if option.annotation is int else value
 
 
