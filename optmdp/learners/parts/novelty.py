@@ -33,7 +33,7 @@ def of_states(history: History, inverse: Floats) -> Floats | float:
         return 0.0
     widths = history.states.squared_norm(inverse)
     tries = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 0)
-    return NEW * np.exp(tries @ np.full((widths.shape[2], 1), -1 / m))
+    return np.asarray(NEW * np.exp(tries @ np.full((widths.shape[2], 1), -1 / m)))
 
 
 def _patience(history: History, inverse: Floats) -> float:

@@ -80,8 +80,8 @@ def _normal(rng: np.random.Generator, gram: Floats, shared: bool) -> Floats:
     covariance = ridge_inverse(gram[:1] if shared else gram, 1.0)
     width = covariance.shape[-1]
     blocks = covariance.reshape(-1, width, width)
-    root = np.sqrt(blocks) if width == 1 else np.linalg.cholesky(blocks)
-    return product(root.reshape(covariance.shape), rng.standard_normal(covariance.shape[:2]))
+    root = np.asarray(np.sqrt(blocks) if width == 1 else np.linalg.cholesky(blocks), float)
+    return product(root.reshape(len(covariance), -1, width), rng.standard_normal(covariance.shape[:2]))
 
 
 def _dirichlet(

@@ -6,14 +6,14 @@ from typing import ClassVar
 from pydantic import Field, PositiveInt
 
 from optmdp.algebra.matrices import ridge_inverse
-from optmdp.algebra.transitions import backup
 from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
 from optmdp.learners.parts import novelty
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.hopeful import Optimism, hopeful_backup
 from optmdp.learners.parts.logdet_policy import LogdetPolicies
-from optmdp.learners.tracker.forecast import SLOW, Forecaster
+from optmdp.learners.tracker.forecast import Forecaster
+from optmdp.learners.tracker.safeguard import Safeguard
 from optmdp.mdp import uniform_policy
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.limits import Footprint
@@ -21,7 +21,6 @@ from optmdp.specs import Ranges
 
 RIDGE = 0.03  # transitions to the best state, imagined for each direction
 TRANSITION_BONUS = 0.6  # in standard errors of the next state's value
-TOLERANCE = 0.7  # the debt that is borne, as a multiple of H k^(3/4) units
 JITTER = 0.7  # doubt varies by this share between layers, so that no episode tries one pair H times
 WORK = 5000  # entries of the features and Gram matrices that replanning may read for each episode
 
@@ -49,26 +48,17 @@ class Tracker(Learner):
 
     def learn(self, task: Task) -> Plays:
         history, step, H = History(task, self.memory), LogdetPolicies(task.solvers), task.horizon
-        forecaster = Forecaster(task, history, self.doubt)
-        play, promised, debt = Play(uniform_policy(), 1), math.inf, 0.0
+        play, forecaster = Play(uniform_policy(), 1), None
         while True:
             batch = yield play
             history.add(batch)
-            if forecaster.spoilt:
-                forecaster, promised, debt = Forecaster(task, history, self.doubt), math.inf, 0.0
+            if forecaster is None or forecaster.spoilt:
+                forecaster = Forecaster(task, history, self.doubt)
+                safeguard = Safeguard(task, history, forecaster)
             forecaster.update(batch)
             k, unit, inverse = history.episodes, forecaster.unit, ridge_inverse(history.gram, RIDGE)
 
-            # Fall back on a slow filter while the run has lost much more than that one promised.
-            if promised < math.inf:
-                debt += min(
-                    batch.losses.sum() - len(batch) * promised,
-                    batch.losses.size * task.scale.spread,
-                )
-            promised = _least_loss(history, inverse, forecaster.slow_part(SLOW), task.scale.least)
-            failing = debt > TOLERANCE * max(unit, forecaster.error) * H * k**0.75
-            followed = min(forecaster.best, SLOW) if failing else forecaster.best
-
+            followed = safeguard.choose(batch, inverse)
             eta = self.eta * k / (unit + forecaster.error * math.sqrt(k) / 2)
             costs, bonus = self._plan(task, history, inverse, forecaster, followed, eta)
             # An old plan loses by seeking bonuses that it has had, and by losses that have moved.
@@ -102,16 +92,9 @@ class Tracker(Learner):
         return costs, float(history.starts @ plan.bonuses) / history.episodes
 
 
-def _least_loss(history: History, inverse: Floats, theta: Floats, level: float) -> float:
-    """The best policy's loss in an episode. The ridge shrinks later losses to `level` a step."""
-    states = history.states
-    values = backup(states, history.transitions, states.dot(theta) - level, inverse=inverse).values
-    return float(history.starts @ values[0]) / history.episodes + len(theta) * level
-
-
 def _length(task: Task, history: History, waste: float) -> int:
     """Episodes until a plan has wasted one unit, or on a large problem, has repaid its making."""
     k, work = history.episodes, (history.states.values.size + history.gram.size) / WORK
-    least = max(min(work, k / 100), min(work / 30, k / 5))
+    least = max(min(work, k / 100), min(work / 30, k / 5))  # the second binds on very large ones
     length = max(min(1 / max(waste, 1e-9), k / 50), least)
     return max(1, min(int(length), task.largest_batch))

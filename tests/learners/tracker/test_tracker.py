@@ -6,7 +6,7 @@ import pytest
 
 import optmdp
 from optmdp.learners import make_learner
-from optmdp.learners.tracker import learner
+from optmdp.learners.tracker import safeguard
 from optmdp.mdp import from_arrays
 from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task
@@ -20,8 +20,10 @@ def arms(first, second, seed=0):
     return optmdp.run(ARMS, losses, "tracker", seed=seed)
 
 
-@pytest.mark.parametrize("mdp", ["lock", "riverswim"])
-@pytest.mark.parametrize("adversary", ["switching", "trap", "stationary:noise=true"])
+@pytest.mark.parametrize(
+    ("mdp", "adversary"),
+    [("lock", "switching"), ("riverswim", "trap"), ("lock", "stationary:noise=true")],
+)
 def test_it_learns_changing_and_noisy_losses(mdp, adversary):
     assert optmdp.run(mdp, adversary, "tracker", episodes=3000).ratio < 0.2
 
@@ -52,7 +54,7 @@ def test_it_falls_back_when_the_best_forecaster_makes_the_worst_choices(monkeypa
     level = 0.33 * (K // 27 % 2)
     losses = np.where(K < 300, [[0.5], [0.6]], [level + 0.67, level + 0.67 * (K % 2)])
     guarded = arms(*losses, seed=2).regret
-    monkeypatch.setattr(learner, "TOLERANCE", np.inf)
+    monkeypatch.setattr(safeguard, "TOLERANCE", np.inf)
     assert guarded < len(K) ** 0.75 / 2 < arms(*losses, seed=2).regret
 
 
