@@ -81,7 +81,9 @@ def _normal(rng: np.random.Generator, gram: Floats, shared: bool) -> Floats:
     width = covariance.shape[-1]
     blocks = covariance.reshape(-1, width, width)
     root = np.asarray(np.sqrt(blocks) if width == 1 else np.linalg.cholesky(blocks), float)
-    return product(root.reshape(len(covariance), -1, width), rng.standard_normal(covariance.shape[:2]))
+    return product(
+        root.reshape(len(covariance), -1, width), rng.standard_normal(covariance.shape[:2])
+    )
 
 
 def _dirichlet(
