@@ -16,6 +16,7 @@ nav:
   - Learners:
       - Algorithm 3: logdet-ftrl.md
       - Algorithm 2: exp-weights.md
+      - Real series, with tracker: tracker.md
       - The earlier algorithms: rivals.md
   - Reference:
       - Commands and Python: reference.md

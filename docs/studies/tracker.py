@@ -87,7 +87,9 @@ def fixed(data):
 
 def changing(_):
     problems = {f"{m} {a}": (m, a) for m in SMALL for a in [*CHANGES, "stationary:noise=true"]}
-    results = measure(problems, OURS, 2).join(measure(problems, forgetting(0.001, 0.01, 0.03), 1))
+    results = measure(problems, OURS, 2).join(
+        measure(problems, forgetting(0.001, 0.01, 0.03, 0.1), 1)
+    )
     show("changing losses: ratio", results.ratio[OURS])
     show("dynamic ratio", results.dynamic_ratio)
     show("its geometric mean", geometric_mean(results.dynamic_ratio))

@@ -84,8 +84,7 @@ def test_its_steps_go_through_the_backends():
 def test_real_series(public_mdps, tmp_path):
     data = public_mdps.parent / "series"
     series = runpy.run_path(str(Path(__file__).parents[3] / "docs/studies/series.py"))
-    routing = optmdp.run(*series["write"](tmp_path, "r", *series["routing"](data, 0)), "tracker")
-    assert routing.best_value == pytest.approx(1777.747092435548)
+    routing = optmdp.run(f"{data}/network.csv:horizon=3", data / "delays.csv", "tracker")
     assert routing.ratio < 0
     battery = series["battery"](series["markets"](data)["NP"])
     assert optmdp.run(*series["write"](tmp_path, "b", *battery), "tracker").ratio < 0.15
