@@ -3,7 +3,7 @@
 Batches cross it inwards, and policies outwards, so that outside it everything acts on raw features.
 What a learner is given depends on its `units`:
 
-    raw      features and losses as they are, and the losses' size in `task.scale`
+    raw      features as they are, losses up to a constant a layer, and their size in `task.scale`
     natural  the same, with the features whitened, and given a constant if they lack one
     paper    the paper's normal form, by a fixed map
     valid    norms of at most 1 and losses in [0, 1]: unchanged if they are so, else by a fixed map
@@ -22,8 +22,9 @@ from typing import Any
 import numpy as np
 
 from optmdp.algebra.feature_map import FeatureMap, as_one_layer, whitening
+from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Play, Plays, Task, Units
-from optmdp.learners.scale import LossScale
+from optmdp.learners.scale import LossScale, layer_levels
 from optmdp.mdp import Features, Mixture, Policy, greedy_policy
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.costs import Costs
@@ -32,6 +33,7 @@ from optmdp.mdp.mapped_policies import MappedPolicy
 from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, normal_map
 
 OUTGROWN = 4.0  # the mean squared norm, of whitened features, at which their map is fitted again
+FIRST_EPISODES = 16  # from whose losses the layers' levels are judged
 KEPT = 2**26  # numbers in the tables of a class's policies that stay tabulated
 
 _RESTARTED = "the inputs outgrew their first units, so the learner started again"
@@ -48,14 +50,13 @@ def across_boundary(learn: Callable[[Task], Plays], units: Units, task: Task) ->
         with closing(learn(inner)) as plays:
             play = next(plays)
             while True:
+                task.parameters, task.notes = inner.parameters, inner.notes
                 task.policy_class = side.policies(inner.policy_class)
                 batch = yield side.outward(play)
                 if not side.admits(batch):
                     break
                 inner.episodes, inner.logged = task.episodes, task.logged  # an agent changes these
                 play = plays.send(side.inward(batch))
-        if _RESTARTED not in task.notes:
-            task.notes.append(_RESTARTED)
 
 
 class _Side(ABC):
@@ -96,6 +97,10 @@ class _Side(ABC):
     def policies(self, members: Sequence[Policy] | None) -> Sequence[Policy] | None:
         return self._mapped(members, self.features) if self.features and members else members
 
+    def _note_restart(self) -> None:
+        if _RESTARTED not in self._task.notes:
+            self._task.notes.append(_RESTARTED)
+
     def _mapped(self, members: Sequence[Policy], change: FeatureMap) -> Sequence[Policy]:
         known = self._members
         if known is None or known.members is not members or known.change is not change:
@@ -109,12 +114,39 @@ class _Raw(_Side):
     def __init__(self, task: Task, sample: Features | None) -> None:
         super().__init__(task)
         self._scale = LossScale()
+        self._levels: Floats | None = None  # taken off each layer's losses
+        # The losses met while the levels are still to be judged. One loss vector has one level.
+        self._first = None if task.shared_losses else np.empty((task.horizon, 0))
 
     def task(self) -> Task:
         return replace(super().task(), scale=self._scale)
 
     def admits(self, batch: Batch) -> bool:
-        self._scale.meet(batch.losses)
+        learnt = self._first is not None and self._first.size > 0
+        moved = self._judge_levels(batch)
+        if moved and learnt:
+            self._scale = LossScale()
+            return False
+        self._scale.meet(batch.losses if self._levels is None else batch.losses - self._levels)
+        return True
+
+    def inward(self, batch: Batch) -> Batch:
+        batch = super().inward(batch)
+        return batch if self._levels is None else replace(batch, losses=batch.losses - self._levels)
+
+    def _judge_levels(self, batch: Batch) -> bool:
+        """Whether levels are taken off from this batch on. That is decided once."""
+        if self._first is None:
+            return False
+        self._first = np.hstack([self._first, batch.losses])
+        if self._first.shape[1] < FIRST_EPISODES:
+            return False
+        levels, self._first = layer_levels(self._first), None
+        if levels is not None and self._may_shift(batch.table):
+            self._levels = levels
+        return self._levels is not None
+
+    def _may_shift(self, table: Features) -> bool:
         return True
 
 
@@ -124,7 +156,8 @@ class _Whitened(_Raw):
         self._fit(sample)
 
     def admits(self, batch: Batch) -> bool:
-        super().admits(batch)
+        if not super().admits(batch):
+            return False
         if self._task.states is not None:
             return True
         if len(self._blank) and self.features:
@@ -133,8 +166,14 @@ class _Whitened(_Raw):
         self._excess += float(np.vdot(values, values)) - OUTGROWN * batch.table.offsets.size
         if self._excess > 0:
             self._fit(_joined(self._sample, batch.table))
+            self._note_restart()
             return False
         return True
+
+    def _may_shift(self, table: Features) -> bool:
+        """Shifted losses are linear only if the constant is, which indicators may lack."""
+        shown = self.features(table) if self.features else table
+        return bool(constant_vector(shown.distinct_layers).any(axis=1).all())
 
     def _fit(self, sample: Features) -> None:
         listed = self._task.states is not None
@@ -189,6 +228,7 @@ class _Fixed(_Side):
             self._range = 2 * low - high, 2 * high - low
         self._sample = self._task.states or _joined(self._sample, batch.table)
         self._fit(self._sample)
+        self._note_restart()
         return False
 
     def inward(self, batch: Batch) -> Batch:

@@ -8,6 +8,7 @@ from optmdp.arrays import Floats
 
 _KEPT = 16  # more than are ever left out
 _ROUNDING = 1e-13
+_APART, _FAR_APART = 3.0, 50.0  # the range of all layers' losses, over that of the widest layer
 
 
 class LossScale:
@@ -53,6 +54,19 @@ class LossScale:
         up for the errors of smaller losses, and would outweigh all that those have taught.
         """
         return self._conversion * kept
+
+
+def layer_levels(losses: Floats) -> Floats | None:
+    """Each layer's least loss (H, 1), if the gaps between layers would dwarf those within them.
+
+    A cost that every policy pays, as at the end or under a discount, must not set the unit. A layer
+    whose losses (H, n) have not varied yet may hide a prize as large as its gap, which must then be
+    wider still to be taken off.
+    """
+    ranges = np.ptp(losses, axis=1)  # the first layer's may be 0 for want of a second state
+    varied = ranges > _ROUNDING * abs(losses).max()
+    apart = np.ptp(losses) > (_APART if varied[1:].all() else _FAR_APART) * ranges.max()
+    return losses.min(axis=1, keepdims=True) if apart and varied.any() else None
 
 
 def _largest(kept: Floats, new: Floats) -> Floats:

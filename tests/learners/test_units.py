@@ -134,6 +134,16 @@ def test_a_plug_in_gets_other_inputs_in_the_normal_form(mdp):
     )
 
 
+def test_a_plug_in_may_assign_its_parameters_and_notes():
+    class Remarking(Learner):
+        def learn(self, task):
+            task.parameters, task.notes = {"eta": 3}, ["a remark"]
+            yield Play(uniform_policy(), task.episodes)
+
+    result = optmdp.run(DENSE, "stationary", Remarking(), episodes=5)
+    assert (result.parameters, result.notes) == ({"eta": 3}, ["a remark"])
+
+
 def test_the_normal_form_is_the_same_process():
     assert normal_form(DENSE) is DENSE
     normal = normal_form(restated(ill_conditioned(0), 7000, -3000))
@@ -224,3 +234,16 @@ def test_a_policy_reads_no_rounding_in_redundant_features_without_a_constant(lea
     assert result.ratio < 0.1
     nudged = features * (1 + 1e-15 * rng.normal(size=features.shape))
     assert_allclose(result.policy(0, nudged), result.policy.table(mdp.features)[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "tracker", "po-lsbe", "uob-reps"])
+def test_a_cost_that_every_policy_pays_at_the_end_does_not_matter(learner):
+    dear = replace(DENSE, theta=DENSE.theta + np.array([[0], [0], [100]]))
+    assert ratio(dear, learner) < 1.25 * plain_ratio(learner) + 0.03
+
+
+def test_the_level_of_discounted_costs_does_not_matter():
+    rng = np.random.default_rng(1)
+    moves, costs = rng.dirichlet([0.5] * 5, (3, 5)), rng.random((5, 3))
+    low, high = (from_table(moves, costs=costs + c, horizon=6, discount=0.95) for c in (0, 100))
+    assert_alike(ratio(high, "logdet-ftrl"), ratio(low, "logdet-ftrl"))

@@ -84,6 +84,8 @@ def test_the_start_is_named_by_its_id(load):
         (CLEAN + "Total,,,3,5\n", "horizon=3", "line 6: idstateto is empty"),
         (CLEAN.replace("0.5,0\n9", "0.4,0\n9"), "horizon=3", "sum to 0.9"),
         (NAMED + "on,go,Off,1,0\noff,go,off,1,1", "horizon=3", "line 2.*'Off' looks like 'off'"),
+        (NAMED + '"(0, 1)",go,"(0,1)",1,0', "horizon=3", "line 2.*looks like"),
+        (NAMED + "0.50,go,0.5,1,0", "horizon=3", "'0.5' looks like '0.50'"),
         (NAMED + "on,go,on,0.5,0", "horizon=3", "state on, action go sum to 0.5"),
         (NAMED.replace("\n", ",cost\n") + "0,0,0,1,1,1", "horizon=3", "reward and cost: keep one"),
         (NAMED.replace("\n", ",done\n") + "0,0,0,1,1,2", "horizon=3", "done is '2': give true"),

@@ -1,5 +1,6 @@
 """Transition tables in CSV or TSV, a row for each (state, action, next state)."""
 
+import re
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
@@ -158,14 +159,19 @@ def _refuse_misspelling(sheet: Sheet, names: list[str], state: Ints, successor: 
     in_both, first = seen[0] & seen[1], dict[str, int]()
     for index, name in enumerate(names):
         if len(name) > 1 and not name.isdigit():
-            plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-            twin = first.setdefault(plain, index)
+            twin = first.setdefault(_plain(name), index)
             if twin != index and not (in_both[twin] and in_both[index]):
                 odd, usual = (twin, index) if in_both[index] else (index, twin)
                 raise InputError(
                     f"{sheet.place(((state == odd) | (successor == odd)).argmax())}: the state "
                     f"{names[odd]!r} looks like {names[usual]!r}: spell them alike, or rename one"
                 )
+
+
+def _plain(name: str) -> str:
+    """A name without what typing varies: case, spaces, a full stop, and zeros after decimals."""
+    words = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+    return re.sub(r" ?([^\w ]) ?", r"\1", re.sub(r"(\d\.\d+?)0+\b", r"\1", words))
 
 
 def _ended(table: Table, ends: Bools) -> Table:
