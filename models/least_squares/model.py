@@ -26,7 +26,7 @@ from optmdp.models.scene import Scene
 if TYPE_CHECKING:
     import cvxpy as cp
 
-_ROUNDS = 4  # of solving, and centring the program on an answer that fell short
+_ROUNDS = 8  # of solving, and centring the program on an answer that fell short
 _ROUNDING = 2e-15
 
 
@@ -78,9 +78,9 @@ class BallLeastSquares(Model[Floats]):
         y = finite_array("targets", targets, "(m,)", "(n, m)")
         if y.shape[-1] != len(phi):
             raise InputError(f"{y.shape[-1]} targets for {len(phi)} features: give one for each")
-        model, (orthogonal, root) = cls.__new__(cls), np.linalg.qr(phi)
+        model = cls.__new__(cls)
         model.gram, model.moments = phi.T @ phi, y @ phi
-        model._settle(root, np.atleast_2d(y) @ orthogonal, radius)
+        model._settle(*_triangular(phi, np.atleast_2d(y)), radius)
         return model
 
     @staticmethod
@@ -119,7 +119,8 @@ class BallLeastSquares(Model[Floats]):
         """Scaled so that the optimum's u, and what it gains on the centre, are at most about 1.
 
         A centre on the sphere suggests the ball's multiplier, whose term cancels the steep slope
-        into the sphere. The program about 0 has no such term.
+        into the sphere. That term then stands in for the ball, whose curve a solver cannot see over
+        so short a step. The program about 0 has no such term.
         """
         unit = max(float(self._excess(centre[None], [n])[0][0]), 1e-300)
         downhill = self.singular * (self.rotated[n] - self.root @ centre @ self._left)
@@ -127,13 +128,14 @@ class BallLeastSquares(Model[Floats]):
         multiplier = 0.0
         for _ in range(3 if np.isclose(x @ x / self.radius**2, 1) else 0):
             trust = x / (self.singular**2 + multiplier + unit / self.radius**2)
-            multiplier = max(trust @ downhill / (trust @ x), 0)  # fits downhill = multiplier x
+            # At this multiplier, Newton's step from x ends on the sphere.
+            multiplier = max((trust @ downhill - (self.radius**2 - x @ x) / 2) / (trust @ x), 0)
         curvatures = self.singular**2 + multiplier
         steps = np.sqrt(unit / np.maximum(curvatures, unit / self.radius**2))
         parameters = {
             "curvature": curvatures * steps**2 / unit,
             "moments": (downhill - multiplier * x) * steps / unit,
-            "centre": x / self.radius,
+            "centre": 0 * x if multiplier else x / self.radius,
             "scale": steps / self.radius,
         }
         return Program(self.formulate, centre.shape, parameters, unit=unit)
@@ -199,3 +201,16 @@ class BallLeastSquares(Model[Floats]):
     @property
     def problems(self) -> int:
         return len(self.targets)
+
+
+def _triangular(features: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """R and targets Q, for features = Q R.
+
+    It goes by halves: one pass over many rows leaves enough rounding to pass for a direction.
+    """
+    if len(features) > max(256, 8 * features.shape[1]):
+        halves = map(_triangular, np.array_split(features, 2), np.array_split(targets, 2, axis=1))
+        roots, parts = zip(*halves, strict=True)
+        features, targets = np.vstack(roots), np.hstack(parts)
+    orthogonal, root = np.linalg.qr(features)
+    return root, targets @ orthogonal

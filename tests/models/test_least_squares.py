@@ -61,6 +61,25 @@ def test_a_flag_is_found_beside_a_large_column(solver, large):
         assert model.certify(np.zeros(3)).gap == pytest.approx(0.64 * flag.sum())
 
 
+@pytest.mark.parametrize("solver", ["native", "scs", "clarabel"])
+def test_incomes_are_fitted_on_every_backend(solver):
+    rng = np.random.default_rng(0)
+    for radius in [None, 1e2, 1e3, 1e4, 1e6] * 4:
+        age, flag, time = rng.integers([20, 0, 1.7e9], [70, 2, 1.73e9], (1000, 3)).T
+        incomes = 10 * rng.normal(3e4 + 800 * age + 5000 * flag, 9000)
+        model = BallLeastSquares.of(np.c_[np.ones(1000), time, age, 1 - flag], incomes, radius)
+        assert solve(model, solver).status == "optimal"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_constant_beside_all_its_dummies_adds_no_direction(seed):
+    rng = np.random.default_rng(seed)
+    dummies, targets = np.eye(2)[rng.integers(2, size=20_000)], rng.normal(5e4, 1e4, 20_000)
+    features = np.c_[np.ones(20_000), dummies]
+    shortest = np.linalg.lstsq(features, targets, rcond=1e-10)[0]
+    assert solve(BallLeastSquares.of(features, targets, 1e9), "native").x == pytest.approx(shortest)
+
+
 def awkward(seed):
     """Mixed units, with near-dependence, duplicates, a narrow type or a penalty of 1e10."""
     rng = np.random.default_rng(seed)
