@@ -22,7 +22,7 @@ from optmdp.mdp.costs import Costs
 from optmdp.mdp.mapped_policies import MappedPolicy, PaddedPolicy
 from optmdp.mdp.policies import FORMAT, VERSION, Arrays, Greedy, Rule, no_costs
 from optmdp.mdp.sampled import Sampled
-from optmdp.mdp.table_policy import TablePolicy
+from optmdp.mdp.table_policy import TablePolicy, as_played
 from optmdp.solvers import Solvers
 
 MAX_BYTES = 2**32  # of a file's arrays, unpacked
@@ -57,7 +57,8 @@ def final_policy(play: Play, mdp: MDP) -> Policy:
         policy = policy.members[int(np.bincount(policy.choices).argmax())]
     if arrays := policy.arrays():
         return _rule_policy(arrays)
-    return Policy(policy.probabilities, mdp.finest.table if isinstance(mdp, Sampled) else mdp.table)
+    states = mdp.finest.table if isinstance(mdp, Sampled) else mdp.table
+    return Policy(policy.probabilities) if states is None else as_played(policy, states)
 
 
 def _rule_policy(arrays: Arrays) -> Policy:

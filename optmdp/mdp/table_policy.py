@@ -5,7 +5,7 @@ import numpy as np
 from optmdp.algebra.features import Features
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
-from optmdp.mdp.policies import ALL_LAYERS, Policy
+from optmdp.mdp.policies import ALL_LAYERS, PairFunction, Policy
 
 _ROUNDING = 1e-6  # admits features that were stored in single precision
 
@@ -21,10 +21,30 @@ class TablePolicy(Policy):
         self.remember(states, table)
 
 
-def _look_up(listed: Features, table: Floats, asked: Features, layers: slice) -> Floats:
+def as_played(policy: Policy, states: Features) -> Policy:
+    """`policy`, held to its table at the listed `states`, however they are asked about.
+
+    Some policies are exact only on the very table that their learner was given.
+    """
+
+    def probabilities(asked: Features, layers: slice) -> Floats:
+        return _look_up(states, policy.table(states), asked, layers, policy.probabilities)
+
+    return Policy(probabilities, states)
+
+
+def _look_up(
+    listed: Features,
+    table: Floats,
+    asked: Features,
+    layers: slice,
+    elsewhere: PairFunction | None = None,
+) -> Floats:
     own, table = listed if layers == ALL_LAYERS else listed[layers], table[layers]
     count, _, actions = asked.shape
     if (count, actions, asked.dimension) != (len(table), table.shape[2], listed.dimension):
+        if elsewhere:
+            return elsewhere(asked, layers)
         sizes = f"H = {listed.shape[0]}, A = {listed.shape[2]} and d = {listed.dimension}"
         raise InputError(f"this policy is a table for {sizes}: give a layer and features that fit")
 
@@ -39,11 +59,15 @@ def _look_up(listed: Features, table: Floats, asked: Features, layers: slice) ->
         return table
 
     weights, answer = rng.normal(size=actions), np.empty(asked.shape)
+    strange = np.empty(asked.shape[:2], bool)
     for h in range(count):
         keys, first = np.unique(np.vecdot(known[h], weights), return_index=True)
         rows = first[np.searchsorted((keys[1:] + keys[:-1]) / 2, np.vecdot(given[h], weights))]
-        if (strange := (abs(known[h, rows] - given[h]) > slack[h, rows]).any(axis=1)).any():
-            found = f"state {strange.argmax()} is not in this policy's table"
-            raise InputError(f"{found}: give the features of one of its MDP's states at that layer")
+        strange[h] = (abs(known[h, rows] - given[h]) > slack[h, rows]).any(axis=1)
         answer[h] = table[h, rows]
-    return answer
+    if not strange.any():
+        return answer
+    if elsewhere is None:
+        found = f"state {strange.any(axis=0).argmax()} is not in this policy's table"
+        raise InputError(f"{found}: give the features of one of its MDP's states at that layer")
+    return np.where(strange[..., None], elsewhere(asked, layers), answer)

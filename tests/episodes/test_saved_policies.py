@@ -34,7 +34,17 @@ def test_every_learners_policy_saves_on_a_finite_mdp(learner, tmp_path):
     policy = optmdp.run(mdp, "stationary", learner, episodes=200).policy
     loaded, table = reloaded(policy, tmp_path), policy.table(mdp.features)
     assert_array_equal(loaded.table(make_mdp(spec).features), table)
-    assert_allclose(loaded(1, mdp.features.dense()[1, ::-1]), table[1, ::-1], atol=1e-9)
+    for either in loaded, policy:
+        assert_allclose(either(1, mdp.features.dense()[1, ::-1]), table[1, ::-1], atol=1e-9)
+
+
+def test_a_policy_made_of_code_acts_beside_its_table_too():
+    mdp = make_mdp("random:states=3,horizon=2")
+    policy = optmdp.run(mdp, "stationary", "po-lsbe", episodes=200).policy
+    listed = mdp.features.dense()[1]
+    new = listed.mean(axis=0, keepdims=True)
+    both = policy(1, np.concatenate([listed, new]))
+    assert_allclose(both, np.concatenate([policy.table(mdp.features)[1], policy(1, new)]))
 
 
 @pytest.mark.parametrize("learner", AS_DATA)
