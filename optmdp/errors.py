@@ -26,8 +26,8 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
 
 
 def reraise_interrupt(error: BaseException | None) -> None:
-    """Ctrl-C during a kernel that returns several arrays arrives as the cause of a SystemError."""
-    while isinstance(error, SystemError):
+    """Raise the Ctrl-C that caused this error, if one did. Numba and pydantic wrap it in theirs."""
+    while isinstance(error, Exception):
         error = error.__cause__
     if isinstance(error, KeyboardInterrupt):
         raise error from None

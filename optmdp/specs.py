@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from optmdp.errors import InputError, unknown
+from optmdp.errors import InputError, reraise_interrupt, unknown
 
 # Marks an option whose text may be a path, as in `policies: Annotated[int | str, NAMES_A_FILE]`.
 # An experiment then finds the file and keys its contents. An option of type Path needs no mark.
@@ -96,7 +96,12 @@ class Options(BaseModel):
         return validate(float(given))
 
     def __str__(self) -> str:
-        return write_spec(self.name or type(self).__name__, self.model_dump(exclude_defaults=True))
+        try:
+            options = self.model_dump(exclude_defaults=True)
+        except ValueError as error:
+            reraise_interrupt(error)
+            raise
+        return write_spec(self.name or type(self).__name__, options)
 
 
 def _explain(owner: type[Options], error: ValidationError) -> InputError:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Set
 from math import isnan, nan
+from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -73,7 +74,7 @@ class Agent:
             shared_losses=shared_losses,
             seed=seed,
         )
-        if journal and _is_written(journal):
+        if _is_written(journal):
             with reading(journal) as read:
                 if read.saved:
                     raise InputError(f"{journal} is a saved agent, not a journal: use Agent.load")
@@ -91,25 +92,24 @@ class Agent:
         cls,
         path: str | Path,
         *,
-        journal: str | Path | None = None,
+        journal: str | Path | Literal[False] | None = None,
         learner: str | Learner | None = None,
         solver: str | Backend | None = None,
     ) -> Self:
         """The agent of a file from `save`, or of a journal, which it then goes on writing.
 
-        `journal` names a new journal instead. A file cannot make us run code, so a `learner` or
-        `solver` that is not built in must be given again.
+        `journal` names a new journal instead, or is False for none. A file cannot make us run code,
+        so a `learner` or `solver` that is not built in must be given again.
         """
         agent = cls.__new__(cls)
         with reading(path) as read:
             agent._set_up(**Settings.arguments(read, learner, solver))
             if learner is not None:
                 agent._settings.check_matches(read)
-            target = journal or (None if read.saved else path)
-            resume = bool(target and _is_written(target))
-            if target and resume and (read.saved or not Path(target).samefile(path)):
+            target = path if journal is None and not read.saved else journal
+            if _is_written(target) and (read.saved or not Path(target).samefile(path)):
                 raise InputError(f"{target} exists: load that journal itself, or name a new one")
-            agent._go_on(read, target, resume)
+            agent._go_on(read, target, resume=_is_written(target))
         return agent
 
     def save(self, path: str | Path) -> None:
@@ -278,5 +278,9 @@ class _OpenEpisode:
         return bool(self.steps) and isnan(self.steps[-1][3])
 
 
-def _is_written(path: str | Path) -> bool:
-    return Path(path).exists() and Path(path).stat().st_size > 0
+def _is_written(journal: object) -> TypeGuard[str | Path]:
+    if journal is None or journal is False:
+        return False
+    if not (journal and isinstance(journal, str | PathLike)):
+        raise InputError(f"journal is {journal!r}: give the path of a file")
+    return Path(journal).exists() and Path(journal).stat().st_size > 0

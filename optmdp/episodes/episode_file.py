@@ -164,7 +164,6 @@ def _framed(payload: bytes) -> bytes:
 @contextmanager
 def mapped(file: IO[bytes]) -> Iterator[bytes | mmap.mmap]:
     """The file's bytes, without reading them into memory."""
-    file.fileno()  # moves a temporary file from memory to the disk
     file.flush()
     if os.fstat(file.fileno()).st_size == 0:
         yield b""

@@ -2,12 +2,11 @@
 
 import os
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from optmdp.episodes.episode_file import Reader, head_of, mapped, reading, records_of
@@ -38,11 +37,15 @@ class Journal:
         self._at_once = 1 if path else 1 + _IN_MEMORY // read.episode_size
         self._offsets: dict[State, int] = {}
         self._file: IO[bytes] | None = None
-        if path is None:
-            for part in chain([head], read.finished()):
-                self._opened().write(part)
+        self._unwritten: Iterable[bytes] = []  # what a temporary file will begin with
+        parts = chain([head], read.finished())
+        if path is None and self._tip.end <= _IN_MEMORY:
+            self._unwritten = list(parts)
+        elif path is None:
+            self._unwritten = parts
+            self._opened()
         elif not resume:
-            write_whole(path, chain([head], read.finished()))
+            write_whole(path, parts)
 
     def keep(self, number: int, episode: Episode) -> None:
         """Add the episode of this number, once. At a path, it then outlives the process."""
@@ -62,9 +65,8 @@ class Journal:
         end, count, waiting = self._tip
         try:
             file = self._opened()
-            if self.path and file.seek(0, os.SEEK_END) != self._found:
-                found = f"another agent has written to the journal {self.path}"
-                raise OptmdpError(f"{found}: load it again, and give each agent its own")
+            if self.path:
+                self._check_alone(file)
             try:
                 if self._found != end:
                     self._cut(file, end)
@@ -80,6 +82,15 @@ class Journal:
         except OSError as error:
             raise cannot_write(self.path or "the agent's temporary file", error) from None
 
+    def _check_alone(self, file: IO[bytes]) -> None:
+        """A journal that has lost its name goes on as a temporary file, after one error."""
+        if file.seek(0, os.SEEK_END) != self._found:
+            found = f"another agent has written to the journal {self.path}"
+            raise OptmdpError(f"{found}: load it again, and give each agent its own")
+        if not os.fstat(file.fileno()).st_nlink:
+            found, self.path = f"the journal {self.path} was deleted or replaced", None
+            raise OptmdpError(f"{found}: save the agent, which has every episode, and load it")
+
     @contextmanager
     def _reading(self) -> Iterator[Reader]:
         if self._tip.waiting:
@@ -93,8 +104,8 @@ class Journal:
 
     def save(self, path: Path, open_episode: Episode) -> None:
         """Write a copy that says how long it is, so that a cut one is told from a whole one."""
-        if self.path and path.exists() and self.path.exists() and path.samefile(self.path):
-            raise InputError(f"{path} is this agent's journal, and up to date: save elsewhere")
+        if _is_journal(path):
+            raise InputError(f"{path} is a journal, which saving would replace: save elsewhere")
         with self._reading() as read:
             if read.size < self._tip.end:
                 raise read.unreadable("was cut while the agent kept it")
@@ -112,7 +123,15 @@ class Journal:
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
-            spool = partial(SpooledTemporaryFile, _IN_MEMORY)
-            self._file = self.path.open("r+b", buffering=0) if self.path else spool()
-            weakref.finalize(self, self._file.close)
+            file = self.path.open("r+b", buffering=0) if self.path else TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, file.close)
+            file.writelines(self._unwritten)
+            self._file = file  # last, so that an interrupt leaves no half-written file in use
         return self._file
+
+
+def _is_journal(path: Path) -> bool:
+    if path.is_file():
+        with suppress(InputError), reading(path) as read:
+            return not read.saved
+    return False

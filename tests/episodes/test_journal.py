@@ -1,6 +1,7 @@
 """An agent's files: saving, the journal, logs to start from, and interrupts."""
 
 import sys
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -113,16 +114,32 @@ def test_a_journal_is_never_overwritten_or_shared(tmp_path):
     first.save(tmp_path / "agent")
     for message, mistake in [
         ("another agent has written", lambda: play(second, range(2))),
-        ("this agent's journal", lambda: first.save(path)),
+        ("is a journal", lambda: first.save(path)),
+        ("is a journal", lambda: Agent("uniform", **SIZES).save(path)),
+        ("give the path", lambda: Agent("uniform", **SIZES, journal=True)),
+        ("give the path", lambda: Agent("uniform", **SIZES, journal="")),
         ("seed=0, not 1", lambda: Agent("uniform", **SIZES, journal=path, seed=1)),
         ("load that journal", lambda: Agent.load(tmp_path / "agent", journal=path)),
         ("not a journal", lambda: Agent("uniform", **SIZES, journal=tmp_path / "agent")),
     ]:
         with pytest.raises(OptmdpError, match=message):
             mistake()
+    play(Agent.load(path, journal=False), range(2))
     assert len(Log.read(path).actions) == 2
     play(Agent.load(tmp_path / "agent", journal=tmp_path / "new"), range(2))
     assert len(Log.read(tmp_path / "new").actions) == 4
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_journal_that_loses_its_name_is_reported_and_loses_no_episode(replaced, tmp_path):
+    agent = Agent("uniform", **SIZES, journal=(path := tmp_path / "journal"))
+    play(agent, range(4))
+    agent.policy.save(path) if replaced else path.unlink()
+    with pytest.raises(OptmdpError, match="deleted or replaced"):
+        play(agent, range(4, 6))
+    play(agent, range(6, 8))
+    agent.save(tmp_path / "agent")
+    assert_array_equal(Log.read(tmp_path / "agent").features, FEATURES[:8])
 
 
 def test_a_long_history_moves_to_the_disk_and_still_saves(tmp_path, monkeypatch):
@@ -190,14 +207,14 @@ def test_a_log_of_arrays_may_interleave_its_episodes(tmp_path):
             mistake()
 
 
-def interrupted_at(line, call):
+def interrupted_at(line, call, within="/optmdp/"):
     """Raise KeyboardInterrupt at that line of those that `call` runs. False if it ran fewer."""
     lines = count()
 
     def trace(frame, event, _):
         if event == "line" and next(lines) == line:
             raise KeyboardInterrupt
-        return trace if "/optmdp/" in frame.f_code.co_filename else None
+        return trace if within in frame.f_code.co_filename else None
 
     before = sys.gettrace()
     sys.settrace(trace)
@@ -227,6 +244,20 @@ def test_an_interrupt_at_any_line_of_observe_changes_no_action(repeats, tmp_path
         assert agent.total_loss == pytest.approx(COSTS[range(28), expected].sum())
         assert path is None or Log.read(path).actions.tolist() == expected
     assert tried > 100
+
+
+def test_an_interrupt_while_the_temporary_file_opens_loses_nothing(tmp_path):
+    for line in range(0, 120, 3):
+        agent = Agent("uniform", **SIZES)
+        actions = play(agent, range(4))
+        interrupted_at(line, partial(agent.save, tmp_path / "agent"), within="")
+        agent.save(tmp_path / "agent")
+        assert Log.read(tmp_path / "agent").actions.tolist() == actions
+
+
+def test_an_interrupt_while_a_learner_names_itself_stays_an_interrupt():
+    learner = Agent("logdet-ftrl:tau=1", **SIZES).learner
+    assert interrupted_at(0, partial(str, learner), within="presets.py")
 
 
 def test_an_abandoned_episode_is_forgotten(tmp_path):
