@@ -13,7 +13,7 @@ LAKE = "FrozenLake-v1:horizon=20"
 
 
 def battery(days):
-    """The manual's battery, on made-up prices that move enough to have it replan every day."""
+    """The manual's battery, on made-up prices whose level wanders."""
     rng, hours = np.random.default_rng(0), np.arange(24)
     level = np.exp(rng.normal(0, 0.1, (days + 9, 24)) + rng.normal(0, 0.5, (days + 9, 1)))
     level = np.lib.stride_tricks.sliding_window_view(level, 10, axis=0).mean(axis=-1)
@@ -26,7 +26,7 @@ def rows():
     def run(problem, episodes):
         return seconds(lambda: optmdp.run(*problem, "tracker", episodes=episodes))
 
-    # The baseline takes about 4 s where each job is meant to take under 2.
+    # Each job is meant to take under 2 s, on a machine where the baseline takes 3 to 4 s.
     lake, baseline = 1e5 * stepping("FrozenLake-v1", 20), "stepping FrozenLake for 1e5 episodes"
     days = battery(5 * 728)
     short = run(days, 728)
