@@ -53,10 +53,10 @@ def make_adversary(spec: AdversaryLike) -> Adversary:
     made: Any = _from_spec(str(spec)) if isinstance(spec, str | Path) else spec
     if isinstance(made, type):
         made = made() if issubclass(made, Adversary) else None
-    elif isinstance(made, np.ndarray | list | tuple):
-        made = LossArray(
-            array=made if isinstance(made, np.ndarray) else finite_array("losses", made)
-        )
+    elif isinstance(made, np.ndarray):
+        made = LossArray(array=made)
+    elif isinstance(made, list | tuple) or hasattr(made, "__array__"):
+        made = LossArray(array=finite_array("losses", made))
     elif callable(made):
         made = LossFunction(function=made)
     if not isinstance(made, Adversary):

@@ -12,7 +12,8 @@ from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
 from optmdp.mdp import Features, LinearMDP
 from optmdp.mdp.checks import MAX_MAGNITUDE, WITHIN_LIMIT
-from optmdp.mdp.importers.sheets import ACTION, COST, LOSS, REWARD, STATE, Column, Sheet, read_sheet
+from optmdp.mdp.importers.headers import ACTION, COST, LOSS, REWARD, STATE, Column
+from optmdp.mdp.importers.sheets import Sheet, read_sheet
 from optmdp.mdp.names import Labels
 from optmdp.mdp.reach import reachable_pairs
 
@@ -39,14 +40,10 @@ class Series:
 
     def __init__(self, path: Path) -> None:
         self.sheet = sheet = read_sheet(path, COLUMNS, LAYOUT)
-        paid = [key for key in ("loss", "cost", "reward") if key in sheet]
-        if len(paid) > 1:
-            both = " and ".join(sheet.titles[key] for key in paid)
-            raise InputError(f"{path} has the columns {both}: keep one, or rename the other")
-        if not paid:
+        if not (paid := sheet.paid):
             others = f" among {', '.join(sheet.ignored)}" * bool(sheet.ignored)
             raise InputError(f"{path} has no column loss, cost or reward{others}: {LAYOUT}")
-        self.pays, self._amounts = paid[0], sheet.numbers(paid[0])
+        self.pays, self._amounts = paid, sheet.numbers(paid)
         sheet.require(abs(self._amounts) <= MAX_MAGNITUDE, self.pays, WITHIN_LIMIT)
         self.episodes = _in_order(sheet)
 

@@ -107,14 +107,6 @@ def _gauss_jordan(block: Floats, ridge: float) -> None:
                     row[j] -= factor * pivot_row[j]
 
 
-def pseudo_inverse(matrices: Floats) -> Floats:
-    width = matrices.shape[-1]
-    if width == 1:
-        return np.divide(1, matrices, out=np.zeros_like(matrices), where=matrices > 0)
-    blocks = np.linalg.pinv(matrices.reshape(-1, width, width), rtol=1e-14, hermitian=True)
-    return np.asarray(blocks, float).reshape(matrices.shape)
-
-
 def product(matrices: Floats, vectors: Floats) -> Floats:
     """M v, shaped (H, d) like the vectors."""
     width = matrices.shape[-1]

@@ -177,6 +177,7 @@ class _Whitened(_Raw):
 
     def _fit(self, sample: Features) -> None:
         listed = self._task.states is not None
+        # The sum of (squared norm - OUTGROWN) over the pairs seen, with the sample's norms as 1.
         self._sample, self._excess = sample, (1 - OUTGROWN) * sample.offsets.size
         self._blank = np.empty(0, np.int64)  # the columns that have only ever been 0
         if not listed:

@@ -67,7 +67,8 @@ def _least_squares(mdp: LinearMDP, vectors: list[Floats]) -> tuple[float, Floats
         # A table's layers are all alike, so it is factorised once.
         if not (alike := h > 0 and _same(mdp.features[h - 1], mdp.features[h])):
             phi = mdp.features[h].dense().reshape(-1, mdp.dimension)
-            solve = np.asarray(np.linalg.pinv(phi, rtol=1e-13), float)
+            sizes = np.where(phi.any(axis=0), abs(phi).max(axis=0), 1)  # so units cut no rank
+            solve = np.linalg.pinv(phi / sizes, rtol=1e-13) / sizes[:, None]
         for vector, fit in zip(vectors, fitted, strict=True):
             losses = mdp.factors[h : h + 1].dot(vector[h : h + 1]).ravel()
             fit[h] = solve @ losses

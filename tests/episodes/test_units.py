@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,7 +76,7 @@ def test_samples_diagnostics_and_checkers_survive_a_distortion(size):
     blurred = base.features.dense() ** 2
     zeta = describe(plain.with_features(blurred))["zeta"]
     assert describe(other.with_features(blurred @ change))["zeta"] > zeta / 10 > 0
-    assert describe(other.with_features(base.features.dense()))["zeta"] < 1e-6
+    assert describe(other.with_features(base.features.dense() * [1e8, 1, 1e-8, 1]))["zeta"] < 1e-6
     optmdp.check_adversary("phased", other, episodes=20)
     optmdp.check_mdp(other, episodes=2000)
 
@@ -138,6 +139,12 @@ def test_layers_are_called_alike_only_if_that_is_certain(mdp, adversary, transit
     task = task_of(mdp, adversary)
     assert (task.shared_transitions, task.shared_losses) == (transitions, losses)
     assert (task.sample is None) != (task.states is None)
+
+
+def test_a_data_frame_of_loss_vectors_is_an_array():
+    thetas = np.random.default_rng(0).normal(size=(20, 4))
+    one, two = (optmdp.run("random", each, "uniform") for each in (thetas, pd.DataFrame(thetas)))
+    assert (one.episodes, one.regret) == (two.episodes, two.regret)
 
 
 def test_a_false_promise_of_shared_losses_is_refused():

@@ -10,7 +10,8 @@ import numpy as np
 
 from optmdp.arrays import Bools, Ints
 from optmdp.errors import InputError
-from optmdp.mdp.importers.sheets import ACTION, COST, LOSS, REWARD, STATE, Column, Sheet, read_sheet
+from optmdp.mdp.importers.headers import ACTION, COST, LOSS, REWARD, STATE, Column
+from optmdp.mdp.importers.sheets import Sheet, read_sheet
 from optmdp.mdp.importers.tables import Table, TableOptions
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.names import Labels, find_start, positions
@@ -94,11 +95,8 @@ def _table(sheet: Sheet) -> Table:
     action_names = _in_order([name for name in actions.names if name]) or [""]
     action_names += [""] * (len(actions.names) - len(action_names))
 
-    paid = [key for key in ("reward", "cost", "loss") if key in sheet]
-    if len(paid) > 1:
-        both = " and ".join(sheet.titles[key] for key in paid)
-        raise InputError(f"{sheet.path} has the columns {both}: keep one, or rename the other")
-    amounts = sheet.numbers(paid[0], blank) if paid else None
+    paid = sheet.paid
+    amounts = sheet.numbers(paid, blank) if paid else None
     table = Table(
         state,
         positions(actions.names, action_names)[actions.codes],
@@ -106,8 +104,8 @@ def _table(sheet: Sheet) -> Table:
         probabilities,
         state_names,
         action_names,
-        rewards=amounts if paid == ["reward"] else None,
-        losses=None if paid == ["reward"] else amounts,
+        rewards=amounts if paid == "reward" else None,
+        losses=None if paid == "reward" else amounts,
         notes=notes,
     )
     return _ended(table, ends) if ends.any() else table

@@ -1,13 +1,12 @@
 """CSV and TSV files as people save them. We find the header, and pandas parses what follows it."""
 
-import csv
 import io
 import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,35 +14,10 @@ from numpy.typing import NDArray
 
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
+from optmdp.mdp.importers.headers import Column, Header, find_header
 from optmdp.mdp.names import Labels, tidy
 
 MAX_BYTES = 2**28
-MAX_TITLE_LINES = 100
-SEPARATORS = ",;\t|"
-
-
-class Column(NamedTuple):
-    """A column that a reader looks for."""
-
-    spellings: str  # in lower case, with letters and digits only; an earlier one is preferred
-    numeric: bool = False
-    required: bool = False
-
-
-STATE = Column(
-    "state idstatefrom statefrom fromstate currentstate sourcestate startstate stateid statename "
-    "curstate currstate oldstate originstate initialstate statet state1 from source src origin "
-    "current s st s0 s1 start",
-    required=True,
-)
-ACTION = Column(
-    "action idaction actionid actionname actiont act decision control a at move", required=True
-)
-REWARD = Column(
-    "reward rewards expectedreward immediatereward rew rwd payoff profit r", numeric=True
-)
-LOSS = Column("loss losses", numeric=True)
-COST = Column("cost costs expectedcost immediatecost", numeric=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +41,15 @@ class Sheet:
     def notes(self) -> list[str]:
         listing = ", ".join(map(repr, self.ignored))
         return [f"{self.path.name}: ignored the columns {listing}"] if self.ignored else []
+
+    @property
+    def paid(self) -> str | None:
+        """Which of reward, cost and loss it has, if any."""
+        keys = [key for key in ("reward", "cost", "loss") if key in self]
+        if len(keys) > 1:
+            both = " and ".join(self.titles[key] for key in keys)
+            raise InputError(f"{self.path} has the columns {both}: keep one, or rename the other")
+        return keys[0] if keys else None
 
     def place(self, row: int | np.integer) -> str:
         return f"{self.path}, line {self.frame.index[int(row)]}"
@@ -117,17 +100,10 @@ class Sheet:
         return values.to_numpy(float)
 
 
-class _Header(NamedTuple):
-    line: int
-    separator: str
-    cells: list[str]
-    places: dict[str, int]  # of the columns that were looked for
-
-
 def read_sheet(path: Path, columns: Mapping[str, Column], layout: str) -> Sheet:
     """The `columns` that a file has. `layout` tells a user what to write, if some are missing."""
     data = _read(path)
-    header = _find_header(path, data, columns, layout)
+    header = find_header(path, data, columns, layout)
     data = _without_remarks(data, header)
     numeric = [key for key in header.places if columns[key].numeric]
     try:
@@ -162,7 +138,7 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _without_remarks(data: bytes, header: _Header) -> bytes:
+def _without_remarks(data: bytes, header: Header) -> bytes:
     """Comments, code fences and rows of tabs become empty lines."""
     if not any(character in data for character in b"#`\t"):
         return data
@@ -171,57 +147,8 @@ def _without_remarks(data: bytes, header: _Header) -> bytes:
     return re.sub(rb"\n(%b|```.*|[\t ,;]+)$" % comment, b"\n", data, flags=re.MULTILINE)
 
 
-def _find_header(path: Path, data: bytes, columns: Mapping[str, Column], layout: str) -> _Header:
-    """The first line, and its separator, that names all the required columns."""
-    required = [key for key, column in columns.items() if column.required]
-    candidates = []
-    for number, line in zip(range(1, MAX_TITLE_LINES + 2), io.BytesIO(data), strict=False):
-        text = line[:100_000].decode(errors="ignore").rstrip()
-        for separator in SEPARATORS:
-            padded = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-            cells = [cell.strip() for cell in padded]
-            while cells and not cells[-1]:
-                cells.pop()
-            header = _Header(number, separator, cells, _match(cells, columns))
-            if all(key in header.places for key in required):
-                for cell in (cells[place] for place in header.places.values()):
-                    if [other.lower() for other in cells].count(cell.lower()) > 1:
-                        twice = f"the column {cell} appears twice: keep one"
-                        raise InputError(f"{path}, line {number}: {twice}")
-                return header
-            candidates.append(header)
-    if not data.strip():
-        raise InputError(f"{path} is empty: {layout}")
-    nearest = max(candidates, key=lambda header: len(header.places))
-    if len(nearest.places) < 2:
-        raise InputError(
-            f"{path} has no header that names its columns, separated by commas, semicolons or "
-            f"tabs: {layout}"
-        )
-    missing = " or ".join(key for key in required if key not in nearest.places)
-    found = f"there is no column {missing} among {', '.join(nearest.cells)[:120]}"
-    raise InputError(f"{path}, line {nearest.line}: {found}: {layout}")
-
-
-def _match(cells: list[str], columns: Mapping[str, Column]) -> dict[str, int]:
-    """Where each column is. Case, punctuation and a unit in brackets make no difference."""
-    titles = [re.sub("['\u2019\u2032]$", "prime", cell.lower()) for cell in cells]
-    bare = [re.sub(r"\s*[(\[].*", "", title) for title in titles]
-    spelt = ["".join(filter(str.isalnum, title)) for title in titles + bare]
-    places: dict[str, int] = {}
-    for key, column in columns.items():
-        found = (
-            spelt.index(word) % len(cells) for word in column.spellings.split() if word in spelt
-        )
-        if (
-            place := next((place for place in found if place not in places.values()), None)
-        ) is not None:
-            places[key] = place
-    return places
-
-
 def _parse(
-    path: Path, data: bytes, header: _Header, numeric: Sequence[str], decimal: str
+    path: Path, data: bytes, header: Header, numeric: Sequence[str], decimal: str
 ) -> pd.DataFrame:
     """The columns that were looked for, without blank rows.
 
@@ -250,7 +177,7 @@ def _parse(
 
 
 def _cells(
-    path: Path, data: bytes, header: _Header, kinds: dict[Any, Any], decimal: str
+    path: Path, data: bytes, header: Header, kinds: dict[Any, Any], decimal: str
 ) -> list[NDArray[Any]]:
     """Every column below the header, with an entry for each line."""
     body, width = io.BytesIO(data), len(header.cells)
