@@ -66,7 +66,7 @@ def _mirrored(
     is_linear = constant.any(axis=1, keepdims=True)
     if whole != UNIT and is_linear.all() and len(theta) > 1:
         # As in a table, a state counts in every layer if it is reached in any.
-        states = reachable_pairs(phi, psi, start).any(axis=(0, 2))
+        states = np.asarray(reachable_pairs(phi, psi, start).any(axis=(0, 2)))
         losses, reached = phi.dot(theta), phi.available & states[:, None]
         if reached.any() and np.ptp(met := losses[reached]) < np.ptp(losses[phi.available]):
             narrower = LossRange.holding(met.min(), met.max())

@@ -27,7 +27,7 @@ class StepSize:
 
     def __init__(self, task: Task, eta: float, damping: float) -> None:
         self._task, self._eta = task, eta
-        self._weight = damping / (task.horizon * min(task.actions, task.dimension) ** 0.5)
+        self._weight = damping / (task.horizon * math.sqrt(min(task.actions, task.dimension)))
         self._swings = 0.0
         self._last: tuple[tuple[Ints, Ints], Floats, Floats, int] | None = None
 

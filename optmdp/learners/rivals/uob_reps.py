@@ -72,8 +72,8 @@ class UobReps(SteppingLearner):
             losses = batch.losses - task.scale.least
             losses -= c.baseline * losses.mean(axis=None if pool else 1, keepdims=True)
             pairs = np.ravel_multi_index((layers, batch.states, batch.actions), table.shape)
-            totals = np.zeros(pi.shape)
-            totals.flat = np.bincount(pairs.ravel(), losses.ravel(), pi.size)
+            sums = np.bincount(pairs.ravel(), losses.ravel(), pi.size)
+            totals = np.asarray(sums, float).reshape(pi.shape)
             totals = pooled(totals) if pool else totals
             confidence.add_starts(batch)
             chances = confidence.upper_occupancy(pi, totals != 0)
