@@ -212,6 +212,10 @@ class LogdetProgram(Model[Floats]):
         points.flags.writeable = False
         doubles = isinstance(given, np.ndarray) and given.dtype == float
         stated = points if doubles else np.array(given, order="C")
+        if stated.dtype == np.float32 and abs(points).max() < 2**23 and not (points % 1).any():
+            stated = (
+                points  # whole numbers that the type holds with a bit to spare were not rounded
+            )
         self.shape, self._stated = points.shape[:-1], stated.reshape(-1, *points.shape[-2:])
         self.resolution = None if resolution is None else float(resolution)
         return points

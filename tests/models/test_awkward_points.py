@@ -128,3 +128,10 @@ def test_clarabel_solves_a_quadratic_model_on_a_grid(side):
     )
     design = OptimalDesign(points)
     assert solve(design, "clarabel").objective == pytest.approx(solve(design).objective, abs=1e-4)
+
+
+def test_whole_numbers_in_single_precision_are_exact():
+    quadratics = np.vander(np.arange(2015, 2025), 3)
+    answer = solve(OptimalDesign(quadratics.astype(np.float32)))
+    assert answer.certificate.details["rank"] == 3
+    assert answer.x == pytest.approx(solve(OptimalDesign(quadratics)).x)
