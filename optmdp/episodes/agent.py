@@ -113,9 +113,14 @@ class Agent:
         return agent
 
     def save(self, path: str | Path) -> None:
-        """Write all that `load` needs to go on exactly, even from the middle of a step."""
-        self._settle()
-        self._kept().save(Path(path), self._open.steps)
+        """Write all that `load` needs to go on exactly, even from the middle of a step.
+
+        This works even if the learner has failed, or the journal can no longer be written.
+        """
+        episode, journal = self._open, self._kept()
+        if finished := episode.finished():
+            journal.hold(episode.number, episode.steps)
+        journal.save(Path(path), [] if finished else episode.steps)
 
     @property
     def policy(self) -> Policy:
@@ -247,13 +252,13 @@ class Agent:
         Each part knows whether it was done, so after an interrupt the next call does the rest.
         """
         episode, journal = self._open, self._journal
-        ended = episode.ended and not episode.awaits_loss()
-        if ended and journal:
+        finished = episode.finished()
+        if finished and journal:
             journal.keep(episode.number, episode.steps)
         if not self._learning.sound:
             with self._kept().episodes() as episodes:
                 self._learning = self._replayed(episodes, self._learning.logged)
-        if ended:
+        if finished:
             if self._learning.records == episode.number:
                 self._learning.add(episode.steps)
             if self._learning.due:
@@ -276,6 +281,9 @@ class _OpenEpisode:
 
     def awaits_loss(self) -> bool:
         return bool(self.steps) and isnan(self.steps[-1][3])
+
+    def finished(self) -> bool:
+        return self.ended and not self.awaits_loss()
 
 
 def _is_written(journal: object) -> TypeGuard[str | Path]:

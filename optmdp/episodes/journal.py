@@ -49,16 +49,20 @@ class Journal:
 
     def keep(self, number: int, episode: Episode) -> None:
         """Add the episode of this number, once. At a path, it then outlives the process."""
+        self.hold(number, episode)
+        if len(self._tip.waiting) >= self._at_once:
+            self._write()
+
+    def hold(self, number: int, episode: Episode) -> None:
+        """Add it without writing, which cannot fail."""
         _, written, waiting = self._tip
         if written + len(waiting) == number:
             waiting.append(episode)
-        if len(waiting) >= self._at_once:
-            self._write()
 
     @contextmanager
     def episodes(self) -> Iterator[Iterator[Episode]]:
         with self._reading() as read:
-            yield islice(read, self._tip.written)
+            yield chain(islice(read, self._tip.written), self._tip.waiting)
 
     def _write(self) -> None:
         """Write the episodes that wait. If that fails, they go on waiting."""
@@ -83,18 +87,17 @@ class Journal:
             raise cannot_write(self.path or "the agent's temporary file", error) from None
 
     def _check_alone(self, file: IO[bytes]) -> None:
-        """A journal that has lost its name goes on as a temporary file, after one error."""
+        """Episodes would be lost in a file that has another writer, or no longer has a name."""
         if file.seek(0, os.SEEK_END) != self._found:
             found = f"another agent has written to the journal {self.path}"
             raise OptmdpError(f"{found}: load it again, and give each agent its own")
         if not os.fstat(file.fileno()).st_nlink:
-            found, self.path = f"the journal {self.path} was deleted or replaced", None
-            raise OptmdpError(f"{found}: save the agent, which has every episode, and load it")
+            found = f"the journal {self.path} was deleted or replaced"
+            raise OptmdpError(f"{found}: save the agent, and load it with a new journal")
 
     @contextmanager
     def _reading(self) -> Iterator[Reader]:
-        if self._tip.waiting:
-            self._write()
+        """The episodes that were written. Those that wait come after them."""
         if self.path and self._file is None:
             with reading(self.path) as read:
                 yield read
@@ -110,11 +113,12 @@ class Journal:
             if read.size < self._tip.end:
                 raise read.unreadable("was cut while the agent kept it")
             read.end = self._tip.end
-            finished = read.end - read.start
+            waiting = records_of(self._tip.waiting, read.end - read.start, {})
+            finished = read.end - read.start + len(waiting)
             last = records_of([open_episode], finished, {})
             saved = {"finished": finished, "bytes": finished + len(last)}
             head = head_of(read.header | {"saved": saved})
-            write_whole(path, chain([head], read.finished(), [last]))
+            write_whole(path, chain([head], read.finished(), [waiting, last]))
 
     def _cut(self, file: IO[bytes], end: int) -> None:
         self._offsets.clear()

@@ -137,9 +137,24 @@ def test_a_journal_that_loses_its_name_is_reported_and_loses_no_episode(replaced
     agent.policy.save(path) if replaced else path.unlink()
     with pytest.raises(OptmdpError, match="deleted or replaced"):
         play(agent, range(4, 6))
-    play(agent, range(6, 8))
     agent.save(tmp_path / "agent")
-    assert_array_equal(Log.read(tmp_path / "agent").features, FEATURES[:8])
+    play(Agent.load(tmp_path / "agent", journal=tmp_path / "new"), range(6, 8))
+    assert_array_equal(Log.read(tmp_path / "new").features, FEATURES[:8])
+
+
+def test_the_episodes_of_a_learner_that_failed_can_be_saved(tmp_path):
+    class Failing(Learner):
+        units = "raw"
+
+        def learn(self, task):
+            yield Play(uniform_policy(), 3)
+            raise ZeroDivisionError
+
+    agent = Agent(Failing(), **SIZES)
+    with pytest.raises(ZeroDivisionError):
+        play(agent, range(8))
+    agent.save(tmp_path / "agent")
+    assert_array_equal(Log.read(tmp_path / "agent").features, FEATURES[:6])
 
 
 def test_a_long_history_moves_to_the_disk_and_still_saves(tmp_path, monkeypatch):
