@@ -10,11 +10,13 @@ from optmdp.learners.parts.history import History
 from optmdp.learners.rivals.psrl import _dirichlet
 from optmdp.learners.rivals.regression import LossRegression
 from optmdp.mdp import uniform_policy
-from tests.instances import signed_mdp
+from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task
 
 
-@pytest.mark.parametrize("mdp", ["riverswim", "lock", signed_mdp(), "continuous"])
+@pytest.mark.parametrize(
+    "mdp", ["riverswim", "lock", signed_mdp(), no_constant_mdp(), "continuous"]
+)
 def test_it_is_quick_on_a_fixed_loss(mdp):
     assert optmdp.run(mdp, "stationary", "psrl", episodes=2000).ratio < 0.05
 
