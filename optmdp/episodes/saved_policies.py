@@ -22,7 +22,7 @@ from optmdp.mdp.costs import Costs
 from optmdp.mdp.mapped_policies import MappedPolicy, PaddedPolicy
 from optmdp.mdp.policies import FORMAT, VERSION, Arrays, Greedy, Rule, no_costs
 from optmdp.mdp.sampled import Sampled
-from optmdp.mdp.table_policy import TablePolicy, as_played
+from optmdp.mdp.table_policy import TablePolicy, held_to_table
 from optmdp.solvers import Solvers
 
 MAX_BYTES = 2**32  # of a file's arrays, unpacked
@@ -58,7 +58,7 @@ def final_policy(play: Play, mdp: MDP) -> Policy:
     if arrays := policy.arrays():
         return _rule_policy(arrays)
     states = mdp.finest.table if isinstance(mdp, Sampled) else mdp.table
-    return Policy(policy.probabilities) if states is None else as_played(policy, states)
+    return Policy(policy.probabilities) if states is None else held_to_table(policy, states)
 
 
 def _rule_policy(arrays: Arrays) -> Policy:

@@ -21,7 +21,7 @@ class TablePolicy(Policy):
         self.remember(states, table)
 
 
-def as_played(policy: Policy, states: Features) -> Policy:
+def held_to_table(policy: Policy, states: Features) -> Policy:
     """`policy`, held to its table at the listed `states`, however they are asked about.
 
     Some policies are exact only on the very table that their learner was given.

@@ -144,7 +144,9 @@ def test_a_journal_that_loses_its_name_is_reported_and_loses_no_episode(replaced
 
 def test_the_episodes_of_a_learner_that_failed_can_be_saved(tmp_path):
     class Failing(Learner):
-        units = "raw"
+        @property
+        def units(self):
+            return "raw"
 
         def learn(self, task):
             yield Play(uniform_policy(), 3)
