@@ -102,7 +102,8 @@ def _solve_one(
     """A witness moves only within the span of m and the watched features, however large d is.
 
     Each `turn` lists the states in another order and rotates that span's basis. HiGHS's active-set
-    method now and then gives up on a program that it solves in other coordinates.
+    method now and then gives up on a program that it solves in other coordinates. Every other
+    turn also spares the solver its own rescaling, on which Clarabel sometimes stalls.
     """
     rows = np.vstack([step.mean[n], step.regression.phi.dense(watched)])
     basis = np.linalg.qr(rows.T).Q / (np.linalg.norm(step.mean[n]) or 1)
@@ -122,7 +123,7 @@ def _solve_one(
         "slope": rows @ basis,
     }
     shape = len(states), step.values.shape[2], len(watched), basis.shape[1]
-    values = solve(Program(formulate, shape, parameters)).values
+    values = solve(Program(formulate, shape, parameters, balanced=turn % 2 == 1)).values
     if not values:
         return None
     mu = np.zeros(len(allowed))

@@ -1,6 +1,7 @@
 """That all backends solve one program, and that the certificate covers its optimum."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
@@ -145,3 +146,10 @@ def test_an_answer_s_prices_do_not_sway_its_certificate(size):
     wrong = Uniform().attempt(model, None).x
     prices = size * np.random.default_rng(0).normal(size=(1, 2, 8))
     assert model.certify(replace(wrong, prices=prices)).gap > model.certify(wrong).gap - 1e-9
+
+
+def test_a_program_on_which_clarabel_stalls_is_tried_without_its_rescaling():
+    with np.load(Path(__file__).with_name("three_episodes.npz")) as data:
+        given = data["features"], data["policy"], data["transitions"]
+    ours, theirs = (optmdp.estimate_occupancy(*given, solver=s).x for s in ("native", "clarabel"))
+    assert theirs.occupancy == pytest.approx(ours.occupancy, abs=1e-6)
