@@ -113,8 +113,8 @@ class BestPolicy(Model[Plan]):
             plan = Plan(actions, self.occupancy(actions))
             if self.certify(plan).gap <= accuracy:
                 break
-            # Large losses hid small ones from the solver. Losses measured from this plan's values
-            # have the same best policy, and one that H gains cannot repay may as well be smaller.
+            # Large losses hid small ones from the solver, so solve again on this plan's advantages,
+            # which have the same best policy. They are capped at 2H times the largest gain.
             costs = self._advantages(actions)
             costs = np.minimum(costs, -2 * len(costs) * costs.min())
             sources = np.ones(sources.shape)  # so that no state's action is left open

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 _ROUNDS = 8  # of solving, and centring the program on an answer that fell short
-_ROUNDING = 2e-15
+_ROUNDING = 2e-15  # the relative error of a sum of products in double precision
 
 
 class BallLeastSquares(Model[Floats]):

@@ -57,8 +57,9 @@ def final_policy(play: Play, mdp: MDP) -> Policy:
         policy = policy.members[int(np.bincount(policy.choices).argmax())]
     if arrays := policy.arrays():
         return _rule_policy(arrays)
-    states = mdp.finest.table if isinstance(mdp, Sampled) else mdp.table
-    return Policy(policy.probabilities) if states is None else held_to_table(policy, states)
+    if isinstance(mdp, Sampled):  # its learner was given no table
+        return Policy(policy.probabilities, mdp.finest.table)
+    return Policy(policy.probabilities) if mdp.table is None else held_to_table(policy, mdp.table)
 
 
 def _rule_policy(arrays: Arrays) -> Policy:
