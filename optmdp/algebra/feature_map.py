@@ -18,7 +18,7 @@ _ALL_LAYERS = slice(None)
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
-    """phi becomes T_h' phi, followed by one more coordinate of value `constant` if that is not 0.
+    """phi gains a last coordinate of value `constant`, if that is not 0, and becomes T_h' phi.
 
     T is invertible, and stored as in `optmdp.algebra.matrices`: (L, d, d), or (L, d, 1) if it is
     diagonal. L is H, or 1 where one matrix serves all layers.
@@ -45,7 +45,11 @@ class FeatureMap:
     @property
     def dimension(self) -> int:
         """Of the image."""
-        return len(self.matrices[0]) + bool(self.constant)
+        return len(self.matrices[0])
+
+    @property
+    def raw_dimension(self) -> int:
+        return self.dimension - bool(self.constant)
 
     @property
     def inverse(self) -> Floats:
@@ -58,29 +62,31 @@ class FeatureMap:
         for states, mapped in self._images.items():
             if mapped is image:
                 return states
-        if self.constant:
-            image = Features.of(image.dense()[..., :-1], image.available)
-        return FeatureMap(self.inverse)(image, layers)
+        states = FeatureMap(self.inverse)(image, layers)
+        return Features.of(states.dense()[..., :-1], states.available) if self.constant else states
 
     def carry(self, vectors: Floats) -> Floats:
         """For vectors (..., H, d), those that give the same phi' v on the image."""
         inverse = self.inverse
-        carried = (
-            inverse[..., 0] * vectors if inverse.shape[2] == 1 else np.matvec(inverse, vectors)
-        )
-        return np.pad(carried, [(0, 0)] * (carried.ndim - 1) + [(0, bool(self.constant) * 1)])
+        vectors = np.pad(vectors, [(0, 0)] * (vectors.ndim - 1) + [(0, int(bool(self.constant)))])
+        if inverse.shape[2] == 1:
+            return inverse[..., 0] * vectors
+        return np.asarray(np.matvec(inverse, vectors))
 
     def times(self, factor: float) -> "FeatureMap":
-        return FeatureMap(factor * self.matrices, factor * self.constant)
+        return FeatureMap(factor * self.matrices, self.constant)
 
     def with_constant(self) -> "FeatureMap":
         """This map with a constant coordinate, which keeps norms of at most 1 so."""
-        return replace(self, constant=1.0).times(0.5**0.5)
+        diagonal = self.matrices.shape[2] == 1
+        matrices = np.pad(self.matrices, [(0, 0), (0, 1), (0, int(not diagonal))])
+        matrices[:, -1, -1] = 1
+        return FeatureMap(matrices * 0.5**0.5, constant=1.0)
 
     def _image(self, states: Features, layers: slice) -> Features:
         matrices = self.matrices[layers] if len(self.matrices) > 1 else self.matrices
-        if states.dimension != matrices.shape[1] or not len(matrices):
-            found = f"features of d = {states.dimension} met a policy for d = {matrices.shape[1]}"
+        if not len(matrices) or states.dimension != self.raw_dimension:
+            found = f"features of d = {states.dimension} met a policy for d = {self.raw_dimension}"
             raise InputError(f"{found}: give both the same d, and layers below the horizon")
         if matrices.shape[2] == states.width == 1 and not self.constant:
             diagonals = np.broadcast_to(matrices[..., 0], (len(states.offsets), states.dimension))
@@ -90,13 +96,12 @@ class FeatureMap:
         return Features.of(image.reshape(*states.shape, -1), states.available)
 
     def _mapped(self, points: Floats, matrices: Floats) -> Floats:
-        if matrices.shape[-1] == 1:
-            points = points * matrices.mT
-        else:  # `dot` starts faster, which counts at one state
-            points = points.dot(matrices) if matrices.ndim == 2 else points @ matrices
         if self.constant:
-            return np.concatenate([points, np.full((*points.shape[:-1], 1), self.constant)], -1)
-        return points
+            points = np.concatenate([points, np.full((*points.shape[:-1], 1), self.constant)], -1)
+        if matrices.shape[-1] == 1:
+            return points * matrices.mT
+        # `dot` starts faster, which counts at one state.
+        return np.asarray(points.dot(matrices) if matrices.ndim == 2 else points @ matrices)
 
 
 def as_one_layer(states: Features) -> Features:
@@ -124,6 +129,12 @@ def whitening(states: Features, by_layer: bool) -> FeatureMap:
         alike = h > 0 and np.array_equal(values, states.values[h - 1])
         matrices.append(matrices[-1] if alike else _whiten(values[available]))
     return FeatureMap(np.array(matrices))
+
+
+def whitening_with_constant(states: Features) -> FeatureMap:
+    """The map that adds a constant coordinate, and whitens each layer's features along with it."""
+    lifted = FeatureMap(np.ones((1, states.dimension + 1, 1)), constant=1.0)(states)
+    return FeatureMap(whitening(lifted, by_layer=True).matrices, constant=1.0)
 
 
 def _whiten(points: Floats) -> Floats:

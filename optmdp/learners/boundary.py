@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.algebra.feature_map import FeatureMap, as_one_layer, whitening
+from optmdp.algebra.feature_map import FeatureMap, as_one_layer, whitening, whitening_with_constant
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Play, Plays, Task, Units
 from optmdp.learners.scale import LossScale, layer_levels
@@ -190,21 +190,15 @@ class _Whitened(_Raw):
     def _whitening(self, sample: Features) -> FeatureMap:
         """Learners take the losses' level out along the constant, so it must be exactly linear.
 
-        Otherwise features that are a little off would turn a high level into large errors. Listed
-        features that are far off get no constant: it could be a direction too thin to be explored.
+        Otherwise features that are a little off would turn a high level into large errors.
         """
         if self._task.states is not None and self._task.shared_transitions:
             sample = sample[:1]
         elif not self._by_layer:
             sample = as_one_layer(sample)
-        change = whitening(sample, by_layer=True)
-        if sample.width < sample.dimension or constant_vector(sample).any(1).all():
-            return change
-        shown, ones = change(sample), sample.available.astype(float)
-        if self._task.states is None or np.linalg.eigvalsh(shown.gram()).min() < 1e-6:
-            return change.with_constant()  # without it, a fit of the constant could use rounding
-        far_off = abs(shown.dot(shown.fit(ones)) - ones).max() > 0.05
-        return change if far_off else change.with_constant()
+        if sample.width < sample.dimension or constant_vector(sample).any(axis=1).all():
+            return whitening(sample, by_layer=True)
+        return whitening_with_constant(sample)
 
     def _scale_new_columns(self, table: Features, change: FeatureMap) -> None:
         """A column that was 0 so far can be given its unit without touching what was learnt."""

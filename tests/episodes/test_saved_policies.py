@@ -109,7 +109,7 @@ def test_one_state_gets_the_probabilities_that_a_table_would_give_it(seed):
     rng, solvers = np.random.default_rng(seed), Solvers(accuracy="high")
     available = rng.random(7) < 0.8
     phi = rng.normal(size=(7, 3)) * available[:, None]
-    change = FeatureMap(rng.normal(size=(2, 3, 3)), constant=seed % 2)
+    change = FeatureMap(rng.normal(size=(2, 3 + seed % 2, 3 + seed % 2)), constant=seed % 2)
     costs = Costs(vector=rng.normal(size=(2, change.dimension)))
     for rule in Greedy(), EntropyPolicies(), LogdetPolicies(solvers), LogBarrierPolicies(solvers):
         policy = MappedPolicy(rule(costs), change)

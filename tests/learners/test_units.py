@@ -208,7 +208,7 @@ def test_pooling_is_unbiased_where_each_layer_has_its_own_constant(learner):
     mdp = from_arrays(DENSE.features.dense() * sizes[:, None, None], psi)
     losses = np.tile([0.9, 0.35, 0.8, 0.3], (3000, 3, 1))
     pooled, apart = (optmdp.run(mdp, each, learner).ratio for each in (losses[:, 0], losses))
-    assert pooled < 2 * apart
+    assert pooled < 1.5 * apart
 
 
 @pytest.mark.parametrize("learner", ["logdet-ftrl", "lsvi-ucb"])
@@ -220,7 +220,7 @@ def test_single_precision_adds_no_directions(learner):
 
 @pytest.mark.parametrize("learner", ["logdet-ftrl", "lsvi-ucb"])
 def test_the_losses_level_does_not_matter_to_features_that_are_a_little_off(learner):
-    rounded = discretise(DENSE, 0.05).mdp
+    rounded = discretise(DENSE, 0.2).mdp
     band = replace(rounded, theta=0.5 + 0.003 * rounded.theta)
     assert_alike(ratio(band, learner), ratio(rounded, learner))
 
@@ -247,3 +247,7 @@ def test_the_level_of_discounted_costs_does_not_matter():
     moves, costs = rng.dirichlet([0.5] * 5, (3, 5)), rng.random((5, 3))
     low, high = (from_table(moves, costs=costs + c, horizon=6, discount=0.95) for c in (0, 100))
     assert_alike(ratio(high, "logdet-ftrl"), ratio(low, "logdet-ftrl"))
+
+
+def test_a_constant_that_is_added_is_explored_like_any_direction():
+    assert ratio(no_constant_mdp(), "psrl") < 0.1

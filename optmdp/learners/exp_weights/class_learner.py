@@ -66,7 +66,7 @@ class ClassLearner(SteppingLearner):
     def policy_class(self, task: Task) -> PolicyClass:
         """Build the class, and announce it so that the run reports its gap."""
         given, horizon, change = self.policies, task.horizon, task.feature_map
-        dimension = change.matrices.shape[1] if change else task.dimension  # of the raw features
+        dimension = change.raw_dimension if change else task.dimension
         if isinstance(given, str):
             given = Thetas(finite_array(given, map_npy(Path(given)), "(N, H, d)", "(N, d)"))
         count = given if isinstance(given, int) else len(given)
