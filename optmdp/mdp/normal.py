@@ -1,5 +1,6 @@
 """The paper's normal form (Definition 2): features of norm at most 1, and losses in [0, 1]."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from optmdp.algebra.feature_map import FeatureMap, as_one_layer, whitening
 from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions
 from optmdp.mdp.checks import TOLERANCE
+from optmdp.mdp.diagnostics import describe
 from optmdp.mdp.factored import constant_vector
 from optmdp.mdp.linear import LinearMDP
 from optmdp.mdp.units import LossRange
@@ -30,13 +32,26 @@ def normal_map(
 ) -> NormalMap:
     """The map into the normal form, for these features and losses from `low` to `high`.
 
-    What is in that form already stays as it is. Shifted losses are linear only if the constant is,
-    so where it is not, the features gain a constant coordinate.
+    What is in that form already stays as it is, and other features are whitened.
     """
-    low, high = LossRange.holding(low, high)
     features = None if in_unit_ball(states) and stretch == np.inf else whitening(states, by_layer)
     if features and in_unit_ball(states) and abs(features.matrices).max() <= stretch:
         features = None
+    return _with_losses(features, states, by_layer, low, high)
+
+
+def _rescaling(states: Features, by_layer: bool, low: float, high: float) -> NormalMap:
+    """Like `normal_map`, but the features are only divided by their largest norm."""
+    largest = np.linalg.norm(states.values, axis=-1).max() or 1.0
+    features = FeatureMap(np.full((1, states.dimension, 1), 1 / largest))
+    return _with_losses(features, states, by_layer, low, high)
+
+
+def _with_losses(
+    features: FeatureMap | None, states: Features, by_layer: bool, low: float, high: float
+) -> NormalMap:
+    """Shifted losses are linear only if the constant is. Where it is not, it becomes a feature."""
+    low, high = LossRange.holding(low, high)
     if low and not constant_vector(states if by_layer else as_one_layer(states)).any(axis=1).all():
         features = (features or FeatureMap(np.ones((1, states.dimension, 1)))).with_constant()
     return NormalMap(features, low, high - low or 1.0)
@@ -47,19 +62,40 @@ def in_unit_ball(states: Features) -> bool:
 
 
 def normal_form(mdp: LinearMDP) -> LinearMDP:
-    """The same process in the normal form, in which its own loss and its decoy lie in [0, 1]."""
+    """The same process in the normal form, in which its own loss and its decoy lie in [0, 1].
+
+    Whitening bounds theta but may lengthen psi, so a plain rescaling is preferred if it will do.
+    """
+    usual = _restated(mdp, normal_map)
+    if usual.features is mdp.features and _has_short_vectors(usual):
+        return usual
+    rescaled = _restated(mdp, _rescaling)
+    return rescaled if _has_short_vectors(rescaled) else usual
+
+
+def _has_short_vectors(mdp: LinearMDP) -> bool:
+    """Whether psi and theta are within Definition 2's sqrt(d)."""
+    facts = describe(mdp)
+    return bool(
+        max(facts["psi_norm"], facts["theta_norm"]) <= (1 + TOLERANCE) * facts["norm_bound"]
+    )
+
+
+def _restated(
+    mdp: LinearMDP, map_for: Callable[[Features, bool, float, float], NormalMap]
+) -> LinearMDP:
     vectors = {"theta": mdp.theta, "decoy": mdp.decoy}
     given = {name: vector for name, vector in vectors.items() if vector is not None}
     losses = np.ravel([mdp.factors.dot(v)[mdp.factors.available] for v in given.values()])
     extremes = (losses.min(), losses.max()) if given else (0.0, 1.0)
-    change, low, width = normal_map(mdp.factors, True, *extremes)
+    change, low, width = map_for(mdp.factors, True, *extremes)
     factors, psi = mdp.factors, mdp.psi
     if change:
         factors, psi = change(factors), _carried_psi(mdp, change)
         given = {name: change.carry(vector) for name, vector in given.items()}
     features = factors
     if mdp.features is not mdp.factors:
-        shown = normal_map(mdp.features, True, *extremes).features
+        shown = map_for(mdp.features, True, *extremes).features
         features = shown(mdp.features) if shown else mdp.features
     if (features, factors, low, width) == (mdp.features, mdp.factors, 0, 1):
         return mdp

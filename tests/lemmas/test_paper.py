@@ -160,14 +160,17 @@ def test_the_search_finds_lemma_34s_tight_constant():
     assert 0.98 * tight < 8 * report.ratio <= tight + 1e-6
 
 
-@pytest.mark.parametrize(("spec", "verdict"), [(SHORT_LOCK, "holds"), ("random", "vacuous")])
-def test_an_mdp_in_other_units_is_put_into_the_normal_form(spec, verdict):
-    """Whitening `random` leaves its psi longer than Definition 2 allows."""
+@pytest.mark.parametrize(
+    ("spec", "size", "unit"),
+    [(SHORT_LOCK, 100, 37), ("random", 1e3, 1), ("random", 0.1, 1), ("random", 1e-3, 37)],
+)
+def test_an_mdp_in_other_units_is_put_into_the_normal_form(spec, size, unit):
+    """Whitening `random` would leave its psi longer than Definition 2 allows."""
     mdp = make_mdp(spec)
     psi = np.array([mdp.psi.dense(h, mdp.dimension, mdp.states) for h in range(2)])
-    other = from_arrays(100 * mdp.features.dense(), psi / 100, 37 * mdp.theta)
-    reports = verify(5, 22, 24, mdp=other, zeta=0, trials=1)
-    assert {report.verdict for report in reports} == {verdict}
+    other = from_arrays(size * mdp.features.dense(), psi / size, unit * mdp.theta / size)
+    reports = verify(5, 22, 24, mdp=other, trials=1)
+    assert {report.verdict for report in reports} == {"holds"}
 
 
 def test_only_a_proof_calls_estom_infeasible():
