@@ -16,8 +16,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from optmdp.mdp import Features, Mixture, Policy, greedy_policy
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.factored import constant_vector
-from optmdp.mdp.mapped_policies import MappedPolicy
+from optmdp.mdp.mapped_policies import MappedPolicies, MappedPolicy
 from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, normal_map
 
 OUTGROWN = 4.0  # the mean squared norm, of whitened features, at which their map is fitted again
@@ -68,7 +67,7 @@ class _Side(ABC):
         self._task = task
         # One loss vector for all layers stays one only if they all have the same map.
         self._by_layer = task.states is not None and not task.shared_losses
-        self._members: _MappedPolicies | None = None
+        self._members: MappedPolicies | None = None
 
     @abstractmethod
     def admits(self, batch: Batch) -> bool:
@@ -106,7 +105,7 @@ class _Side(ABC):
         if known is None or known.members is not members or known.change is not change:
             table = self._task.states
             kept = 4096 if table is None else max(64, KEPT // table.offsets.size)
-            known = self._members = _MappedPolicies(members, change, kept)
+            known = self._members = MappedPolicies(members, change, kept)
         return known
 
 
@@ -252,20 +251,6 @@ _SIDES: dict[Units, Callable[..., _Side]] = {
     "paper": partial(_Fixed, stretch=MAX_STRETCH),
     "valid": partial(_Fixed, stretch=np.inf),
 }
-
-
-class _MappedPolicies(Sequence[Policy]):
-    """A member that is played again is the same object, so the run need not evaluate it again."""
-
-    def __init__(self, members: Sequence[Policy], change: FeatureMap, kept: int) -> None:
-        self.members, self.change = members, change
-        self._mapped = lru_cache(kept)(partial(MappedPolicy, change=change))
-
-    def __len__(self) -> int:
-        return len(self.members)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._mapped(self.members[index])
 
 
 def _first_sample(task: Task) -> Generator[Play, Batch, Features]:

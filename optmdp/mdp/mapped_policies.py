@@ -1,6 +1,8 @@
 """Policies that change the features before another policy acts on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -49,3 +51,17 @@ class PaddedPolicy(MappedPolicy):
     def arrays(self) -> Arrays | None:
         inner = self.inner.arrays()
         return inner and inner | {"padded": self._dimension}
+
+
+class MappedPolicies(Sequence[Policy]):
+    """A member that is played again is the same object, so the run need not evaluate it again."""
+
+    def __init__(self, members: Sequence[Policy], change: FeatureMap, kept: int) -> None:
+        self.members, self.change = members, change
+        self._mapped = lru_cache(kept)(partial(MappedPolicy, change=change))
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._mapped(self.members[index])
