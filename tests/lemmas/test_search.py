@@ -145,3 +145,18 @@ def test_a_claim_that_may_fail_has_its_instance_searched_and_never_its_chance():
     assert "all of trial.rng" in repr(true)
     assert "the instance that the search chose" in false.claims[0].reason
     assert false.verdict != "holds"
+
+
+def test_a_lemma_with_a_generator_of_its_own_is_told_that_nothing_was_searched():
+    class Own(Lemma):
+        def trial(self, trial):
+            yield Bound("it is below 2", np.random.default_rng(trial.seed).random(), 2)
+
+    assert "none came from trial.rng" in repr(*verify(Own()))
+
+
+@pytest.mark.parametrize(("count", "advised"), [(200, True), (20, False)])
+def test_a_counterexample_that_may_be_a_steered_sample_says_so(count, advised):
+    mean = awkward.lemma_of(lambda rng: (abs(rng.normal(size=count)).mean(), 2))
+    (report,) = verify(mean, search=300)
+    assert (report.verdict, "trial.chance" in repr(report)) == ("violated", advised)

@@ -20,6 +20,7 @@ SOLVING_EFFORT = 400  # if the lemma solves models
 CHEAP = 100  # a trial that calls the generator more often gets less effort
 STARTS = 8
 SAMPLE = 500  # this many draws, in an order that does not matter, are a Monte Carlo sample
+SMALL_SAMPLE = 100  # this many may be one, or may be what a claim says "for all" of
 BLIND = 1e-4  # the rounding assumed of sides that no continuous draw moves
 FRESH = 2**40  # added to a seed, for chance that the search has not seen
 
@@ -36,11 +37,14 @@ def examine(lemma: Lemma, trial: Trial, tally: Tally, effort: int | None, share:
     hunted = replace(cases, streams=("design",) if allowed else cases.streams, tried=0)
     seeds = [reading.seed for reading in sorted(tally.readings, key=lambda r: -r.score)[:STARTS]]
     first = hunted.run(seeds[0], {})
-    if samples := _samples(hunted, first):
+    if samples := _samples(hunted, first, SAMPLE):
         hunted.samples = samples
         first = hunted.run(first.seed, {})
     unsteered = ["all of trial.rng, as the claim may fail"] * bool(allowed)
-    finding = replace(finding, unsteered=(*unsteered, *sorted(first.playback.unsteered)))
+    unsteered += sorted(first.playback.unsteered)
+    if not (first.tape or unsteered) and len({reading.score for reading in tally.readings}) > 1:
+        unsteered = ["all, as none came from trial.rng or trial.design"]
+    finding = replace(finding, unsteered=tuple(unsteered))
     if not first.tape:
         return finding
 
@@ -54,7 +58,11 @@ def examine(lemma: Lemma, trial: Trial, tally: Tally, effort: int | None, share:
         return finding
     if allowed:
         return _with_fresh_chance(finding, cases, climb.records[-1].tape, allowed)
-    return _with_search(finding, climb)
+    found = _with_search(finding, climb)
+    if found.verdict is not finding.verdict and _samples(hunted, first, SMALL_SAMPLE):
+        advice = "if its many draws are a Monte Carlo sample, take them from trial.chance"
+        return replace(found, reason=f"{found.reason}; {advice}")
+    return found
 
 
 def _real_failures(cases: Cases, tally: Tally, allowed: float, design: Tape) -> list[int]:
@@ -82,7 +90,7 @@ def _same(case: Case, left: Any) -> bool:
     return np.allclose(case.sides.left, left, rtol=1e-6, atol=0, equal_nan=True)
 
 
-def _samples(cases: Cases, case: Case) -> dict[Kind, int]:
+def _samples(cases: Cases, case: Case, least: int) -> dict[Kind, int]:
     """The long draws of `trial.rng`, if the claim does not notice their order.
 
     Their mean then stands for an expectation, and steering them would refute true claims.
@@ -90,10 +98,10 @@ def _samples(cases: Cases, case: Case) -> dict[Kind, int]:
     tape, samples = case.tape, {}
     for block in moves.blocks(case.tape):
         z = block.read(tape)
-        if block.kind.stream == "rng" and max(z.shape) >= SAMPLE:
+        if block.kind.stream == "rng" and max(z.shape) >= least:
             order = np.random.default_rng(0).permutation(max(z.shape))
             tape = block.written(tape, z.take(order, np.argmax(z.shape)))
-            samples[block.kind] = SAMPLE if np.argmax(z.shape) else 0
+            samples[block.kind] = least if np.argmax(z.shape) else 0
     if samples and case.sides and _same(cases.run(case.seed, tape), case.sides.left):
         return samples
     return {}
