@@ -11,7 +11,9 @@ import io
 import os
 import struct
 import warnings
-from collections.abc import Iterable
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +48,7 @@ class Outputs:
     def place(self, name: str) -> Path:
         """The path for `name`, or one like runs.optmdp.csv if that is a file of the user's."""
         path = wanted = self.folder / name
-        while os.path.lexists(path) and not self._is_ours(path):
+        while os.path.lexists(path) and not self._is_ours(path, _looks_ours):
             path = path.with_suffix(f".optmdp{path.suffix}")
         if path != wanted:
             found = f"{wanted} is not as optmdp wrote it, and is left alone"
@@ -71,33 +73,45 @@ class Outputs:
     def sweep(self, pattern: str) -> None:
         """Delete the earlier files of ours that match, as they show runs that are not current."""
         earlier = set(self.folder.glob(pattern)) - set(self.written)
-        for path in list(filter(self._is_ours, earlier)):
+        # A table or a page that only looks ours is a copy that the user has put there.
+        for path in [path for path in earlier if self._is_ours(path, _is_old_figure)]:
             path.unlink(missing_ok=True)
 
     def _receipt(self, path: Path, content: bytes) -> Path:
         digest = hashlib.sha256(os.fsencode(path.name) + b"\0" + content)
         return self.folder / ".optmdp" / digest.hexdigest()[:24]
 
-    def _is_ours(self, path: Path) -> bool:
+    def _is_ours(self, path: Path, by_content: Callable[[Path, bytes], bool]) -> bool:
         try:
             content = path.read_bytes()
-            return self._receipt(path, content).exists() or _looks_ours(path, content)
+            return self._receipt(path, content).exists() or by_content(path, content)
         except OSError:
             return False
 
 
 def _looks_ours(path: Path, content: bytes) -> bool:
+    if path.suffix == ".npz":
+        return _is_recording(content)
     head = content[:1024]
+    return _is_old_figure(path, content) or head.startswith(_OLD_HEADERS) or _OLD_PAGE_TITLE in head
+
+
+def _is_old_figure(path: Path, content: bytes) -> bool:
     if path.suffix == ".pdf":  # each came with a PNG, which tells more
         twin = path.with_suffix(".png")
-        return b"(Matplotlib" in content and _looks_ours(twin, twin.read_bytes())
-    if path.suffix == ".npz":  # a recording, which is told by its index in every release
-        return b"index.npy" in content
-    if path.suffix == ".png":
-        named = path.name.startswith(_OLD_FIGURES)
-        fits = int.from_bytes(head[16:20]) in _OLD_WIDTHS and _OLD_RESOLUTION in head
-        return named and fits and b"Matplotlib" in head
-    return head.startswith(_OLD_HEADERS) or _OLD_PAGE_TITLE in head
+        return b"(Matplotlib" in content and _is_old_figure(twin, twin.read_bytes())
+    head, named = content[:1024], path.suffix == ".png" and path.name.startswith(_OLD_FIGURES)
+    fits = int.from_bytes(head[16:20]) in _OLD_WIDTHS and _OLD_RESOLUTION in head
+    return named and fits and b"Matplotlib" in head
+
+
+def _is_recording(content: bytes) -> bool:
+    """Every release names the format at the start of the archive's index."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)).open("index.npy") as index:
+            return b'"optmdp-recording"' in index.read(1024)
+    except (zipfile.BadZipFile, zlib.error, KeyError):
+        return False
 
 
 def check_not_input(path: Path, inputs: Iterable[Path]) -> None:

@@ -3,10 +3,12 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from optmdp.comparison import Recording
 from optmdp.experiments.outputs import Outputs
 from tests.experiments.samples import TABLE
 
@@ -60,3 +62,17 @@ def test_the_files_of_the_first_release_are_replaced(cli):
         p.exists() and p.read_bytes() == old[p] for p in old if p.name != "exponents.csv"
     )
     assert pd.read_csv("runs.csv").learner.tolist() == ["ours", "uniform"]
+
+
+def test_a_copy_of_an_old_table_is_not_swept_away():
+    kept = Path(shutil.copy(Path(__file__).parent / "format-1/finals.csv", "submitted.csv"))
+    Outputs(".").sweep("*")
+    assert kept.exists()
+
+
+def test_an_archive_of_the_users_is_not_taken_for_a_recording():
+    np.savez("recording.npz", index=np.arange(3))
+    with pytest.warns(UserWarning, match="left alone"):
+        assert Outputs(".").place("recording.npz").name == "recording.optmdp.npz"
+    Recording([], []).save("recording.npz")
+    assert Outputs(".").place("recording.npz").name == "recording.npz"
