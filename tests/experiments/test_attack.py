@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 import optmdp
 from optmdp.experiments.attacks.distil import distil
 from optmdp.experiments.attacks.palette import Palette
-from optmdp.experiments.attacks.patterns import Rhythm, openings
+from optmdp.experiments.attacks.patterns import Rhythm, Wave, openings
 from optmdp.learners import Learner, Play
 from optmdp.mdp import Policy, from_arrays
 
@@ -114,3 +114,7 @@ def test_bad_input_gets_one_line(cli, flags, message):
     done = cli("attack", *flags)
     assert (done.status, done.err.count("\n")) == (2, 1)
     assert message in done.err
+
+
+def test_a_wave_that_never_starts_is_called_a_fixed_loss():
+    assert str(Wave(np.eye(3)[:, None], 200, period=1200, start=300)) == "a fixed loss"

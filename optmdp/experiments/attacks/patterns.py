@@ -89,7 +89,7 @@ class Wave(Pattern):
         return replace(self, growth=max(1, self.growth) * 1.15 ** abs(size))
 
     def __str__(self) -> str:
-        if (self.levels[0] == self.levels[1]).all():
+        if (self.levels[0] == self.levels[1]).all() or self.start >= self.episodes:
             return str(Steps.through(self.levels, self.positions().round(), ""))
         text = f"a {'sine' if self.smooth else 'square'} wave of period {self.period:,.0f}"
         text += f", growing {self.growth:.3g}-fold," if self.growth > 1 else ""
