@@ -2,27 +2,26 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
+from itertools import product, starmap
 from typing import Any
 
+from optmdp.experiments.series import grouped
 from optmdp.experiments.store import Record
 
 
 def up_to_date(records: Iterable[Record]) -> list[Record]:
     """The records that no later one contradicts, latest first."""
     latest: dict[Hashable, Any] = {}
-    problems: dict[Hashable, list[Record]] = {}
     kept = []
     for record in sorted(records, key=lambda record: record.saved, reverse=True):
         agreed = [latest.setdefault(topic, value) == value for topic, value in _facts(record)]
-        mdp, adversary, *_ = specs = [setting.spec for setting in record.settings.values()]
-        rivals = problems.setdefault((mdp, adversary, record.episodes), [])
-        if not (all(agreed) and _same_problem(record, rivals)):
-            continue
+        configuration = *(setting.spec for setting in record.settings.values()), record.episodes
         # No mean over seeds mixes two versions of optmdp.
-        if latest.setdefault((*specs, record.episodes), record.engine) == record.engine:
+        if all(agreed) and latest.setdefault(configuration, record.engine) == record.engine:
             kept.append(record)
-            rivals.append(record)
-    return kept
+    others = _of_other_problems(kept)
+    return [record for record in kept if record not in others]
 
 
 def _facts(record: Record) -> Iterator[tuple[Hashable, Any]]:
@@ -36,14 +35,31 @@ def _facts(record: Record) -> Iterator[tuple[Hashable, Any]]:
             yield ("option", axis, setting.spec, key), repr(value)
 
 
-def _same_problem(record: Record, later: list[Record]) -> bool:
-    """Whether a run by an earlier optmdp met the MDP and the losses that the later runs did.
+def _of_other_problems(latest_first: list[Record]) -> set[Record]:
+    """The runs of each earlier optmdp that met another MDP or other losses than the latest did.
 
     The uniform policy's regret tells, as it depends on both and on no learner.
     """
-    if not later or record.engine == later[0].engine or record.result is None:
-        return True
-    found = {run.seed: run.result.uniform_regret for run in later if run.result}
-    ours, slack = record.result.uniform_regret, 1e-12 * record.episodes
-    theirs = [found[record.seed]] if record.seed in found else found.values()
-    return not found or any(math.isclose(ours, other, abs_tol=slack) for other in theirs)
+    others: set[Record] = set()
+    for runs in grouped((run for run in latest_first if run.result), _problem).values():
+        latest, *earlier = grouped(runs, lambda run: run.engine).values()
+        for version in earlier:
+            if not _agree(_uniform_regrets(version), _uniform_regrets(latest), runs[0].episodes):
+                others.update(version)
+    return others
+
+
+def _problem(record: Record) -> Hashable:
+    return record.settings["mdp"].spec, record.settings["adversary"].spec, record.episodes
+
+
+def _uniform_regrets(runs: list[Record]) -> dict[int, float]:
+    return {run.seed: run.result.uniform_regret for run in runs if run.result}
+
+
+def _agree(ours: dict[int, float], theirs: dict[int, float], episodes: int) -> bool:
+    """On every seed that both have, since losses may be random. With none, on any two seeds."""
+    close = partial(math.isclose, abs_tol=1e-12 * episodes)
+    if shared := ours.keys() & theirs.keys():
+        return all(close(ours[seed], theirs[seed]) for seed in shared)
+    return any(starmap(close, product(ours.values(), theirs.values())))

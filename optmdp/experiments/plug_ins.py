@@ -17,14 +17,14 @@ from typing import Any
 from optmdp.errors import InputError
 from optmdp.experiments.sources import Source
 
-_PLUG_IN = re.compile(r"(?:^|=)\s*([^\W\d][\w.]*):[^\W\d]\w*\s*(?=$|[:,])")
+_PLUG_IN = re.compile(r"(?:^|=)\s*([^\W\d][\w.]*):(?:[^\W\d]\w*|[\w./-]+-v\d+)\s*(?=$|[:,])")
 _NEVER_A_USERS = {"", "optmdp", *sys.stdlib_module_names}
 
 _imported: dict[str, tuple[Any, str]] = {}  # a module's import, and its digest at the time
 
 
 def module_names(spec: str) -> list[str]:
-    """The modules of every `package.module:Class` in a spec."""
+    """The modules of every `package.module:Class` or `package.module:Name-v0` in a spec."""
     return _PLUG_IN.findall(spec)
 
 
@@ -89,6 +89,8 @@ def _imports(file: Path, package: str) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom) and node.level <= depth:
             parent = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{parent}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from module_names(node.value)  # a spec, or an environment's entry point
 
 
 def homes_of(specs: Iterable[tuple[str, Path]]) -> dict[str, Path]:

@@ -18,7 +18,7 @@ from optmdp.experiments.plug_ins import module_names, plug_in_sources
 from optmdp.experiments.sources import Source
 from optmdp.experiments.store import Setting
 from optmdp.learners import LEARNERS, make_learner
-from optmdp.mdp.catalogue import FAMILIES, SOURCES
+from optmdp.mdp.catalogue import FAMILIES, SOURCES, names_an_environment
 from optmdp.solvers.specs import parse_solvers
 from optmdp.specs import NAMES_A_FILE, Options, build, load_object, parse_spec, write_spec
 
@@ -36,10 +36,11 @@ class Part:
     options: dict[str, str]  # as written
     files: dict[str, Source]  # by the option that names each
     modules: list[Source]
+    opened: list[Source]  # by a plug-in's own code, from a default that no spec can redirect
 
     @property
     def sources(self) -> list[Source]:
-        return [*self.files.values(), *self.modules]
+        return [*self.files.values(), *self.opened, *self.modules]
 
     def spec(self, copies: Callable[[Source], Path] | None = None) -> str:
         """The spec to run, on the files themselves or on `copies` of them."""
@@ -49,47 +50,61 @@ class Part:
 
 def resolve(entry: Entry) -> Part:
     """Call this while `importing` the modules that lie beside the entry."""
-    written, files = entry.spec.strip(), {}
+    written, files, opened = entry.spec.strip(), {}, []
     name, given = (written, {}) if entry.axis == "solver" else parse_spec(written, entry.folder)
     is_file = entry.axis != "solver" and name.lower().endswith(_FILE_SUFFIXES)
     plug_ins = [] if is_file else module_names(written)
     modules = [source for module in plug_ins for source in plug_in_sources(module, entry.folder)]
-    options: dict[str, Any] = {}
-    if entry.axis == "solver":
-        spec = _solver(written)
-    else:
-        named = {_NAME: Source.of(Path(name).as_posix(), entry.folder / name)} if is_file else {}
-        files = named or dict(_option_files(entry, name, given))
-        spec, options = _meaning(entry.axis, name, given, files)
-    sources = [*files.values(), *modules]
+    if is_file:
+        files = {_NAME: Source.of(Path(name).as_posix(), entry.folder / name)}
+    elif entry.axis != "solver" and (":" in name or name in _BUILT_IN[entry.axis]):
+        owner = _owner(entry.axis, name)
+        files = dict(_option_files(entry, owner, given, plug_in=":" in name))
+        opened = _default_files(owner, given)
+    spec, options = (
+        (_solver(written), {})
+        if entry.axis == "solver"
+        else _meaning(entry.axis, name, given, files)
+    )
+    sources = [*files.values(), *opened, *modules]
     inputs, places = {s.name: s.digest for s in sources}, {s.name: s.place for s in sources}
-    return Part(Setting(spec, options, inputs, entry.label, places), name, given, files, modules)
+    setting = Setting(spec, options, inputs, entry.label, places)
+    return Part(setting, name, given, files, modules, opened)
+
+
+def _owner(axis: str, name: str) -> Any:
+    """The class or function that takes a spec's options. A Gymnasium id has none to load."""
+    with suppress(InputError):  # making the spec says what is wrong with it
+        return load_object(_BUILT_IN[axis].get(name, name))
 
 
 def _option_files(
-    entry: Entry, name: str, given: Mapping[str, str]
+    entry: Entry, owner: Any, given: Mapping[str, str], plug_in: bool
 ) -> Iterator[tuple[str, Source]]:
     """The files that options name, as written or by default: beside the entry, or else here.
 
     A built-in declares such options. A plug-in need not, so any text of its options may be a path.
     """
-    built_in = _BUILT_IN[entry.axis]
-    if name not in built_in and ":" not in name:
-        return
-    owner = load_object(built_in.get(name, name))
     fields = getattr(owner, "model_fields", {})
-    for key, text in (_defaults(owner) | dict(given)).items():
+    for key, text in ((_defaults(owner) if fields else {}) | dict(given)).items():
         field = fields.get(key)
         declared = field and (field.annotation is Path or NAMES_A_FILE in field.metadata)
-        free = name not in built_in and not (field and get_origin(field.annotation) is Literal)
-        if (
-            (declared or free)
-            and isinstance(text, str | Path)
-            and isinstance(_typed(str(text)), str)
-        ):
+        free = plug_in and not (field and get_origin(field.annotation) is Literal)
+        if (declared or free) and _is_text(text):
             places = [entry.folder / text, Path(text)]
             if path := next(filter(isfile, places), None):
                 yield key, Source.of(Path(text).as_posix(), path)
+
+
+def _default_files(owner: Any, given: Mapping[str, str]) -> list[Source]:
+    """The files that the defaults of a function or a plain class name, from the working folder."""
+    defaults = {} if hasattr(owner, "model_fields") else _defaults(owner)
+    paths = [Path(text) for key, text in defaults.items() if key not in given and _is_text(text)]
+    return [Source.of(path.as_posix(), path) for path in filter(isfile, paths)]
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str | Path) and isinstance(_typed(str(value)), str)
 
 
 def _located(name: str, options: Mapping[str, str], paths: Mapping[str, Path]) -> str:
@@ -105,7 +120,7 @@ def _meaning(
     if _NAME in files:
         reader = SOURCES.get(f"FILE{Path(name).suffix.lower()}") if axis == "mdp" else None
         name, defaults = files[_NAME].name, _defaults(load_object(reader) if reader else Stored)
-    elif axis == "mdp" and name not in FAMILIES and ":" not in name:
+    elif axis == "mdp" and name not in FAMILIES and (":" not in name or names_an_environment(name)):
         name, defaults = _environment(name)
     else:
         made = _made(axis, _located(name, given, {key: file.path for key, file in files.items()}))
@@ -139,6 +154,8 @@ def _environment(name: str) -> tuple[str, dict[str, Any]]:
 
     from optmdp.mdp.importers import toy_text
 
+    if ":" in name:
+        return name, {}
     identifier = toy_text.resolve_id(name) or name
     if identifier not in toy_text.known_ids():
         return identifier, {}
@@ -156,11 +173,12 @@ def _solver(spec: str) -> str:
 
 
 def _defaults(owner: Any) -> dict[str, Any]:
-    """Of a class's fields, or a function's parameters."""
+    """Of a model's fields, or of the parameters of a function or any other class."""
     if isinstance(owner, type) and issubclass(owner, BaseModel):
         fields = owner.model_fields.items()
         return {key: field.default for key, field in fields if not field.is_required()}
-    parameters = inspect.signature(owner).parameters if inspect.isfunction(owner) else {}
+    function = owner.__init__ if isinstance(owner, type) else owner  # type: ignore[misc]
+    parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
     return {key: each.default for key, each in parameters.items() if each.default is not each.empty}
 
 

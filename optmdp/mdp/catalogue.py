@@ -57,12 +57,11 @@ def _from_spec(spec: str) -> object:
     if name in FAMILIES:
         return build("MDP", spec, FAMILIES)
     module, _, attribute = name.rpartition(":")
-    is_id = bool(re.search(r"-v\d+$", attribute))
-    if module and not is_id and not _is_environment_class(load_object(name)):
+    if module and not names_an_environment(name):
         return build("MDP", spec, FAMILIES)
     from optmdp.mdp.importers import toy_text
 
-    if module and not is_id:
+    if module and not _is_id(name):
         return replace(toy_text.from_creator(load_object(name), name, options), name=label)
     if module:
         try:
@@ -75,5 +74,12 @@ def _from_spec(spec: str) -> object:
     raise unknown("MDP", name, [*FAMILIES, *toy_text.known_ids(), "a .csv, .tsv or .npz file"])
 
 
-def _is_environment_class(found: object) -> bool:
-    return isinstance(found, type) and hasattr(found, "unwrapped")
+def names_an_environment(name: str) -> bool:
+    """Whether `module:Name` is a Gymnasium id or class, and not a plug-in that makes an MDP."""
+    if _is_id(name):
+        return True
+    return isinstance(found := load_object(name), type) and hasattr(found, "unwrapped")
+
+
+def _is_id(name: str) -> bool:
+    return bool(re.search(r"-v\d+$", name))

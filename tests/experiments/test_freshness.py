@@ -155,3 +155,63 @@ def test_a_row_never_ranks_runs_of_different_problems():
     other_default = replace(earlier, settings=earlier.settings | {"mdp": mdp}, episodes=7)
     other_rule = replace(earlier, result=replace(earlier.result, uniform_regret=1.0))
     assert up_to_date([other_default, other_rule, rival]) == [rival]
+
+
+def test_earlier_runs_against_random_losses_stay_when_fewer_seeds_are_added():
+    runs = run_experiment(out="out", seeds=3, **SMALL | {"learner": ["uniform", "lsvi-ucb"]})
+    *earlier, later, _, _ = (
+        replace(run, result=replace(run.result, uniform_regret=run.seed + 1.0)) for run in runs
+    )
+    earlier = [replace(run, engine="earlier") for run in earlier]
+    assert len(up_to_date([*earlier, later])) == 4
+
+
+PLAIN = """
+from pathlib import Path
+import numpy as np
+
+def function(k, path=Path("levels.txt")):
+    return np.array(path.read_text().split(), float)
+
+class Class:
+    def __init__(self, path=Path("levels.txt")):
+        self.levels = function(0, path)
+
+    def __call__(self, k):
+        return self.levels
+"""
+
+
+@pytest.mark.parametrize("name", ["function", "Class"])
+def test_a_file_named_by_a_default_of_a_function_or_a_plain_class_is_keyed(name):
+    Path("my_plain.py").write_text(PLAIN)
+    found = []
+    for levels in "0 1 0 1", "1 0 1 0":
+        Path("levels.txt").write_text(levels)
+        found += regrets(count_runs(out="out", adversary=f"my_plain:{name}")[1])
+    assert found[0] != found[1]
+
+
+LAKE = """
+from gymnasium.envs.toy_text import FrozenLakeEnv
+
+class Lake(FrozenLakeEnv):
+    def __init__(self):
+        super().__init__(desc=["SF", "{}G"])
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+@pytest.mark.parametrize("spec", ["my_lake:Lake:horizon=4", "my_ids:MyLake-v0:horizon=4"])
+def test_a_users_environment_runs_and_its_source_is_keyed(spec, monkeypatch):
+    import gymnasium
+
+    monkeypatch.setitem(gymnasium.registry, "MyLake-v0", gymnasium.spec("FrozenLake-v1"))
+    Path("my_ids.py").write_text(
+        "import gymnasium; gymnasium.register('MyLake-v0', 'my_lake:Lake')"
+    )
+    found = []
+    for cell in "FH":
+        Path("my_lake.py").write_text(LAKE.format(cell))
+        found += regrets(count_runs(out="out", mdp=spec)[1])
+    assert found[0] != found[1]
