@@ -14,9 +14,10 @@ from optmdp.algebra.batches import over_batch, worth_lockstep
 from optmdp.algebra.span import Span
 from optmdp.algebra.whitening import frank_wolfe_gaps
 from optmdp.arrays import Bools, Floats
-from optmdp.models.logdet.limits import Rows, excluded, least_violation, priced_gap
+from optmdp.models.logdet.limits import Rows, cheapest, excluded, least_violation, priced_gap
 
 VIOLATION_WEIGHT = 100  # so that even `low` accuracy keeps a constraint to within 1e-4
+LOOSE = 1e-5  # a variant's gap past which its constraints are searched for kinks
 _TANGENT_MOVES = 10
 _CUTS = 40
 
@@ -81,6 +82,24 @@ def tangent_gap(
         secant = (steeper - gradient) / np.where(abs(changes) > 1e-3, changes, nan)
         point, gradient, curvature = moved, steeper, np.where(secant > 0, secant, curvature)
     return least, value, prices
+
+
+def around_kinks(
+    gradient: Floats, p: Floats, rows: Rows, tangents: Callable[[Floats], Floats]
+) -> Rows:
+    """`rows`, with the further tangents that a constraint such as a 1-norm has at p.
+
+    Each is taken a short way from p towards the cheapest point that the rows still allow.
+    """
+    for _ in range(_CUTS + 4 * len(p)):
+        if (lowest := cheapest(gradient, rows)) is None or gradient @ (p - lowest[0]) < LOOSE / 10:
+            break
+        new = tangents(p + 1e-4 * (lowest[0] - p))
+        new = new[np.isfinite(new).all(axis=1) & (new @ lowest[0] > 1e-9)]
+        if not len(new):
+            break
+        rows = rows.join(new)
+    return rows
 
 
 def disprove(

@@ -116,20 +116,20 @@ def priced_gap(gradient: Floats, p: Floats, rows: Rows) -> tuple[float, Floats]:
     system = np.vstack([(rows.excess * p).T, np.diag(slack)]) / units
     system = np.column_stack([system, np.r_[p, 0 * units]])
     best = priced(np.linalg.lstsq(system, np.r_[-centred * p, 0 * units])[0][:-1] / units)
-    if abs(best[0]) > 5e-10 and (y := _multipliers(centred, rows)) is not None:
-        best = min(best, priced(y), key=lambda found: abs(found[0]))
+    if abs(best[0]) > 5e-10 and (lowest := cheapest(centred, rows)):
+        best = min(best, priced(lowest[1]), key=lambda found: abs(found[0]))
     return best
 
 
-def _multipliers(costs: Floats, rows: Rows) -> Floats | None:
-    """The y that maximises min_a (costs + excess' y)_a, if the rows allow some distribution."""
+def cheapest(costs: Floats, rows: Rows) -> tuple[Floats, Floats] | None:
+    """The distribution of least cost that the rows allow, if any, and their multipliers there."""
     units, count = _units(rows), rows.inequalities
     excess = rows.excess / units[:, None]
     equal = np.vstack([excess[count:], np.ones(len(costs))])
     found = _linprog(costs, excess[:count], np.zeros(count), equal, np.eye(len(equal))[-1])
     if not found.success:
         return None
-    return np.asarray(-np.r_[found.ineqlin.marginals, found.eqlin.marginals[:-1]] / units)
+    return found.x, -np.r_[found.ineqlin.marginals, found.eqlin.marginals[:-1]] / units
 
 
 def least_violation(rows: Rows) -> tuple[Floats, Floats | None]:

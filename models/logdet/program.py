@@ -29,7 +29,14 @@ from optmdp.models.contract import (
     candidate,
 )
 from optmdp.models.logdet import formulation
-from optmdp.models.logdet.certificate import VIOLATION_WEIGHT, disprove, measure, tangent_gap
+from optmdp.models.logdet.certificate import (
+    LOOSE,
+    VIOLATION_WEIGHT,
+    around_kinks,
+    disprove,
+    measure,
+    tangent_gap,
+)
 from optmdp.models.logdet.conditioning import Numbers, Scaled, solve_conditioned
 from optmdp.models.logdet.limits import Limits, Rows, priced_gap
 
@@ -151,6 +158,9 @@ class LogdetProgram(Model[Floats]):
             if not np.isfinite(rows.excess).all():
                 return inf, nan, np.zeros(count)
             gap, value, prices = tangent_gap(objective, p, rows, enough)
+            if max(enough, LOOSE) < gap < inf and len(rows.excess) > count:
+                rows = around_kinks(objective(p)[1], p, rows, variant.tangents)
+                gap, value, prices = tangent_gap(objective, p, rows, enough)
         else:
             log_det, leverages = self._log_det(s, p)
             if log_det == -inf:
@@ -212,7 +222,9 @@ class LogdetProgram(Model[Floats]):
         points.flags.writeable = False
         doubles = isinstance(given, np.ndarray) and given.dtype == float
         stated = points if doubles else np.array(given, order="C")
-        if stated.dtype == np.float32 and abs(points).max() < 2**23 and not (points % 1).any():
+        if stated.dtype == object:
+            stated = points
+        elif stated.dtype == np.float32 and abs(points).max() < 2**23 and not (points % 1).any():
             stated = (
                 points  # whole numbers that the type holds with a bit to spare were not rounded
             )

@@ -94,3 +94,15 @@ def test_the_learner_plays_the_variant():
     played = [solve(one.model, accuracy="low").x for one in recorder.recording().solves]
     assert [row["solver"] for row in result.solved] == ["clarabel"]
     assert np.min(played) == pytest.approx(0.1, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "kinked", [lambda p: cp.norm1(p - 1 / 8) <= 0.3, lambda p: cp.max(p) <= 0.2]
+)
+def test_a_constraint_with_kinks_is_certified(kinked):
+    rng = np.random.default_rng(0)
+    kind = variant(constraints=lambda p, _: [kinked(p)])
+    step = kind.from_costs(rng.normal(size=(8, 3)), 50 * rng.random(8))
+    best = solve(step, "clarabel")
+    worse = step.certify(0.9 * best.x + 0.1 / 8)
+    assert worse.gap >= worse.objective - best.objective > 0.01
