@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from optmdp.algebra.features import Features
 from optmdp.algebra.transitions import Transitions
-from optmdp.arrays import Bools, Floats, finite_array
+from optmdp.arrays import Bools, Floats, finite_array, flag_array
 from optmdp.errors import InputError
 
 _MISMATCH = "the features and the transitions do not fit: check their shapes"
@@ -43,7 +43,7 @@ def transitions_of(psi: ArrayLike | Transitions, features: Features) -> Transiti
 
 def availability(available: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
     """Which actions each state has, as a checked mask. None stands for all."""
-    mask = np.ones(shape, bool) if available is None else finite_array("available", available) > 0
+    mask = np.ones(shape, bool) if available is None else flag_array("available", available).copy()
     if mask.shape != shape:
         raise InputError(f"available has shape {mask.shape}: give {shape}")
     if not mask.any(axis=-1).all():

@@ -1,5 +1,6 @@
 """Array types, and the gate through which a user's numbers enter."""
 
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -18,8 +19,11 @@ def finite_array(name: str, values: ArrayLike, *shapes: str) -> Floats:
     Shapes are written as in the docs, such as "(A, d)".
     """
     try:
-        array = np.asarray(values).astype(np.float64, order="C", casting="same_kind")
-    except (TypeError, ValueError):
+        given = np.asarray(values)
+        # A data frame with both flags and numbers, such as dummies, arrives as objects.
+        mixed = given.dtype == object and all(isinstance(x, Real | np.bool_) for x in given.flat)
+        array = given.astype(np.float64, order="C", casting="unsafe" if mixed else "same_kind")
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be a rectangular array of real numbers") from None
     axes = [len(shape.strip("(,)").split(",")) for shape in shapes]
     if array.size == 0 or (shapes and array.ndim not in axes):
@@ -29,6 +33,16 @@ def finite_array(name: str, values: ArrayLike, *shapes: str) -> Floats:
         place = first_true(~np.isfinite(array))
         raise InputError(f"{name}{list(place)} is {array[place]}: give finite numbers")
     return array
+
+
+def flag_array(name: str, values: ArrayLike) -> Bools:
+    """Booleans, from booleans or from 0 and 1. Other numbers are likely to be ids."""
+    if isinstance(values, np.ndarray) and values.dtype == bool:
+        return values
+    numbers = finite_array(name, values)
+    if not np.isin(numbers, (0, 1)).all():
+        raise InputError(f"{name} holds numbers other than 0 and 1: give a flag for each action")
+    return numbers > 0
 
 
 def first_true(flags: Bools) -> tuple[int, ...]:

@@ -60,8 +60,8 @@ class BallLeastSquares(Model[Floats]):
     def _settle(self, root: Floats, targets: Floats, radius: float | None) -> None:
         """Take the problem as |root xi - targets|^2, with root (k, d) and targets (n, k)."""
         self.radius = float(np.sqrt(root.shape[1]) if radius is None else radius)
-        if not 0 < self.radius < inf:
-            raise InputError(f"radius is {radius}: give a positive number")
+        if not 0 < self.radius <= 1e100:
+            raise InputError(f"radius is {radius}: give a positive number, at most 1e100")
         if not len(root):
             root, targets = np.zeros((1, root.shape[1])), np.zeros((len(targets), 1))
         self.root, self.targets = root, targets

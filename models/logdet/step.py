@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from optmdp.algebra.span import find_span
 from optmdp.algebra.whitening import shift_costs
-from optmdp.arrays import Bools, Floats, finite_array, first_true
+from optmdp.arrays import Bools, Floats, finite_array, first_true, flag_array
 from optmdp.errors import InputError
 from optmdp.models.logdet.limits import LIMITS
 from optmdp.models.logdet.program import LogdetProgram
@@ -163,11 +163,10 @@ class LogdetStep(LogdetProgram):
 def _mask(available: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
     mask = np.ones(shape, bool)
     if available is not None:
-        flags = isinstance(available, np.ndarray) and available.dtype == bool
-        given = np.asarray(available) if flags else finite_array("available", available)
+        given = flag_array("available", available)
         if given.shape not in (shape, shape[-1:]):
             raise InputError(f"available has shape {given.shape}: give {shape}, one an action")
-        mask &= given != 0
+        mask &= given
         if not (served := mask.any(axis=-1)).all():
             raise InputError(f"state {served.argmin()} has no available action: give it one")
     return mask.reshape(-1, shape[-1])

@@ -4,10 +4,12 @@ import re
 from itertools import combinations_with_replacement, product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from optmdp import SolveError
-from optmdp.models import LogdetStep, OptimalDesign
+from optmdp.errors import InputError
+from optmdp.models import LogdetStep, OptimalDesign, PolicyArgmin
 from optmdp.solvers import Solvers, solve
 from tests.models import rational
 
@@ -135,3 +137,17 @@ def test_whole_numbers_in_single_precision_are_exact():
     answer = solve(OptimalDesign(quadratics.astype(np.float32)))
     assert answer.certificate.details["rank"] == 3
     assert answer.x == pytest.approx(solve(OptimalDesign(quadratics)).x)
+
+
+def test_a_data_frame_with_dummies_is_read():
+    frame = pd.get_dummies(pd.DataFrame({"dose": [1.0, 2, 3, 5], "arm": list("abab")}))
+    assert solve(OptimalDesign(frame)).x == pytest.approx(solve(OptimalDesign(1.0 * frame)).x)
+    with pytest.raises(InputError, match="real numbers"):
+        OptimalDesign(frame.assign(dose=["1", "2", "3", "5"]))
+
+
+def test_action_ids_are_not_read_as_flags():
+    with pytest.raises(InputError, match="a flag for each action"):
+        LogdetStep.from_costs(np.eye(3), [0, 1, 2], available=[0, 1, 2])
+    with pytest.raises(InputError, match="a flag for each action"):
+        PolicyArgmin([np.eye(3)], [0, 1, 2], available=[[0, 1, 2]])

@@ -116,6 +116,11 @@ def test_wrong_answers_fail():
         assert model.certify(np.array(answer)).gap > 1e-2
 
 
+def test_a_radius_whose_square_overflows_is_refused():
+    with pytest.raises(InputError, match="at most 1e100"):
+        BallLeastSquares.of(np.eye(2), [3, 4], radius=1e200)
+
+
 def test_statistics_of_no_data_set_are_refused():
     with pytest.raises(InputError, match="positive semidefinite"):
         BallLeastSquares([[1, 0], [0, -1]], [0, 0])
