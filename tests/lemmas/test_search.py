@@ -160,3 +160,12 @@ def test_a_counterexample_that_may_be_a_steered_sample_says_so(count, advised):
     mean = awkward.lemma_of(lambda rng: (abs(rng.normal(size=count)).mean(), 2))
     (report,) = verify(mean, search=300)
     assert (report.verdict, "trial.chance" in repr(report)) == ("violated", advised)
+
+
+def test_equality_between_negative_sides_does_not_hide_the_tight_constant():
+    def two_signs(rng):
+        x = rng.uniform(-1, 1)
+        return (x - 1e-6, x) if x < 0 else (0.9 * x**9, x)
+
+    (report,) = verify(awkward.lemma_of(two_signs), search=300)
+    assert (report.verdict, report.ratio) == ("holds", pytest.approx(0.9, rel=0.01))

@@ -21,6 +21,7 @@ class Case:
     playback: Playback
     sides: Sides | None
     yardstick: Yardstick
+    positive: bool = False  # only entries with a positive right side have a score
 
     @property
     def tape(self) -> Tape:
@@ -31,7 +32,8 @@ class Case:
         """The worst ratio of its entries. A case that overflows has none."""
         if self.sides is None:
             return -np.inf
-        score = self.yardstick.scores(self.sides).max(initial=-np.inf)
+        counted = self.sides.right > 0 if self.positive else True
+        score = self.yardstick.scores(self.sides).max(initial=-np.inf, where=counted)
         return float(score) if score < np.inf else -np.inf
 
     @cached_property
@@ -53,6 +55,7 @@ class Cases:
     yardstick: Yardstick
     streams: tuple[str, ...] = ("rng", "design")
     samples: Mapping[Kind, int] = field(default_factory=dict)
+    positive: bool = False  # as in `Case`
     tried: int = 0
 
     def run(self, seed: int, tape: Tape) -> Case:
@@ -71,4 +74,5 @@ class Cases:
                 sides = sides_by_claim(bounds, trial.scale).get(self.claim)
         except Exception:  # a steered case may be singular, or outside a function's domain
             sides = None
-        return Case(seed, playback, None if sides is None or sides.unmet else sides, self.yardstick)
+        met = None if sides is None or sides.unmet else sides
+        return Case(seed, playback, met, self.yardstick, self.positive)

@@ -58,7 +58,7 @@ def examine(lemma: Lemma, trial: Trial, tally: Tally, effort: int | None, share:
         return finding
     if allowed:
         return _with_fresh_chance(finding, cases, climb.records[-1].tape, allowed)
-    found = _with_search(finding, climb)
+    found = _with_positive_sides(_with_search(finding, climb), climb, seeds)
     if found.verdict is not finding.verdict and _samples(hunted, first, SMALL_SAMPLE):
         advice = "if its many draws are a Monte Carlo sample, take them from trial.chance"
         return replace(found, reason=f"{found.reason}; {advice}")
@@ -133,6 +133,19 @@ def _with_search(finding: Finding, climb: Climb) -> Finding:
         elif is_steady(cases, case, 1e-5):
             return _with_worst(finding, case)
     return finding
+
+
+def _with_positive_sides(finding: Finding, climb: Climb, seeds: list[int]) -> Finding:
+    """Climb again if the first ended where the right side is negative, which gives no ratio."""
+    top = climb.records[-1]
+    if finding.verdict is Verdict.VIOLATED or finding.ratio is None or top.sides is None:
+        return finding
+    if top.sides.right[top.yardstick.scores(top.sides).argmax()] >= 0:
+        return finding
+    cases = replace(climb.cases, positive=True)
+    again = Climb(cases, climb.effort, climb.rng)
+    again.search([cases.run(seed, {}) for seed in seeds])
+    return _with_search(replace(finding, searched=cases.tried), again)
 
 
 def _counterexample(climb: Climb) -> Case | None:
