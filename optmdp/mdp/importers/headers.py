@@ -12,6 +12,14 @@ from optmdp.errors import InputError
 MAX_TITLE_LINES = 100
 SEPARATORS = ",;\t|"
 
+# Without brackets only these count as units, since cost_centre and reward_std are other columns.
+UNITS = (
+    "eur|euros?|usd|dollars?|gbp|pounds?|chf|jpy|yen|cny|inr|cad|aud|sek|nok|dkk|cents?|"
+    "[mnu]?s|m?secs?|(milli)?seconds?|mins|minutes?|h|hrs?|hours?|days?|"
+    "[km]?wh?|k?m|miles|kg|points?|pts|pct|percent"
+)
+_UNIT = re.compile(rf"\s*[(\[].*|(?<=\w{{4}})([ _/-]+(in[ _])?({UNITS})){{1,2}}$")
+
 
 class Column(NamedTuple):
     """A column that a reader looks for."""
@@ -77,9 +85,9 @@ def find_header(path: Path, data: bytes, columns: Mapping[str, Column], layout: 
 
 
 def _match(cells: list[str], columns: Mapping[str, Column]) -> dict[str, int]:
-    """Where each column is. Case, punctuation and a unit in brackets make no difference."""
+    """Where each column is. Case, punctuation and a unit after the name make no difference."""
     titles = [re.sub("['\u2019\u2032]$", "prime", cell.lower()) for cell in cells]
-    bare = [re.sub(r"\s*[(\[].*", "", title) for title in titles]
+    bare = [_UNIT.sub("", title) for title in titles]
     spelt = ["".join(filter(str.isalnum, title)) for title in titles + bare]
     places: dict[str, int] = {}
     for key, column in columns.items():
