@@ -110,7 +110,7 @@ def _explain(owner: type[Options], error: ValidationError) -> InputError:
     if fault["type"] == "extra_forbidden":
         return unknown(f"{name} option", key, owner.model_fields)
     if fault["type"] == "missing":
-        return InputError(f"{name} needs the option {key}: add {key}=... to the spec")
+        return InputError(f"{name} needs the option {key}: write it as NAME:{key}=...")
     reason = fault["msg"].removeprefix("Value error, ")
     given = fault["input"]
     place = f"{key}={given if isinstance(given, str | int | float) else '...'}: " if key else ""

@@ -68,7 +68,9 @@ class Mixing(Adversary):
     def _loss_vectors(self, mdp: LinearMDP, name: str) -> tuple[list[Floats], LossRange]:
         """theta (H, d) at each of the two ends, and a range that holds both and the own loss."""
         if mdp.theta is None or mdp.decoy is None:
-            remedy = "give it rewards or theta, or bring an adversary of your own"
+            remedy = (
+                "give it rewards or theta, or name a .csv or .npy file of losses as the adversary"
+            )
             raise InputError(f"{name} has no losses for {self} to mix: {remedy}")
         phi, theta, decoy = mdp.factors, stored(mdp.theta), stored(mdp.decoy)
         low, high = mdp.reachable_range or LossRange.of(phi, theta)

@@ -68,6 +68,8 @@ def print_results(results: "Results") -> None:
     series = over_seeds(results)
     for members in grouped(series, lambda s: s.mdp).values():
         _print_regret(members)
+    if any(s.mean("value") is not None for s in series):
+        print("Regret is summed over the run. A value is an episode's mean, in the source's units.")
     if any(_beats_every_fixed_policy(s) for s in series):
         print("Negative regret: as the losses changed, the learner beat every fixed policy.")
     remarks = dict.fromkeys((s.learner, note) for s in series for r in s.runs for note in r.notes)

@@ -92,7 +92,7 @@ def test_the_start_is_named_by_its_id(load):
         ("", "horizon=3", "empty"),
         (HEADER, "horizon=3", "no rows"),
         (CLEAN, "horizon=3,start=8", "no state 8"),
-        (CLEAN, "start=7", "needs the option horizon"),
+        (CLEAN, "start=7", "needs the option horizon.*NAME:horizon="),
     ],
 )
 def test_refusals_name_the_cause(load, content, options, message):
@@ -179,6 +179,17 @@ def test_rows_that_cannot_happen_add_no_state_and_no_action(load):
 
 def test_further_columns_are_noted(load):
     assert "'Visits'" in load(NAMED.replace("\n", ",Visits\n") + "0,0,0,1,1,12").notes[0]
+
+
+@pytest.mark.parametrize("title", ["cost_eur", "Cost (ms)", "cost in seconds", "Cost EUR/MWh"])
+def test_a_unit_may_follow_a_column_s_name(load, title):
+    mdp = load(f"state,action,next_state,cost_centre,{title}\n0,0,0,4711,2.5\n")
+    assert mdp.plan()[1] == pytest.approx(3 * 2.5)
+    assert "'cost_centre'" in mdp.notes[0]
+
+
+def test_another_word_after_a_column_s_name_makes_another_column(load):
+    assert load("state,action,next_state,reward_std\n0,0,0,2.5\n").theta is None
 
 
 def test_leading_zeros_are_kept_where_they_tell_states_apart(load):

@@ -20,7 +20,7 @@ LEAST_WEIGHT = 1e-20  # keeps what mirror descent would drive to 0 within floati
 
 
 class UobReps(SteppingLearner):
-    """It tells states apart by their place in a finite MDP's table, and reads no features."""
+    """Mirror descent on occupancy measures, for a finite MDP. It reads no features."""
 
     name: ClassVar[str] = "uob-reps"
     ranges: ClassVar[Ranges] = {**STEP_RANGES, "gamma": WIDE, "iota": WIDE}
