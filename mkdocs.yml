@@ -5,14 +5,17 @@ validation:
   anchors: warn
 nav:
   - Start: index.md
+  - Your own problem:
+      - MDPs: mdps.md
+      - Adversaries: adversaries.md
+      - Agents and policies: agent.md
+      - Plug-ins: extending.md
   - Guides:
       - Models and backends: backends.md
       - Comparing backends: comparison.md
       - Verifying lemmas: verify.md
       - Experiments: experiments.md
       - Tuning and attacking: tuning.md
-      - Your own problem: extending.md
-      - Agents and policies: agent.md
   - Learners:
       - Algorithm 3: logdet-ftrl.md
       - Algorithm 2: exp-weights.md
@@ -20,8 +23,6 @@ nav:
       - The earlier algorithms: rivals.md
   - Reference:
       - Commands and Python: reference.md
-      - MDPs: mdps.md
-      - Adversaries: adversaries.md
       - From paper to code: paper.md
       - Architecture: architecture.md
   - Measured:
