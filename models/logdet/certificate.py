@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from optmdp.algebra.batches import over_batch, worth_lockstep
+from optmdp.algebra.leverages import frank_wolfe_gaps
 from optmdp.algebra.span import Span
-from optmdp.algebra.whitening import frank_wolfe_gaps
 from optmdp.arrays import Bools, Floats
 from optmdp.models.logdet.limits import Rows, cheapest, excluded, least_violation, priced_gap
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from optmdp.algebra.leverages import shift_costs
 from optmdp.algebra.span import find_span
-from optmdp.algebra.whitening import shift_costs
 from optmdp.arrays import Bools, Floats, finite_array, first_true, flag_array
 from optmdp.errors import InputError
 from optmdp.models.logdet.limits import LIMITS

@@ -9,8 +9,7 @@ import math
 
 import numpy as np
 
-from optmdp.algebra.simd import padded, subtract_rows
-from optmdp.algebra.whitening import (
+from optmdp.algebra.leverages import (
     STEADY,
     cholesky,
     factorise,
@@ -18,6 +17,7 @@ from optmdp.algebra.whitening import (
     substitute,
     whiten,
 )
+from optmdp.algebra.simd import padded, subtract_rows
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.solvers.native.logdet.barrier import log_barrier

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from optmdp.algebra.leverages import frank_wolfe_gaps, shift_costs
 from optmdp.algebra.simd import padded
 from optmdp.algebra.span import COMPUTED, THIN, find_spans, find_twins
-from optmdp.algebra.whitening import frank_wolfe_gaps, shift_costs
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.models.logdet.step import MAX_COST

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from optmdp.algebra.leverages import whiten
 from optmdp.algebra.simd import padded
-from optmdp.algebra.whitening import whiten
 
 
 @pytest.mark.parametrize(("rank", "size"), [(1, 1), (3, 7), (8, 8), (9, 33), (41, 70), (70, 200)])
