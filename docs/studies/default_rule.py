@@ -19,28 +19,31 @@ PUBLIC += ["ruin.csv:horizon=10,start=5"]
 LONG = ["random", "lock", "riverswim", "FrozenLake-v1:horizon=8,is_slippery=false"]
 
 
-def scaled_regret(mdp, losses):
+def scaled_regret(mdp, losses, seed=0):
     K = len(losses)
-    return optmdp.run(mdp, losses, episodes=K).regret / (mdp.horizon * K**0.75)
+    return optmdp.run(mdp, losses, episodes=K, seed=seed).regret / (mdp.horizon * K**0.75)
 
 
-def worst_wave(mdp, corner, K, periods):
-    """The largest regret over waves between a corner and its opposite, of a random phase each."""
-    rng, corners = np.random.default_rng(0), np.array([corner, 1 - corner], float)
+def worst_wave(mdp, K, periods, seed):
+    """The largest regret over waves between opposite corners, each of a random phase."""
+    rng = np.random.default_rng(seed)
+    corner = rng.permuted(np.tile(np.arange(mdp.dimension) % 2, (mdp.horizon, 1)), axis=1)
     lengths = [round(period * K**0.5) for period in periods]
     waves = ((np.arange(K) + rng.integers(2 * n)) // n % 2 for n in lengths)
-    return max(scaled_regret(mdp, corners[wave]) for wave in waves)
+    corners = np.array([corner, 1 - corner], float)
+    return max(scaled_regret(mdp, corners[wave], seed) for wave in waves)
 
 
 def swings():
-    print("Worst regret over H K^(3/4): two arms, opposite corners at d = 4 and 12, rare losses")
-    for K in 10**4, 10**5, 10**6:
-        rng, periods = np.random.default_rng(1), PERIODS if K < 10**6 else PERIODS[1::2]
-        row = [worst_wave(TWO_ARMS, np.array([0, 1]), K, periods)]
-        for d in 4, 12:
-            mdp = optmdp.make_mdp(f"random:dimension={d},actions={d},seed=21")
-            row.append(worst_wave(mdp, rng.integers(2, size=(3, d)), K, periods[2::2]))
-        row.append(scaled_regret(TWO_ARMS, np.c_[rng.random(K) < 0.04, np.full(K, 0.004)]))
+    print("Worst regret over H K^(3/4): two arms, opposite corners at d = 4 and 7, rare losses")
+    dense = [optmdp.make_mdp(f"random:dimension={d},actions={d},seed=21") for d in (4, 7)]
+    for K, seeds, stride in (10**4, 8, 1), (10**5, 2, 1), (10**6, 1, 2):
+        row = [
+            max(worst_wave(mdp, K, periods[::stride], seed) for seed in range(seeds))
+            for mdp, periods in [(TWO_ARMS, PERIODS), *((mdp, PERIODS[6:]) for mdp in dense)]
+        ]
+        rare = np.random.default_rng(1).random(K) < 0.04
+        row.append(scaled_regret(TWO_ARMS, np.c_[rare, np.full(K, 0.004)]))
         print(f"  K = {K:.0e}", np.round(row, 2), flush=True)
 
 

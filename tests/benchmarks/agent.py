@@ -1,16 +1,19 @@
 """An `Agent`'s step against Vowpal Wabbit's SquareCB, its files, and `run_live` on CartPole."""
 
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 
 import optmdp
 from tests.benchmarks.harness import Row, seconds
 from tests.benchmarks.peers import Peer
 
+ROOT, RELEASE = Path(__file__).parents[2], "7d23d89"
 VOWPAL_WABBIT = Peer("vowpalwabbit", ("vowpalwabbit", "numpy"))
 STEPS, ACTIONS, DIMENSION = 30_000, 12, 7
 GREEDS = [10, 100, 1000, 10_000, 100_000]  # SquareCB's gamma_scale; the first is its default
@@ -59,40 +62,23 @@ def agent_rows():
             yield Row("loading that journal", "playing without one", loading, ours["seconds"], 1)
 
 
-def tile_coding(tilings, bins):
-    """Offset grids over the pole's angle and its speed, with a block of tiles for each action."""
-    size, limits = tilings * bins**2, np.array([0.21, 2.0])
-    shifts = (np.arange(tilings)[:, None] + 0.5) / tilings - 0.5
-    firsts, strides = np.arange(tilings) * bins**2, np.array([1, bins])
-
-    def features(observation):
-        cells = ((observation[2:] / limits + 1) * (bins / 2) + shifts).clip(0, bins - 1)
-        tiles, phi = cells.astype(int) @ strides + firsts, np.zeros((2, 2 * size))
-        phi[0, tiles] = phi[1, size + tiles] = tilings**-0.5
-        return phi
-
-    return features
-
-
-def live_step(learner, features, horizon, episodes, **options):
-    """Seconds a step, with the environment's and the features' own."""
-    environment, start = gymnasium.make("CartPole-v1"), time.process_time()
-    result = optmdp.run_live(
-        environment, features, horizon=horizon, episodes=episodes, learner=learner, **options
-    )
-    return (time.process_time() - start) / result.returns.sum()
+def live_step(checkout, *arguments):
+    command = [sys.executable, Path(__file__).with_name("cartpole.py"), *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(checkout), "OPENBLAS_NUM_THREADS": "1"}
+    return float(subprocess.check_output(command, env=environment))
 
 
 def live_rows():
-    for tilings, bins, horizon in (4, 4, 100), (4, 6, 100):
-        features, job = tile_coding(tilings, bins), f"d = {2 * tilings * bins**2}, H = {horizon}"
-        live_step("logdet-ftrl", features, horizon, 12)
-        floor = live_step("uniform", features, horizon, 500)
-        for shared in False, True:
-            flags = {"shared_transitions": shared, "shared_losses": shared}
-            ours = live_step("logdet-ftrl", features, horizon, 1000, **flags)
-            name = f"a step of `run_live` on CartPole, {job}" + shared * ", layers shared"
-            yield Row(name, "the same with `uniform`", ours, floor)
+    with tempfile.TemporaryDirectory() as released:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
+        for tilings, bins, episodes in (4, 4, 1000), (4, 6, 400):
+            ours, theirs = (
+                live_step(checkout, tilings, bins, episodes, "logdet-ftrl")
+                for checkout in (ROOT, released)
+            )
+            job = f"a step of `run_live` on CartPole, H = 100, d = {2 * tilings * bins**2}"
+            yield Row(f"{job}, K = {episodes:,}", "release 0.1.0", ours, theirs, 10)
 
 
 def rows():
