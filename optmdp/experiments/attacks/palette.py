@@ -47,7 +47,7 @@ class Palette:
 
     def mean_features(self, policies: Sequence[Policy], choices: Ints) -> Floats:
         """The mean over episodes of m, where <m, theta> is the expected loss of one's policy."""
-        shares = np.bincount(choices) / len(choices)
+        shares = np.bincount(choices, minlength=len(policies)) / len(choices)
         visits = sum(w * self._finite.occupancy(p) for w, p in zip(shares, policies, strict=True))
         return self._mean(np.asarray(visits))
 
