@@ -35,7 +35,8 @@ def test_distilling_finds_the_worst_sequence_for_a_learner_that_is_predictable()
 def test_a_mixture_that_the_run_cuts_short_may_leave_members_unplayed():
     palette = Palette(ARMS, np.random.default_rng(0))
     arms = [Policy.of(lambda h, phi, a=a: np.eye(2)[[a] * len(phi)]) for a in (0, 1)]
-    assert palette.mean_features(arms, np.zeros(3, int)).ravel().tolist() == [1, 0]
+    both, first = (palette.mean_features(some, np.zeros(3, int)) for some in (arms, arms[:1]))
+    assert np.array_equal(both, first)
 
 
 def test_an_attack_on_a_fixed_step_is_as_bad_as_any_square_wave():
