@@ -136,6 +136,7 @@ def cover_pooled(
             return
         # A pair is covered after 1 / rho^2 visits, and each start state leads to pairs of its own.
         useful = int(0.5 / rho**2 * min(int(np.count_nonzero(history.starts)), task.dimension))
+        useful *= max(1, history.states.width // 16) ** 2  # a plan costs k^2 for each pair
         length = max(2, min(history.episodes // 20, useful, task.largest_batch))
         policy = optimistic_policy(history, losses, 0.0, -task.horizon, 0.0)
         history.add((yield Play(policy, length)))
