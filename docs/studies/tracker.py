@@ -1,7 +1,7 @@
 """Every figure of docs/tracker.md: `python docs/studies/tracker.py DATA [PART ...]`.
 
 DATA holds the folders series (see series.py) and mdps, with the public tables named below.
-The parts are real, fixed, changing, noisy, waves and attacks. All take about ten minutes.
+The parts are real, fixed, changing, noisy and waves. All take about ten minutes.
 """
 
 import sys
@@ -13,7 +13,6 @@ import pandas as pd
 import series
 
 import optmdp
-from optmdp.experiments.attacks.attack import attack
 from optmdp.mdp import from_arrays
 
 K = 10_000
@@ -115,14 +114,7 @@ def waves(_):
     show(f"two arms: regret, against the bound {K**0.75 / 2:g}", measure(problems, OURS, 2).regret)
 
 
-def attacks(_):
-    for mdp in ARMS, optmdp.make_mdp("lock"):
-        for learner in OURS:
-            found = attack(mdp, learner, 2000, budget=50)
-            print(f"{mdp.name}, {learner}: {found.regret:.0f}, by {found.sequence}", flush=True)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (real, fixed, changing, noisy, waves, attacks)}
+    parts = {part.__name__: part for part in (real, fixed, changing, noisy, waves)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

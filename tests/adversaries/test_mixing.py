@@ -33,5 +33,5 @@ def test_the_schedules():
 
 
 def test_an_mdp_without_losses_needs_an_adversary_of_the_user_s():
-    with pytest.raises(InputError, match="adversary of your own"):
+    with pytest.raises(InputError, match="file of losses as the adversary"):
         loss_tables("trap", from_arrays([[[[1.0]]]]), 10)
