@@ -28,12 +28,12 @@ from optmdp.mdp import Features, Mixture, Policy, greedy_policy
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.factored import constant_vector
+from optmdp.mdp.limits import policies_kept
 from optmdp.mdp.mapped_policies import MappedPolicies, MappedPolicy
 from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, normal_map
 
 OUTGROWN = 4.0  # the mean squared norm, of whitened features, at which their map is fitted again
 FIRST_EPISODES = 16  # from whose losses the layers' levels are judged
-KEPT = 2**26  # numbers in the tables of a class's policies that stay tabulated
 
 _RESTARTED = "the inputs outgrew their first units, so the learner started again"
 
@@ -103,8 +103,7 @@ class _Side(ABC):
     def _mapped(self, members: Sequence[Policy], change: FeatureMap) -> Sequence[Policy]:
         known = self._members
         if known is None or known.members is not members or known.change is not change:
-            table = self._task.states
-            kept = 4096 if table is None else max(64, KEPT // table.offsets.size)
+            kept = policies_kept(self._task.states)
             known = self._members = MappedPolicies(members, change, kept)
         return known
 

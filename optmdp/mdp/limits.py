@@ -9,6 +9,7 @@ from optmdp.errors import InputError
 MAX_HORIZON = 10_000
 MAX_DENSE_DIMENSION = 2048
 MEMORY_VARIABLE, DEFAULT_GIGABYTES = "OPTMDP_MEMORY_GB", 4  # for the arrays of one process
+TABULATED = 2**26  # numbers in the tables of a class's policies that stay tabulated
 
 
 class Sizes(NamedTuple):
@@ -49,6 +50,11 @@ PLANNING = Footprint(states=3, pairs=3)
 ARENA = Footprint(states=3, pairs=9)  # the adversary's losses, and the accounts of regret
 LOGDET_STEP = Footprint(spans=2)
 TABLE_ROW = 20  # numbers for each row of a table, while it becomes an MDP
+
+
+def policies_kept(states: Features | None) -> int:
+    """How many of a class's policies may stay tabulated on these states."""
+    return 4096 if states is None else min(max(64, TABULATED // states.offsets.size), 2**14)
 
 
 def check_size(horizon: int, states: int, actions: int, width: int = 1, more: float = 0) -> None:

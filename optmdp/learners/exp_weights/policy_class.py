@@ -14,11 +14,11 @@ from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.learners.exp_weights.listing import list_policies
 from optmdp.mdp import Features, Policy
+from optmdp.mdp.limits import policies_kept
 from optmdp.models import PolicyArgmin
 from optmdp.solvers import Solvers
 
 CHUNK = 2**20  # numbers in the arrays of the policies that are handled together
-KEPT = 2**26  # numbers in the tables of the policies that stay tabulated
 
 
 class PolicyClass(Sequence[Policy]):
@@ -76,7 +76,7 @@ class LinearClass(PolicyClass):
     ) -> None:
         self.thetas, self._solvers = thetas, solvers or Solvers()
         self._actions: WeakKeyDictionary[Features, NDArray[Any]] = WeakKeyDictionary()
-        kept = 4096 if states is None else min(max(64, KEPT // states.offsets.size), 2**14)
+        kept = policies_kept(states)
         self._member = lru_cache(maxsize=kept)(lambda index: Policy(partial(self._table, index)))
 
     def __len__(self) -> int:

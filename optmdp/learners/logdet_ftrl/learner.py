@@ -141,7 +141,7 @@ class LogdetFTRL(SteppingLearner):
             losses = Quadratic(-scale.worth(bonus_matrix), q_sum - scale.worth(bonus_vector))
             policy = ftrl(losses.times(size.rate))  # lines 5 and 6
 
-            tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
+            tau = self.tau or size.half_length(c.tau)
             halves = yield from play(policy, tau, c.gamma * c.tau / tau, pool)  # line 7, (10), (11)
             alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
             for half in halves:

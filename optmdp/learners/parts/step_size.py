@@ -49,6 +49,10 @@ class StepSize:
         least = min(usual, max(SHORTEST * usual, 4 * task.dimension))
         return math.ceil(max(usual / max(strain, 1), least) * (2 + 2 * task.rng.random()) / 3)
 
+    def half_length(self, tau: int) -> int:
+        """Half of `length`, for an epoch that usually has 2 tau episodes."""
+        return math.ceil(self.length(2 * tau) / 2)
+
     def record(self, swing: float, episodes: int) -> None:
         """Count a swing in these episodes' total loss. A spike counts as a loss of usual size."""
         self._swings += min(max(swing, 0), episodes * self._task.horizon * self._task.scale.spread)

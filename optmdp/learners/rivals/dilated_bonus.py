@@ -97,7 +97,7 @@ class DilatedBonus(SteppingLearner):
         while True:
             vector, matrix = q_sum - scale.worth(later_bonuses), scale.worth(own_bonuses)
             policy = policies(_costs(size.rate * vector, size.rate * matrix, cover))
-            tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
+            tau = self.tau or size.half_length(c.tau)
             explores, gamma = rng.random(2 * tau) < c.explore, min(1, c.gamma * c.tau / tau)
             depths = np.where(explores, rng.integers(task.horizon, size=2 * tau), -1)
             mixture = cover.mixed_with(policy, depths, rng)

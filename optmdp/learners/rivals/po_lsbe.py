@@ -63,7 +63,7 @@ class PoLsbe(SteppingLearner):
         backups = Backups(task, history, True, pool)
         while True:
             policy = policies(costs.so_far(size.rate))
-            tau = self.tau or math.ceil(size.length(2 * c.tau) / 2)
+            tau = self.tau or size.half_length(c.tau)
             gamma = min(1, c.gamma * c.tau / tau)
             halves = yield from blocks.play_block(policy, tau, gamma, c.estimator, bias, pool)
             for episodes, other, sigma_inverse in halves:
