@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, finite_array, flag_array
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
+from optmdp.linalg.transitions import Transitions
 
 _MISMATCH = "the features and the transitions do not fit: check their shapes"
 

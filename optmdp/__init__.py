@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 from optmdp.errors import InputError, OptmdpError, SolveError
 
 if TYPE_CHECKING:
+    from optmdp.agent.agent import Agent
+    from optmdp.agent.live import run_live
+    from optmdp.agent.log import Log
+    from optmdp.attacks.attack import attack
     from optmdp.checkers import check_adversary, check_learner, check_mdp
     from optmdp.episodes import Result, run
-    from optmdp.episodes.agent import Agent
-    from optmdp.episodes.live import run_live
-    from optmdp.episodes.log import Log
-    from optmdp.episodes.saved_policies import load_policy
     from optmdp.experiments import load_results, run_experiment, write_report
-    from optmdp.experiments.attacks.attack import attack
     from optmdp.experiments.tuning.tune import tune
     from optmdp.learners.exp_weights.occupancy import estimate_occupancy
     from optmdp.lemmas import verify
     from optmdp.mdp import make_mdp
+    from optmdp.mdp.policies.saved import load_policy
 
 # `models` and `solvers` lie beside this folder, and are linked from within it. An sdist has no
 # links, and Git for Windows writes them as text files.
@@ -52,7 +52,7 @@ __all__ = [
 
 # Loaded on first use, so that importing optmdp, or only its solvers, stays cheap.
 _HOMES = {
-    "attack": "optmdp.experiments.attacks.attack",
+    "attack": "optmdp.attacks.attack",
     "tune": "optmdp.experiments.tuning.tune",
     "estimate_occupancy": "optmdp.learners.exp_weights.occupancy",
     "load_results": "optmdp.experiments",
@@ -62,10 +62,10 @@ _HOMES = {
     "Result": "optmdp.episodes",
     "make_mdp": "optmdp.mdp",
     "run": "optmdp.episodes",
-    "Agent": "optmdp.episodes.agent",
-    "Log": "optmdp.episodes.log",
-    "load_policy": "optmdp.episodes.saved_policies",
-    "run_live": "optmdp.episodes.live",
+    "Agent": "optmdp.agent.agent",
+    "Log": "optmdp.agent.log",
+    "load_policy": "optmdp.mdp.policies.saved",
+    "run_live": "optmdp.agent.live",
     "check_adversary": "optmdp.checkers",
     "check_learner": "optmdp.checkers",
     "check_mdp": "optmdp.checkers",

@@ -19,7 +19,7 @@ from optmdp.errors import InputError
 from optmdp.learners import Batch, Learner, Play, make_learner
 from optmdp.mdp import MDP, Features, LinearMDP, Policy, checks, make_mdp, uniform_policy
 from optmdp.mdp.linear import Paths
-from optmdp.mdp.policies import checked_table
+from optmdp.mdp.policies.policy import checked_table
 from optmdp.solvers import Solvers
 
 _SEEDING = "draw all randomness from the generator given, and keep no state between runs"

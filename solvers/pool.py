@@ -120,8 +120,8 @@ class Solvers:
         It is `solve(model.from_costs(...)).x` for finite float64 features that a program computed.
         On `native` it is one compiled call, which spares most of the time of a small step.
         """
-        from optmdp.algebra.span import COMPUTED
         from optmdp.models.logdet.conditioning import cost_margin
+        from optmdp.models.logdet.kernels.span import COMPUTED
         from optmdp.solvers.native.logdet.one_by_one import solve_state
 
         accuracy, (_, backend) = self.accuracy(model), self._route(model)

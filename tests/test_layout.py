@@ -36,8 +36,8 @@ def test_every_package_is_installed():
     ("private", "home"),
     [
         (r"numba\.core\.(caching|runtime)|\._cache = ", "optmdp/compiled.py"),
-        (r"cgutils", "optmdp/algebra/simd.py"),
-        (r"_getvalue|populate_array|\.nrt\.", "optmdp/algebra/lanes.py"),
+        (r"cgutils", "models/logdet/kernels/padded_rows.py"),
+        (r"_getvalue|populate_array|\.nrt\.", "models/logdet/kernels/simd.py"),
         (
             r"cvxpy\.reductions|solve_via_data|get_problem_data|save_value",
             "solvers/cvxpy_internals.py",

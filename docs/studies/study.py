@@ -16,8 +16,8 @@ import series
 from joblib import Parallel, delayed
 
 import optmdp
-from optmdp.experiments import attacks
-from optmdp.experiments.sources import engine_digest
+from optmdp import attacks
+from optmdp.experiments.plan.sources import engine_digest
 
 HERE = Path(__file__).parent
 OURS = ["logdet-ftrl", "tracker"]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 import optmdp
-from optmdp.experiments.figures import drawing, learner_styles, rendered
-from optmdp.experiments.intervals import estimate
-from optmdp.experiments.plots import regret_figure
-from optmdp.experiments.series import learner_specs, over_seeds
+from optmdp.experiments.report.figures import drawing, learner_styles, rendered
+from optmdp.experiments.report.intervals import estimate
+from optmdp.experiments.report.plots import regret_figure
+from optmdp.experiments.report.replicates import learner_specs, over_seeds
 
 FOLDER = Path(sys.argv[1])
 SETTINGS = ["fixed-short", "fixed-long", "changing-short", "changing-long", "routing", "battery"]

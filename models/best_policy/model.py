@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions, backup, occupancy
 from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
+from optmdp.linalg.transitions import Transitions, backup, occupancy
 from optmdp.models.contract import (
     Capability,
     Certificate,

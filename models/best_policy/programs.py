@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from optmdp.algebra.columns import Columns
-from optmdp.algebra.features import Features
-from optmdp.algebra.leads import leads, least_actions
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats, Ints
+from optmdp.linalg.argmin_margins import leads, least_actions
+from optmdp.linalg.columns import Columns
+from optmdp.linalg.features import Features
+from optmdp.linalg.transitions import Transitions
 from optmdp.models.contract import Program
 from optmdp.models.policy_argmin.model import MARGIN, distinct_actions
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.span import find_span
+from optmdp.models.logdet.kernels.span import find_span
 from optmdp.models.logdet.program import LogdetProgram
 from optmdp.models.scene import Scene
 

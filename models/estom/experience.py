@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optmdp.algebra.columns import Columns, block_power, block_product
-from optmdp.algebra.feature_map import ROUGHNESS, FeatureMap, whitening
-from optmdp.algebra.features import Features, per_table
-from optmdp.algebra.spectrum import Spectrum
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.errors import InputError
+from optmdp.linalg.columns import Columns, block_power, block_product
+from optmdp.linalg.feature_map import ROUGHNESS, FeatureMap, whitening
+from optmdp.linalg.features import Features, per_table
+from optmdp.linalg.transitions import Transitions
 from optmdp.models.inputs import distribution, table_of, transitions_of
+from optmdp.models.least_squares.spectrum import Spectrum
 
 
 class Whitened(NamedTuple):

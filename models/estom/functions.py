@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from optmdp.algebra.features import Features
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
 
 
 @dataclass(frozen=True, eq=False)

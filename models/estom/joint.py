@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from optmdp.algebra.matrices import full
 from optmdp.arrays import Floats
+from optmdp.linalg.matrices import full
 from optmdp.models.contract import Program
-from optmdp.models.estom.step import Step
+from optmdp.models.estom.step import LayerProgram
 
 
 def formulate(
@@ -85,7 +85,7 @@ def formulate(
     return model
 
 
-def program(steps: list[Step], start: Floats, policy: Floats, radius: float) -> Program:
+def program(steps: list[LayerProgram], start: Floats, policy: Floats, radius: float) -> Program:
     """For one policy (H, S, A), and its step out of each layer but the last."""
     layers, pairs = [step.layer for step in steps], np.arange(policy[0].size)
     phi = np.array([layer.phi.dense(pairs) for layer in layers])

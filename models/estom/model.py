@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.columns import averaged, block_product
-from optmdp.algebra.features import Features
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
+from optmdp.linalg.columns import averaged, block_product
+from optmdp.linalg.features import Features
 from optmdp.models.contract import (
     Capability,
     Certificate,
@@ -27,7 +27,7 @@ from optmdp.models.estom.check import Check, paper_radius
 from optmdp.models.estom.experience import Experience
 from optmdp.models.estom.functions import TestFunctions
 from optmdp.models.estom.programs import in_cvxpy, in_pyomo, take
-from optmdp.models.estom.step import Step, Taken
+from optmdp.models.estom.step import LayerProgram, Taken
 from optmdp.models.inputs import as_arrays, distribution, take_features, take_transitions
 from optmdp.models.scene import Scene
 
@@ -133,14 +133,14 @@ class EstOM(Model[Estimate]):
         """f(s) on a layer after the first, (N, S, F)."""
         return averaged(np.ascontiguousarray(self.batch[:, layer]), self._terms[layer])
 
-    def step(self, layer: int, occupancy: Floats) -> Step:
+    def step(self, layer: int, occupancy: Floats) -> LayerProgram:
         """The step out of `layer`, given its mu as (N, S)."""
         visits = np.repeat(occupancy, self.batch.shape[3], axis=1)
         visits = visits * self.batch[:, layer].reshape(self.problems, -1)
         values, whitened = self.function_values(layer + 1), self.functions.whitened
-        return Step(self.experience, layer, visits, values, self.zeta, whitened)
+        return LayerProgram(self.experience, layer, visits, values, self.zeta, whitened)
 
-    def chain(self, rule: Callable[[Step], Taken | None]) -> Estimate | None:
+    def chain(self, rule: Callable[[LayerProgram], Taken | None]) -> Estimate | None:
         """Take the steps in turn, from mu_1."""
         mu, xi, prices = (np.empty(shape) for shape in self._shapes((self.problems,)))
         mu[:, 0] = self.experience.start

@@ -1,4 +1,4 @@
-"""The program of `Step` for one policy, in Pyomo and in CVXPY.
+"""The program of `LayerProgram` for one policy, in Pyomo and in CVXPY.
 
 A witness is its fit plus a move, in units of sigma Lambda^(1/2), so the program's scale is the same
 for any number of samples. Row 0 of `fit` and `slope` gives m' xi, and the others phi(s, a)' xi.
@@ -12,7 +12,7 @@ import numpy as np
 
 from optmdp.arrays import Floats, Ints
 from optmdp.models.contract import Program, SolveProgram
-from optmdp.models.estom.step import Step, Taken
+from optmdp.models.estom.step import LayerProgram, Taken
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -76,7 +76,7 @@ def in_cvxpy(states: int, functions: int, pairs: int, dimension: int) -> "cp.Pro
 
 
 def take(
-    step: Step, formulate: Callable[..., Any], solve: SolveProgram, accuracy: float
+    step: LayerProgram, formulate: Callable[..., Any], solve: SolveProgram, accuracy: float
 ) -> Taken | None:
     """Solve each policy's step. A pair's clip is stated only once a witness has passed it."""
     mu, z, phi = np.zeros(step.guess.shape), step.fits.copy(), step.regression.phi
@@ -97,7 +97,12 @@ def take(
 
 
 def _solve_one(
-    step: Step, n: int, watched: Ints, formulate: Callable[..., Any], solve: SolveProgram, turn: int
+    step: LayerProgram,
+    n: int,
+    watched: Ints,
+    formulate: Callable[..., Any],
+    solve: SolveProgram,
+    turn: int,
 ) -> tuple[Floats, Floats] | None:
     """A witness moves only within the span of m and the watched features, however large d is.
 

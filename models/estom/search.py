@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.columns import Columns
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
+from optmdp.linalg.columns import Columns
 from optmdp.models.estom.functions import TestFunctions
 from optmdp.models.estom.model import Estimate, EstOM
 

@@ -21,10 +21,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.columns import add_outer, block_product, clipped_means
-from optmdp.algebra.nearest import nearest_matched
 from optmdp.arrays import Bools, Floats
+from optmdp.linalg.columns import add_outer, block_product, clipped_means
 from optmdp.models.estom.experience import Experience
+from optmdp.models.estom.qp import nearest_matched
 
 # If the data account for less of a policy's mass than this, the guess makes it up evenly.
 SCANT = 0.1
@@ -38,7 +38,7 @@ class Taken(NamedTuple):
     prices: Floats  # of (8), (n, F); zeros from a solver that gives none
 
 
-class Step:
+class LayerProgram:
     """The step out of layer h, with mu_h(s, a) as `visits` (n, SA), f(s') as `values` (n, S, F).
 
     In the coordinates z of `Regression`, the bracket above is |z_f - fit_f|^2 and sigma is |mean|.

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.spectrum import graded_svd, in_ball, root_of
 from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
 from optmdp.models.contract import (
@@ -21,6 +20,7 @@ from optmdp.models.contract import (
     SolveProgram,
     candidate,
 )
+from optmdp.models.least_squares.spectrum import graded_svd, in_ball, root_of
 from optmdp.models.scene import Scene
 
 if TYPE_CHECKING:

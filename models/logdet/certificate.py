@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.batches import over_batch, worth_lockstep
-from optmdp.algebra.leverages import frank_wolfe_gaps
-from optmdp.algebra.span import Span
 from optmdp.arrays import Bools, Floats
-from optmdp.models.logdet.limits import Rows, cheapest, excluded, least_violation, priced_gap
+from optmdp.models.logdet.constraints import Rows, cheapest, excluded, least_violation, priced_gap
+from optmdp.models.logdet.kernels.leverages import frank_wolfe_gaps
+from optmdp.models.logdet.kernels.span import Span
+from optmdp.models.logdet.kernels.threads import over_batch, worth_batching
 
 VIOLATION_WEIGHT = 100  # so that even `low` accuracy keeps a constraint to within 1e-4
 LOOSE = 1e-5  # a variant's gap past which its constraints are searched for kinks
@@ -39,8 +39,8 @@ def measure(span: Span, costs: Floats, p: Floats, which: slice | None = None) ->
     gaps, log_dets, leverages = np.empty(size), np.empty(size), np.zeros(p.shape)
     log_dets.fill(nan)
     work = 5 * actions * (1 if span.independent else rank)
-    if not span.independent and worth_lockstep(size, actions, rank):
-        from optmdp.algebra.lockstep import find_leverages
+    if not span.independent and worth_batching(size, actions, rank):
+        from optmdp.models.logdet.kernels.batched_cholesky import find_leverages
 
         over_batch(find_leverages, work / 4, basis, ranks, p, leverages, log_dets)
         work = 5 * actions

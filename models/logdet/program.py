@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.span import Span
 from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.errors import InputError
 from optmdp.models.contract import (
@@ -38,7 +37,8 @@ from optmdp.models.logdet.certificate import (
     tangent_gap,
 )
 from optmdp.models.logdet.conditioning import Numbers, Scaled, solve_conditioned
-from optmdp.models.logdet.limits import Limits, Rows, priced_gap
+from optmdp.models.logdet.constraints import Limits, Rows, priced_gap
+from optmdp.models.logdet.kernels.span import Span
 
 if TYPE_CHECKING:
     from cvxpy import Constraint, Expression, Problem

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.leverages import shift_costs
-from optmdp.algebra.span import find_span
 from optmdp.arrays import Bools, Floats, finite_array, first_true, flag_array
 from optmdp.errors import InputError
-from optmdp.models.logdet.limits import LIMITS
+from optmdp.models.logdet.constraints import LIMITS
+from optmdp.models.logdet.kernels.leverages import shift_costs
+from optmdp.models.logdet.kernels.span import find_span
 from optmdp.models.logdet.program import LogdetProgram
 from optmdp.models.scene import Scene
 

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.leads import differ, leads
 from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.errors import InputError
+from optmdp.linalg.argmin_margins import differ, leads
+from optmdp.linalg.features import Features
 from optmdp.models.contract import (
     Certificate,
     Form,

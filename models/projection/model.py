@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.tilting import audit, flow, nearest_transitions
 from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
 from optmdp.models.contract import (
@@ -20,6 +19,7 @@ from optmdp.models.contract import (
     SolveProgram,
     candidate,
 )
+from optmdp.models.projection.kl_projection import audit, flow, nearest_transitions
 from optmdp.models.scene import Scene
 
 if TYPE_CHECKING:

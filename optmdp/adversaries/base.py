@@ -8,7 +8,7 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.mdp import MDP, Features
-from optmdp.mdp.units import LossRange, RewardScale
+from optmdp.mdp.loss_range import LossRange, RewardScale
 from optmdp.specs import Options
 
 

@@ -14,13 +14,13 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from optmdp.adversaries.base import Adversary, LossSequence
-from optmdp.algebra.layers import layers_equal, repeated, stored
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
+from optmdp.linalg.layers import layers_equal, repeated, stored
 from optmdp.mdp import MDP, Features, LinearMDP
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
-from optmdp.mdp.units import UNIT, LossRange, extremes
+from optmdp.mdp.loss_range import UNIT, LossRange, extremes
 
 OWN, DECOY, ZERO, ONE = np.eye(4)
 

@@ -14,7 +14,7 @@ from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, Features, LinearMDP
 from optmdp.mdp.checks import TOLERANCE
-from optmdp.mdp.units import RewardScale
+from optmdp.mdp.loss_range import RewardScale
 
 if TYPE_CHECKING:
     from optmdp.adversaries.series import Series

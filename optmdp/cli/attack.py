@@ -11,7 +11,7 @@ from optmdp.cli.output import JsonFlag, print_json, print_table
 from optmdp.errors import InputError
 
 if TYPE_CHECKING:
-    from optmdp.experiments.attacks.outcome import Attack
+    from optmdp.attacks.outcome import Attack
 
 
 def _option(meaning: str, metavar: str, default: object = True) -> Any:
@@ -37,8 +37,8 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Search for the loss sequence that is worst for a learner. Repeat a flag to attack several."""
+    from optmdp.attacks.attack import attack
     from optmdp.cli.watch import percentage, plain_warnings
-    from optmdp.experiments.attacks.attack import attack
 
     pairs = [
         (m, each) for m in mdp or [defaults.ATTACK_MDP] for each in learner or [defaults.LEARNER]
@@ -63,10 +63,10 @@ def command(
 
 def _check(pairs: list[tuple[str, str]], solver: str, out: Path | None) -> None:
     """Refuse a bad spec or output before the first search."""
-    from optmdp.experiments.grid import read_experiment
-    from optmdp.experiments.outputs import check_not_input
+    from optmdp.experiments.plan.grid import read_experiment
     from optmdp.experiments.runner import input_files
-    from optmdp.experiments.store import check_writable
+    from optmdp.experiments.store.outputs import check_not_input
+    from optmdp.experiments.store.records import check_writable
 
     mdps, learners = zip(*pairs, strict=True)
     grid = {"mdp": mdps, "learner": learners, "solver": solver}

@@ -44,8 +44,8 @@ def command(
     """Replay the problems that learners solve on several backends, and certify every answer."""
     from optmdp.comparison import Recording, compare, standard_recording
     from optmdp.comparison.replay import entrants
-    from optmdp.experiments.outputs import Outputs
-    from optmdp.experiments.store import check_writable
+    from optmdp.experiments.store.outputs import Outputs
+    from optmdp.experiments.store.records import check_writable
     from optmdp.models import model_class
 
     if recording and (mdp or learner):

@@ -30,9 +30,9 @@ def _export(results: "Results", folder: Path) -> str:
     import shlex
 
     from optmdp.experiments import load_results
-    from optmdp.experiments.figures import learner_styles
-    from optmdp.experiments.plots import plot_runs
-    from optmdp.experiments.series import learner_specs, over_seeds
+    from optmdp.experiments.report.figures import learner_styles
+    from optmdp.experiments.report.plots import plot_runs
+    from optmdp.experiments.report.replicates import learner_specs, over_seeds
 
     # The plot names and colours each learner as a report on the whole folder would.
     everything, asked = load_results(folder), {record.key for record in results}

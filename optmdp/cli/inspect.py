@@ -76,7 +76,7 @@ def _shown(fact: Any) -> Any:
 
 
 def _check_output(path: Path, spec: str) -> None:
-    from optmdp.experiments.outputs import check_not_input
+    from optmdp.experiments.store.outputs import check_not_input
     from optmdp.specs import parse_spec
 
     check_not_input(path, filter(Path.exists, [Path(parse_spec(spec)[0])]))

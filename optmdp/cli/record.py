@@ -18,10 +18,10 @@ def recorded(
         yield
         return
     from optmdp.comparison import Recorder
-    from optmdp.experiments.grid import read_experiment
-    from optmdp.experiments.outputs import check_not_input
+    from optmdp.experiments.plan.grid import read_experiment
     from optmdp.experiments.runner import input_files
-    from optmdp.experiments.store import check_writable
+    from optmdp.experiments.store.outputs import check_not_input
+    from optmdp.experiments.store.records import check_writable
 
     if on_workers:
         raise InputError("--record sees only the runs of this process: drop --jobs and --cluster")

@@ -12,7 +12,7 @@ from optmdp.cli.record import recorded
 
 if TYPE_CHECKING:
     from optmdp.experiments import Results
-    from optmdp.experiments.series import Series
+    from optmdp.experiments.report.replicates import Replicates
 
 MOST_NOTES = 5  # for each learner
 
@@ -63,7 +63,7 @@ def command(
 
 
 def print_results(results: "Results") -> None:
-    from optmdp.experiments.series import grouped, over_seeds
+    from optmdp.experiments.report.replicates import grouped, over_seeds
 
     series = over_seeds(results)
     for members in grouped(series, lambda s: s.mdp).values():
@@ -83,13 +83,13 @@ def print_results(results: "Results") -> None:
             print(f"There are more notes{subject}: --json has all {len(notes)}")
 
 
-def _beats_every_fixed_policy(series: "Series") -> bool:
+def _beats_every_fixed_policy(series: "Replicates") -> bool:
     """Whether its regret is below 0 by more than rounding, in the losses' own units."""
     size = series.mean("uniform_dynamic_regret") or series.uniform_regret
     return size > 0 and series.regret < -1e-6 * size
 
 
-def _print_regret(series: "list[Series]") -> None:
+def _print_regret(series: "list[Replicates]") -> None:
     """One MDP's tables. What all their rows share goes above them, to keep them narrow."""
     labels: list[dict[str, Any]] = [
         {"learner": s.learner, "mdp": s.mdp, "adversary": s.adversary}
@@ -108,7 +108,7 @@ def _print_regret(series: "list[Series]") -> None:
         print_table(columns, [[row[key] for key in columns] for row in rows])
 
 
-def _against_the_best_policy(s: "Series") -> dict[str, float | None]:
+def _against_the_best_policy(s: "Replicates") -> dict[str, float | None]:
     return {
         "regret": s.regret,
         "sd": s.deviation,
@@ -120,7 +120,7 @@ def _against_the_best_policy(s: "Series") -> dict[str, float | None]:
     }
 
 
-def _against_each_episode_s_best(s: "Series") -> dict[str, float | None]:
+def _against_each_episode_s_best(s: "Replicates") -> dict[str, float | None]:
     """And what an episode cost or earned, in the source's units."""
     return {
         "dynamic regret": s.mean("dynamic_regret"),

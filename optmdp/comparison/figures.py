@@ -11,8 +11,8 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
 from optmdp.arrays import Floats
 from optmdp.comparison.trials import TimedSolve
-from optmdp.experiments.figures import drawing, save, styles
-from optmdp.experiments.series import grouped
+from optmdp.experiments.report.figures import drawing, save, styles
+from optmdp.experiments.report.replicates import grouped
 
 _COLUMNS = 3
 

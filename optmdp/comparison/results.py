@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from optmdp.comparison.trials import TimedSolve
-from optmdp.experiments.outputs import Outputs
-from optmdp.experiments.series import grouped
+from optmdp.experiments.report.replicates import grouped
+from optmdp.experiments.store.outputs import Outputs
 
 SHIFT = 1e-5  # seconds a problem: the geometric mean takes little notice of differences below it
 

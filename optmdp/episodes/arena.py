@@ -7,7 +7,7 @@ import numpy as np
 
 from optmdp.adversaries import Adversary
 from optmdp.arrays import Floats, Ints
-from optmdp.episodes.dynamic import EachBest
+from optmdp.episodes.dynamic_regret import DynamicComparator
 from optmdp.episodes.losses import LossDealer, observe, with_noise
 from optmdp.episodes.regret import Ledger, checkpoints
 from optmdp.errors import InputError
@@ -28,8 +28,10 @@ class Arena:
         self.ledgers = []
         for finite in mdp.quadratures():
             g = self.dealer.features(finite, finite.features)
-            each_best = EachBest(finite, g, self.dealer.sequence.blend, self.checkpoints, seed)
-            self.ledgers.append(Ledger(finite, g, each_best))
+            dynamic = DynamicComparator(
+                finite, g, self.dealer.sequence.blend, self.checkpoints, seed
+            )
+            self.ledgers.append(Ledger(finite, g, dynamic))
         self.seconds: dict[str, float] = defaultdict(float)
         self._noisy, self._pending = adversary.noise, self.checkpoints.tolist()[::-1]
         self._waiting: Floats = np.empty((0, 0, 0))  # loss vectors dealt but not yet played
@@ -86,7 +88,7 @@ class Arena:
         if not len(self._waiting):
             self._waiting = self.dealer.deal()
             for ledger in self.ledgers:
-                ledger.each_best.meet(self._waiting)
+                ledger.dynamic.meet(self._waiting)
         vectors, self._waiting = self._waiting[:most], self._waiting[most:]
         return vectors
 

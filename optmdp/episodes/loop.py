@@ -11,12 +11,12 @@ import numpy as np
 from optmdp import defaults
 from optmdp.adversaries import AdversaryLike, default_episodes, make_adversary
 from optmdp.episodes.arena import Arena
+from optmdp.episodes.blas_threads import one_blas_thread
 from optmdp.episodes.driver import check_fit, drive, start
 from optmdp.episodes.result import Curve, Result
-from optmdp.episodes.saved_policies import final_policy
-from optmdp.episodes.threads import one_blas_thread
 from optmdp.learners import Learner, make_learner
 from optmdp.mdp import MDP, make_mdp
+from optmdp.mdp.policies.saved import final_policy
 from optmdp.mdp.sampled import Sampled, as_played
 from optmdp.solvers import Backend, Solvers
 from optmdp.specs import whole_number
@@ -72,7 +72,7 @@ def run(
         solved=solvers.usage(),
         phases=dict(arena.seconds),
         notes=[*mdp.finest.notes, *arena.dealer.sequence.notes, *task.notes, *solvers.notes()],
-        policy=last and final_policy(last, mdp),
+        policy=last and final_policy(last.policy, mdp),
         **_measured(arena),
     )
     result.notes.extend(_cautions(result, mdp))
@@ -94,8 +94,8 @@ def _measured(arena: Arena) -> dict[str, Any]:
         return rewards.total_reward(loss, arena.mdp.finest.horizon) if rewards else loss
 
     dynamic_error = disagreement("dynamic_regret")
-    if ledger.each_best.estimated:
-        dynamic_error = (dynamic_error or 0.0) + STANDARD_ERRORS * ledger.each_best.variance**0.5
+    if ledger.dynamic.estimated:
+        dynamic_error = (dynamic_error or 0.0) + STANDARD_ERRORS * ledger.dynamic.variance**0.5
     return {name: float(curve[-1]) for name, curve in curves.items()} | {
         "curve": Curve(arena.checkpoints, **curves),
         "regret_error": disagreement("regret"),

@@ -7,13 +7,13 @@ from itertools import chain
 import numpy as np
 
 from optmdp.adversaries import Adversary, LossSequence, Stored
-from optmdp.algebra.layers import layer_of, stored
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
+from optmdp.linalg.layers import layer_of, stored
 from optmdp.mdp import MDP, Features
 from optmdp.mdp.linear import Paths
-from optmdp.mdp.units import UNIT, LossRange, extremes
+from optmdp.mdp.loss_range import UNIT, LossRange, extremes
 
 READ_AHEAD = 2**25  # numbers that are kept when a run's losses are read before it starts
 

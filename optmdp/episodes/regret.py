@@ -7,7 +7,7 @@ import numpy as np
 
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
-from optmdp.episodes.dynamic import EachBest
+from optmdp.episodes.dynamic_regret import DynamicComparator
 from optmdp.mdp import Features, LinearMDP, Policy, uniform_policy
 
 POINTS = 64  # of a curve, on each of a logarithmic and an even grid
@@ -26,8 +26,8 @@ class Ledger:
     that the comparison with a fixed policy needs.
     """
 
-    def __init__(self, mdp: LinearMDP, g: Features, each_best: EachBest) -> None:
-        self._mdp, self._g, self.each_best = mdp, g, each_best
+    def __init__(self, mdp: LinearMDP, g: Features, dynamic: DynamicComparator) -> None:
+        self._mdp, self._g, self.dynamic = mdp, g, dynamic
         self._means: WeakKeyDictionary[Policy, Floats] = WeakKeyDictionary()
         self._uniform = self._mean(uniform_policy())
         # The sums of theta up to the last checkpoint, and since.
@@ -49,7 +49,7 @@ class Ledger:
         """Add a point to each curve."""
         self._total += self._recent
         self._rounding += ROUNDING * float(np.vdot(abs(self._uniform), abs(self._recent)))
-        self._least_loss += self.each_best.stretch(len(self.regret), self._recent)
+        self._least_loss += self.dynamic.stretch(len(self.regret), self._recent)
         self._recent[:] = 0
         self.uniform_loss = float(np.vdot(self._uniform, self._total))
         self.best_loss = self._mdp.least_loss(self._g.dot(self._total))

@@ -9,12 +9,12 @@ from typing import Any
 
 from optmdp.errors import InputError
 from optmdp.experiments import workers
-from optmdp.experiments.grid import Entry, Experiment, read_experiment
-from optmdp.experiments.planning import PlannedRun, check, plan
-from optmdp.experiments.plug_ins import homes_of, importing
-from optmdp.experiments.results import Results, current
-from optmdp.experiments.settings import resolve
-from optmdp.experiments.store import Record, Store, check_writable
+from optmdp.experiments.plan.grid import Entry, Experiment, read_experiment
+from optmdp.experiments.plan.jobs import PlannedRun, check, plan
+from optmdp.experiments.plan.plug_ins import homes_of, importing
+from optmdp.experiments.plan.settings import resolve
+from optmdp.experiments.store.records import Record, Store, check_writable
+from optmdp.experiments.store.results import Results, current
 from optmdp.specs import whole_number
 
 MAX_JOBS = 1024

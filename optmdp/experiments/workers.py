@@ -17,10 +17,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
-from optmdp.experiments.planning import PlannedRun
-from optmdp.experiments.plug_ins import importing, top_module
-from optmdp.experiments.sources import Source
-from optmdp.experiments.store import Record
+from optmdp.experiments.plan.jobs import PlannedRun
+from optmdp.experiments.plan.plug_ins import importing, top_module
+from optmdp.experiments.plan.sources import Source
+from optmdp.experiments.store.records import Record
 from optmdp.processes import one_worker
 
 Records: TypeAlias = Generator[Record, None, None]

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from optmdp.algebra.feature_map import FeatureMap
 from optmdp.arrays import Floats, Ints
 from optmdp.learners.scale import LossScale
+from optmdp.linalg.feature_map import FeatureMap
 from optmdp.mdp import Features, Mixture, Policy
 from optmdp.mdp.limits import LOGDET_STEP, Footprint, Sizes
 from optmdp.solvers import Solvers

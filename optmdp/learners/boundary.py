@@ -20,17 +20,17 @@ from functools import partial
 
 import numpy as np
 
-from optmdp.algebra.feature_map import FeatureMap, as_one_layer, whitening, whitening_with_constant
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Play, Plays, Task, Units
 from optmdp.learners.scale import LossScale, layer_levels
+from optmdp.linalg.feature_map import FeatureMap, as_one_layer, whitening, whitening_with_constant
 from optmdp.mdp import Features, Mixture, Policy, greedy_policy
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.factored import constant_vector
 from optmdp.mdp.limits import policies_kept
-from optmdp.mdp.mapped_policies import MappedPolicies, MappedPolicy
-from optmdp.mdp.normal import MAX_STRETCH, in_unit_ball, normal_map
+from optmdp.mdp.normal_form import MAX_STRETCH, in_unit_ball, normal_map
+from optmdp.mdp.policies.mapped import MappedPolicies, MappedPolicy
 
 OUTGROWN = 4.0  # the mean squared norm, of whitened features, at which their map is fitted again
 FIRST_EPISODES = 16  # from whose losses the layers' levels are judged

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from optmdp.adversaries import make_adversary
-from optmdp.algebra.leads import least_actions
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.episodes import Arena
 from optmdp.errors import InputError
+from optmdp.linalg.argmin_margins import least_actions
 from optmdp.mdp import MDP, LinearMDP, describe
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.factored import constant_vector
-from optmdp.mdp.normal import normal_form
+from optmdp.mdp.normal_form import normal_form
 
 MAX_NUMBERS = 2**22  # H S A max(S, d)
 MAX_DIMENSION = 256

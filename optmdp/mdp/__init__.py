@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from optmdp.algebra.features import Features
+from optmdp.linalg.features import Features
 from optmdp.mdp.catalogue import make_mdp
 from optmdp.mdp.diagnostics import describe, misspecification
 from optmdp.mdp.factored import from_arrays
 from optmdp.mdp.importers.toolbox import from_table
 from optmdp.mdp.linear import MDP, LinearMDP
-from optmdp.mdp.policies import Mixture, Policy, greedy_policy, uniform_policy
+from optmdp.mdp.policies.policy import Mixture, Policy, greedy_policy, uniform_policy
 from optmdp.mdp.simulator import Simulator
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from collections.abc import Set
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.layers import stored
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, finite_array, first_true
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
+from optmdp.linalg.layers import stored
+from optmdp.linalg.transitions import Transitions
 from optmdp.mdp.limits import check_size
 
 TOLERANCE = 1e-6  # admits numbers that were stored in single precision

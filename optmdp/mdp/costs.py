@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.algebra.features import Features, dots
-from optmdp.algebra.layers import stored
-from optmdp.algebra.sparse import sparse_squared_norms
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
+from optmdp.linalg.features import Features, dots
+from optmdp.linalg.layers import stored
+from optmdp.linalg.sparse import sparse_squared_norms
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,7 +21,7 @@ class Costs:
     change afterwards.
     """
 
-    matrix: Floats | None = None  # M (H, d, k), stored as in `optmdp.algebra.matrices`
+    matrix: Floats | None = None  # M (H, d, k), stored as in `optmdp.linalg.matrices`
     vector: Floats  # v (H, d)
     bonus: Floats | None = None  # N (H, d, k): for beta |phi|_{Lambda^-1}, give beta^2 Lambda^-1
     threshold: float = 0.0

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
+from optmdp.linalg.features import Features
 from optmdp.mdp.linear import MDP, LinearMDP
-from optmdp.mdp.policies import uniform_policy
-from optmdp.mdp.units import LossRange
+from optmdp.mdp.loss_range import LossRange
+from optmdp.mdp.policies.policy import uniform_policy
 
 
 def describe(mdp: MDP) -> dict[str, Any]:

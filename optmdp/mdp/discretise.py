@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Ints
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
+from optmdp.linalg.transitions import Transitions
 from optmdp.mdp.diagnostics import misspecification
 from optmdp.mdp.linear import MDP, LinearMDP
 

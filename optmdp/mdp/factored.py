@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
+from optmdp.linalg.transitions import Transitions
 from optmdp.mdp import checks
 from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.loss_range import UNIT, LossRange
 from optmdp.mdp.reach import reachable_pairs
-from optmdp.mdp.units import UNIT, LossRange
 
 
 def from_arrays(

@@ -3,8 +3,8 @@
 import os
 from typing import NamedTuple
 
-from optmdp.algebra.features import Features
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
 
 MAX_HORIZON = 10_000
 MAX_DENSE_DIMENSION = 2048

@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.layers import layers_equal
-from optmdp.algebra.transitions import Transitions, backup, occupancy
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
+from optmdp.linalg.layers import layers_equal
+from optmdp.linalg.transitions import Transitions, backup, occupancy
 from optmdp.mdp import checks
+from optmdp.mdp.loss_range import LossRange, RewardScale
 from optmdp.mdp.names import Names
-from optmdp.mdp.policies import Policy, greedy
+from optmdp.mdp.policies.policy import Policy, greedy
 from optmdp.mdp.sampling import Sampler
-from optmdp.mdp.units import LossRange, RewardScale
 
 
 class Paths(NamedTuple):

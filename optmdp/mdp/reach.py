@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions, occupancy
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
+from optmdp.linalg.features import Features
+from optmdp.linalg.transitions import Transitions, occupancy
 
 
 def reachable_pairs(factors: Features, psi: Transitions, start: Floats) -> Bools:

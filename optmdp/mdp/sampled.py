@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions, backup
 from optmdp.arrays import Floats, Ints
+from optmdp.linalg.features import Features
+from optmdp.linalg.transitions import Transitions, backup
 from optmdp.mdp.linear import MDP, LinearMDP, Paths
-from optmdp.mdp.policies import Policy, uniform_policy
+from optmdp.mdp.policies.policy import Policy, uniform_policy
 from optmdp.mdp.simulator import Simulator
 
 MANY_STATES = 4096  # for each dimension

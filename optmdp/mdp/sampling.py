@@ -4,11 +4,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.layers import layer_of
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
+from optmdp.linalg.features import Features
+from optmdp.linalg.layers import layer_of
+from optmdp.linalg.transitions import Transitions
 
 _Chain: TypeAlias = tuple[Floats, Ints, Floats, Ints, Ints, int]
 

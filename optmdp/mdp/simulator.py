@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
+from optmdp.linalg.features import Features
 from optmdp.mdp.linear import MDP, Paths
-from optmdp.mdp.policies import Policy
+from optmdp.mdp.policies.policy import Policy
 
 States: TypeAlias = NDArray[Any]  # a row for each episode, in any form
 

@@ -1,6 +1,6 @@
 """The actions of a theta, by comparing them in turn."""
 
-from optmdp.algebra.leads import least_actions
+from optmdp.linalg.argmin_margins import least_actions
 from optmdp.models.policy_argmin.model import Argmin, PolicyArgmin
 from optmdp.solvers.backend import Attempt, Request
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dgbsv
 
-from optmdp.algebra.tilting import TINY, tilt
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
+from optmdp.models.projection.kl_projection import TINY, tilt
 from optmdp.models.projection.model import OccupancyProjection
 from optmdp.solvers.backend import Attempt, Request
 

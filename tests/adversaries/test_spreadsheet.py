@@ -150,6 +150,6 @@ def test_a_fault_is_named(lines, message):
 @pytest.mark.skipif(not SERIES.is_dir(), reason="the public series are not beside this checkout")
 def test_measured_delays_give_the_known_values():
     result = optmdp.run(f"{SERIES / 'network.csv'}:horizon=3", SERIES / "delays.csv", "uniform")
-    each_best = result.value - result.dynamic_regret / 688
+    dynamic = result.value - result.dynamic_regret / 688
     known = [2249.728489531594, 1777.747092435548, 1126.8895345193139]
-    assert_allclose([result.uniform_value, result.best_value, each_best], known, 1e-8)
+    assert_allclose([result.uniform_value, result.best_value, dynamic], known, 1e-8)

@@ -5,7 +5,7 @@ from unittest.mock import patch
 import numpy as np
 
 import optmdp
-from optmdp.episodes.dynamic import EachBest
+from optmdp.episodes.dynamic_regret import DynamicComparator
 from tests.benchmarks.harness import Row, seconds
 from tests.benchmarks.peers import Peer
 
@@ -32,7 +32,7 @@ def cost_of_dynamic_regret(name, mdp, adversary):
     ours = without = float("inf")
     for _ in range(5):  # in turn, so that both meet the same machine
         ours = min(ours, seconds(run, repeats=1))
-        with patch.multiple(EachBest, meet=lambda *_: None, stretch=lambda *_: 0.0):
+        with patch.multiple(DynamicComparator, meet=lambda *_: None, stretch=lambda *_: 0.0):
             without = min(without, seconds(run, repeats=1))
     return Row(f"1e6 episodes of {name}", "without dynamic regret", ours, without, 1 / 1.1)
 

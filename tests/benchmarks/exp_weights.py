@@ -14,7 +14,7 @@ from optmdp.models.estom.model import QUADRATIC
 from optmdp.solvers import Solvers, solve
 from tests.benchmarks.harness import Row, seconds
 from tests.benchmarks.runs import stepping
-from tests.learners.test_linear_bandit import fixed_weights
+from tests.learners.exp_weights.test_linear_bandit import fixed_weights
 from tests.models.estom.cases import deterministic, sample_experience
 
 POLICIES, SAMPLE = 1024, 16  # outside solvers are timed on a sample, as their cost is per policy

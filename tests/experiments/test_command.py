@@ -93,7 +93,7 @@ def test_ctrl_c_inside_a_kernel_stops_the_grid_and_is_no_failed_run(cli, monkeyp
     monkeypatch.setattr("optmdp.mdp.sampling._simulate", interrupted)
     assert cli(*SMALL, "--seeds", 2, "--out", "out").status == 130
     assert not Path("out").exists()
-    monkeypatch.setattr("optmdp.algebra.transitions._backward", interrupted)
+    monkeypatch.setattr("optmdp.linalg.transitions._backward", interrupted)
     assert cli("inspect", "random").status == 130
 
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import optmdp
-from optmdp.algebra.feature_map import whitening
 from optmdp.learners import LEARNERS, Learner, Play
 from optmdp.learners.exp_weights import ExpWeights
 from optmdp.learners.scale import LossScale
+from optmdp.linalg.feature_map import whitening
 from optmdp.mdp import Policy, from_arrays, from_table, make_mdp, uniform_policy
 from optmdp.mdp.discretise import discretise
-from optmdp.mdp.normal import normal_form
+from optmdp.mdp.normal_form import normal_form
 from tests.instances import no_constant_mdp
 
 DENSE = make_mdp("random:dimension=4,horizon=3,states=6,seed=7")

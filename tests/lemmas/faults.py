@@ -11,14 +11,14 @@ from optmdp.learners.logdet_ftrl import learner as algorithm_3
 from optmdp.learners.optimism import exploration
 from optmdp.learners.parts import epochs
 from optmdp.learners.parts.history import History
-from optmdp.learners.parts.logdet_policy import LogdetPolicies
 from optmdp.lemmas import Instance, verify
 from optmdp.lemmas.paper import bonuses, discretisation, estimates, geometry
 from optmdp.lemmas.paper.barrier import Barrier
 from optmdp.mdp import LinearMDP
+from optmdp.mdp.policies.logdet import LogdetPolicies
 from optmdp.models import LogdetStep
 from optmdp.models.estom import Experience
-from optmdp.models.estom.step import Step
+from optmdp.models.estom.step import LayerProgram
 
 COVERAGE = tuple(f"{number}:rho=0.9,eps_cov=0.25,episodes=100" for number in (13, 14, 15, 20))
 
@@ -71,7 +71,7 @@ def estom_step(lemmas, visits=lambda x: x, values=lambda x: x, layer=lambda h: h
     def wrap(init, step, experience, h, mass, f, *rest):
         init(step, experience, layer(h), visits(mass), np.ascontiguousarray(values(f)), *rest)
 
-    return Fault(Step, "__init__", wrap, lemmas)
+    return Fault(LayerProgram, "__init__", wrap, lemmas)
 
 
 def times(owner, name, factor, lemmas, trials=2):
@@ -106,7 +106,7 @@ def estom_fits(factor):
         init(step, *arguments)
         step.fits = factor * step.fits
 
-    return Fault(Step, "__init__", wrap, (6,))
+    return Fault(LayerProgram, "__init__", wrap, (6,))
 
 
 def _any_action(visits):
@@ -147,10 +147,10 @@ ESTOM = {
     "the first layer's data is used throughout": estom_step((5, 6), layer=lambda h: 0),
     "f is negated": estom_step((5,), values=np.negative),
     "counts are ignored": Fault(Experience, "of", _counts_as_ones, (6,)),
-    "the occupancy is uniform": Fault(Step, "optimum", _even_occupancy, (6,)),
+    "the occupancy is uniform": Fault(LayerProgram, "optimum", _even_occupancy, (6,)),
     "the regression is negated": estom_fits(-1),
     "the regression is shrunk by a tenth": estom_fits(0.9),
-    "(9) is halved": times(Step, "excess", 0.5, (9,)),
+    "(9) is halved": times(LayerProgram, "excess", 0.5, (9,)),
 }
 LOGDET_STEP = {
     "the costs are negated": step_costs(np.negative),

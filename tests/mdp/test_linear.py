@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from optmdp import InputError
-from optmdp.algebra import plans
+from optmdp.linalg import batched_backup
 from optmdp.mdp import Policy, describe, from_arrays, make_mdp, misspecification, uniform_policy
 from tests.instances import random_policy_table, signed_mdp
 
@@ -121,9 +121,9 @@ def test_random_keeps_within_the_zeta_that_it_is_given():
 @pytest.mark.parametrize("spec", [signed_mdp(), "lock", "Taxi-v4:horizon=200", "random:horizon=1"])
 @pytest.mark.parametrize("layers", ["each", "one"])
 def test_many_plans_at_once_equal_each_alone(spec, layers, monkeypatch):
-    monkeypatch.setattr(plans, "_SIDE_BY_SIDE", 2)
+    monkeypatch.setattr(batched_backup, "_SIDE_BY_SIDE", 2)
     mdp = make_mdp(spec)
     g, shape = mdp.factors, (3, mdp.horizon if layers == "each" else 1, mdp.dimension)
     thetas = np.random.default_rng(0).normal(size=shape)
     alone = [mdp.plan(g.dot(theta + np.zeros((mdp.horizon, 1))))[1] for theta in thetas]
-    assert_allclose(plans.least_losses(g, mdp.psi, mdp.start, g, thetas), alone)
+    assert_allclose(batched_backup.least_losses(g, mdp.psi, mdp.start, g, thetas), alone)

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from optmdp.algebra.transitions import Transitions
+from optmdp.linalg.transitions import Transitions
 from optmdp.mdp import from_arrays, make_mdp
 from optmdp.mdp.programs import best_policy_model
 from optmdp.models import BestPolicy, PolicyArgmin, Status

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from optmdp.errors import InputError, unknown
-from optmdp.experiments.grid import Entry, Experiment, Grid, read_grids, read_keys
-from optmdp.experiments.planning import check, plan
-from optmdp.experiments.settings import Part, resolve
+from optmdp.experiments.plan.grid import Entry, Experiment, Grid, read_grids, read_keys
+from optmdp.experiments.plan.jobs import check, plan
+from optmdp.experiments.plan.settings import Part, resolve
 from optmdp.experiments.tuning.ranges import Range, read_range
 from optmdp.learners import make_learner
 from optmdp.mdp.catalogue import FAMILIES

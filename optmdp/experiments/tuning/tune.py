@@ -9,13 +9,13 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from optmdp.errors import InputError, OptmdpError
-from optmdp.experiments.grid import Entry, read_experiment, to_toml
-from optmdp.experiments.outputs import Outputs
-from optmdp.experiments.planning import check, plan
-from optmdp.experiments.results import Results
+from optmdp.experiments.plan.grid import Entry, read_experiment, to_toml
+from optmdp.experiments.plan.jobs import check, plan
+from optmdp.experiments.plan.settings import resolve
 from optmdp.experiments.runner import Runner, Watcher, running
-from optmdp.experiments.settings import resolve
-from optmdp.experiments.store import Record
+from optmdp.experiments.store.outputs import Outputs
+from optmdp.experiments.store.records import Record
+from optmdp.experiments.store.results import Results
 from optmdp.experiments.tuning.contenders import (
     Contender,
     Setup,

@@ -19,7 +19,7 @@ from optmdp.learners.exp_weights.policy_class import (
 from optmdp.learners.parts.presets import SteppingLearner
 from optmdp.mdp import Policy
 from optmdp.mdp.importers.numpy_files import map_npy
-from optmdp.mdp.mapped_policies import MappedPolicy
+from optmdp.mdp.policies.mapped import MappedPolicy
 from optmdp.specs import NAMES_A_FILE, whole_number
 
 MAX_POLICIES = 10**6

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from optmdp.algebra.span import COMPUTED
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.parts.step_size import StepSize
 from optmdp.learners.scale import LossScale
 from optmdp.models import OptimalDesign
+from optmdp.models.logdet.kernels.span import COMPUTED
 from optmdp.solvers import Solvers
 
 RESOLUTION = 1e-6  # a direction in which the arms are this much thinner than at most is rounding

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optmdp.algebra.columns import Columns
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError, SolveError
 from optmdp.learners.base import Task
 from optmdp.learners.exp_weights.policy_class import PolicyClass
 from optmdp.learners.parts.history import History
+from optmdp.linalg.columns import Columns
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.checks import as_features, as_policy_table, check_features
 from optmdp.models import Status

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from optmdp.algebra.leads import least_actions
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.learners.exp_weights.listing import list_policies
+from optmdp.linalg.argmin_margins import least_actions
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.limits import policies_kept
 from optmdp.models import PolicyArgmin

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from optmdp.algebra.columns import Columns
-from optmdp.algebra.features import Features
-from optmdp.algebra.matrices import pooled, product, ridge_inverse
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.history import History
+from optmdp.linalg.columns import Columns
+from optmdp.linalg.features import Features
+from optmdp.linalg.matrices import pooled, product, ridge_inverse
+from optmdp.linalg.transitions import Transitions
 from optmdp.models import BestPolicy
 
 RIDGE = 0.01  # only enough to invert: a ridge of 1 would lose a pair's first visits half their mass

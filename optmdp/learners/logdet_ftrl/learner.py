@@ -17,12 +17,12 @@ from optmdp.learners.optimism import exploration
 from optmdp.learners.parts.epochs import Half, play_epoch, play_whole_epoch
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
-from optmdp.learners.parts.logdet_policy import LogdetPolicies
 from optmdp.learners.parts.presets import EPOCH_RANGES, WIDE, Constants, SteppingLearner, by_rule
-from optmdp.learners.parts.regularisers import EntropyPolicies, LogBarrierPolicies
 from optmdp.learners.parts.visited import MEMORY
 from optmdp.mdp import Policy
-from optmdp.mdp.policies import PairFunction
+from optmdp.mdp.policies.logdet import LogdetPolicies
+from optmdp.mdp.policies.policy import PairFunction
+from optmdp.mdp.policies.regularisers import EntropyPolicies, LogBarrierPolicies
 from optmdp.models import LogdetStep
 from optmdp.specs import Ranges
 

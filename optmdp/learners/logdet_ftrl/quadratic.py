@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from optmdp.algebra.matrices import full
 from optmdp.arrays import Floats
+from optmdp.linalg.matrices import full
 from optmdp.mdp.costs import Costs
 
 

@@ -10,16 +10,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from optmdp.algebra.features import per_table
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Bools, Floats
 from optmdp.errors import InputError, unknown
 from optmdp.learners.base import Batch, Play, Task
 from optmdp.learners.optimism.lsvi import RegretMinimiser, optimistic_policy
 from optmdp.learners.parts.history import History
+from optmdp.linalg.features import per_table
+from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
 from optmdp.mdp.costs import Costs
-from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
 from optmdp.specs import load_object
 
 T = TypeVar("T")

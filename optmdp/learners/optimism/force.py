@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optmdp.algebra.features import per_table
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.optimism.lsvi import RegretMinimiser
 from optmdp.learners.parts.visited import MEMORY, VisitedStates
+from optmdp.linalg.features import per_table
+from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features, Policy, greedy_policy
-from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
 
 
 class Force(RegretMinimiser):

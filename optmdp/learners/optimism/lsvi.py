@@ -10,7 +10,7 @@ from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.history import History
 from optmdp.mdp import Features, Policy, greedy_policy
 from optmdp.mdp.costs import Costs
-from optmdp.mdp.policies import ALL_LAYERS, PairFunction, greedy
+from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction, greedy
 
 
 def optimistic_policy(

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.matrices import pooled, product, ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Play
+from optmdp.linalg.matrices import pooled, product, ridge_inverse
 from optmdp.mdp import Mixture, Policy
 
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from optmdp.algebra.feature_map import as_one_layer
-from optmdp.algebra.features import per_table
-from optmdp.algebra.matrices import pooled, product
 from optmdp.arrays import Floats
 from optmdp.learners.base import Task
 from optmdp.learners.parts.epochs import Half, estimate_centred_q, estimate_q
 from optmdp.learners.parts.history import History
+from optmdp.linalg.feature_map import as_one_layer
+from optmdp.linalg.features import per_table
+from optmdp.linalg.matrices import pooled, product
 from optmdp.mdp import Features, Policy
 
 RECALL = 0.7

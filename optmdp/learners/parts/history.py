@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from optmdp.algebra.matrices import ridge_inverse
-from optmdp.algebra.transitions import Backup, Transitions, backup
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.visited import MEMORY, SpanningStates, VisitedStates
+from optmdp.linalg.matrices import ridge_inverse
+from optmdp.linalg.transitions import Backup, Transitions, backup
 from optmdp.mdp import Features
 
 
@@ -70,7 +70,7 @@ class History:
     def backup(self, immediate: Floats, **options: Any) -> Backup:
         """Least-squares backups on `states`: w_h = Lambda_h^-1 sum over D_h of phi V_{h+1}(s').
 
-        See `optmdp.algebra.transitions.backup` for the options.
+        See `optmdp.linalg.transitions.backup` for the options.
         """
         return backup(self.states, self.transitions, immediate, inverse=self.inverse, **options)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats, Ints
 from optmdp.learners.base import Task
+from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
 
 MEMORY = 4096  # states a layer

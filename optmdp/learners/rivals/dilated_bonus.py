@@ -15,11 +15,11 @@ from optmdp.learners.parts.epochs import Half, half_of
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import EPOCH_RANGES, WIDE, Constants, SteppingLearner, by_rule
-from optmdp.learners.parts.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.learners.rivals.policy_cover import Cover, policy_cover
 from optmdp.mdp import Features, Policy
-from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
+from optmdp.mdp.policies.regularisers import EntropyPolicies
 from optmdp.specs import Ranges
 
 _WITH_BASELINE = ("centred", "backups")

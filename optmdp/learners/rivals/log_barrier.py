@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from optmdp.learners.base import Task
 from optmdp.learners.parts.presets import Constants
-from optmdp.learners.parts.regularisers import LogBarrierPolicies
 from optmdp.learners.rivals import blocks
 from optmdp.learners.rivals.dilated_bonus import DilatedBonus
+from optmdp.mdp.policies.regularisers import LogBarrierPolicies
 
 
 class LogBarrier(DilatedBonus):

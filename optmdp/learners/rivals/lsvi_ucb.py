@@ -7,15 +7,15 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.learners.base import Play, Plays, Task
+from optmdp.learners.optimism import count_bonus
 from optmdp.learners.optimism.lsvi import optimistic_policy
-from optmdp.learners.parts import novelty
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, PresetLearner, by_rule
 from optmdp.learners.parts.visited import MEMORY
 from optmdp.learners.rivals.regression import LossRegression
+from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp.costs import Costs
 from optmdp.specs import Ranges
 
@@ -56,8 +56,8 @@ class LsviUcb(PresetLearner):
             level: float | Floats = least / spread
             if c.scale:  # the spread of the losses met says nothing of what is not yet reached
                 exact = ridge_inverse(history.gram, 0.03)
-                losses = replace(losses, matrix=-novelty.of_pairs(history, exact))
-                level += novelty.of_states(history, exact)
+                losses = replace(losses, matrix=-count_bonus.of_pairs(history, exact))
+                level += count_bonus.of_states(history, exact)
             policy = optimistic_policy(history, losses, 0.0, floor, ceiling, level)
 
             batch = yield Play(policy, regression.play_length(c.growth))

@@ -5,17 +5,17 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.matrices import ridge_inverse
-from optmdp.algebra.transitions import Backup, Transitions, backup
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Plays, Task
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import EPOCH_RANGES, WIDE, Constants, SteppingLearner, by_rule
-from optmdp.learners.parts.regularisers import EntropyPolicies
 from optmdp.learners.rivals import blocks
+from optmdp.linalg.matrices import ridge_inverse
+from optmdp.linalg.transitions import Backup, Transitions, backup
 from optmdp.mdp import Features, Policy
-from optmdp.mdp.policies import PairFunction
+from optmdp.mdp.policies.policy import PairFunction
+from optmdp.mdp.policies.regularisers import EntropyPolicies
 from optmdp.specs import Ranges
 
 
@@ -68,8 +68,8 @@ class PoLsbe(SteppingLearner):
             halves = yield from blocks.play_block(policy, tau, gamma, c.estimator, bias, pool)
             for episodes, other, sigma_inverse in halves:
                 history.add(episodes)
-                data = Data(history.states, history.transitions, history.inverse)
-                data = data if c.estimator == "backups" else Data.of(other)
+                data = Dataset(history.states, history.transitions, history.inverse)
+                data = data if c.estimator == "backups" else Dataset.of(other)
                 costs.subtract(olspe(data, sigma_inverse, policy, c), data, sigma_inverse, tau)
             if c.estimator == "backups":
                 q = backups(halves, policy)
@@ -79,7 +79,7 @@ class PoLsbe(SteppingLearner):
             size.follow(history, policy, q, 2 * tau)
 
 
-class Data(NamedTuple):
+class Dataset(NamedTuple):
     """The transitions that the bonus is backed up through."""
 
     states: Features
@@ -87,13 +87,13 @@ class Data(NamedTuple):
     inverse: Floats  # Lambda^-1
 
     @classmethod
-    def of(cls, batch: Batch) -> "Data":
+    def of(cls, batch: Batch) -> "Dataset":
         phi, sizes = batch.features, np.full(len(batch.states) - 1, len(batch))
         transitions = Transitions(phi.values[:-1], phi.offsets[:-1], batch.states[1:], sizes)
         return cls(batch.table, transitions, ridge_inverse(batch.gram, 1.0))
 
 
-def olspe(data: Data, sigma_inverse: Floats, policy: Policy, c: PoLsbe) -> Backup:
+def olspe(data: Dataset, sigma_inverse: Floats, policy: Policy, c: PoLsbe) -> Backup:
     """Optimistic least-squares evaluation of the bonus under the policy:
 
     b(s, a) = beta (|phi|_{Sigma^-1} + its mean under the policy at s)
@@ -123,7 +123,7 @@ class _Costs:
     def add(self, q: Floats) -> None:
         self._q = self._q + q
 
-    def subtract(self, bonus: Backup, data: Data, sigma_inverse: Floats, episodes: int) -> None:
+    def subtract(self, bonus: Backup, data: Dataset, sigma_inverse: Floats, episodes: int) -> None:
         weight = self._scale.keep(np.array(episodes))
         if self._table:
             self._bonuses = self._bonuses + weight * bonus.q

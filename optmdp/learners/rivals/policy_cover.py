@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.learners.base import Play, Task
 from optmdp.learners.optimism.exploration import Explores
 from optmdp.learners.optimism.lsvi import optimistic_policy
 from optmdp.learners.parts.history import History
+from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features, Mixture, Policy
-from optmdp.mdp.policies import ALL_LAYERS, PairFunction
+from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
 
 
 class Cover(NamedTuple):

@@ -2,7 +2,7 @@
 
 On dense features it is randomised least-squares value iteration (Osband, Van Roy and Wen, 2016).
 The guarantees of both are for a fixed loss of known range. Here the range is that of the losses
-met, so new states get the bonus of `optmdp.learners.parts.novelty`.
+met, so new states get the bonus of `optmdp.learners.optimism.count_bonus`.
 """
 
 from dataclasses import replace
@@ -11,15 +11,15 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from optmdp.algebra.matrices import product, ridge_inverse
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
-from optmdp.learners.parts import novelty
+from optmdp.learners.optimism import count_bonus
+from optmdp.learners.optimism.optimistic_backup import optimistic_backup
 from optmdp.learners.parts.history import History
-from optmdp.learners.parts.hopeful import hopeful_backup
 from optmdp.learners.parts.visited import MEMORY
 from optmdp.learners.rivals.regression import LossRegression
+from optmdp.linalg.matrices import product, ridge_inverse
+from optmdp.linalg.transitions import Transitions
 from optmdp.mdp import greedy_policy
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.limits import Footprint
@@ -61,13 +61,13 @@ class Psrl(Learner):
             theta, _ = losses.fit(self.prior, least - self.hope * spread)
             theta = theta / spread + self.noise * _normal(rng, losses.gram, task.shared_losses)
             transitions, inverse = history.transitions, ridge_inverse(history.gram, self.prior)
-            new = novelty.of_states(history, inverse)
+            new = count_bonus.of_states(history, inverse)
             if states.width == 1:
                 transitions, inverse = _dirichlet(rng, history, self.prior, task.shared_transitions)
             else:  # each later step adds its noise to V
                 later = np.arange(task.horizon)[::-1, None]
                 theta += self.noise * np.sqrt(later) * _normal(rng, history.gram, False)
-            plan = hopeful_backup(states, transitions, inverse, states.dot(theta) - new)
+            plan = optimistic_backup(states, transitions, inverse, states.dot(theta) - new)
 
             policy = greedy_policy(Costs(vector=theta + plan.weights))
             batch = yield Play(policy, losses.play_length(self.growth))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from optmdp.algebra.matrices import pooled, product, ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.estimators import fit_constant
 from optmdp.learners.parts.history import History
+from optmdp.linalg.matrices import pooled, product, ridge_inverse
 
 
 class LossRegression:

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from optmdp.algebra.matrices import pooled
 from optmdp.errors import InputError
 from optmdp.learners.base import Play, Plays, Task, Units
 from optmdp.learners.parts.presets import STEP_RANGES, WIDE, Constants, SteppingLearner, by_rule
 from optmdp.learners.rivals.confidence import ConfidenceSet
+from optmdp.linalg.matrices import pooled
 from optmdp.mdp import Features
-from optmdp.mdp.table_policy import TablePolicy
+from optmdp.mdp.policies.table import TablePolicy
 from optmdp.models import OccupancyProjection
 from optmdp.models.projection.model import MAX_TRANSITIONS
 from optmdp.specs import Ranges

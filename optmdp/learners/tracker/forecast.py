@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 
-from optmdp.algebra.matrices import product
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Task
@@ -22,6 +21,7 @@ from optmdp.learners.tracker.kalman import (
     variance_along,
     widen,
 )
+from optmdp.linalg.matrices import product
 from optmdp.mdp import Features
 
 # The last column is the bonus, in standard deviations. What soon changes is worth less to know.

@@ -5,18 +5,18 @@ from typing import ClassVar
 
 from pydantic import Field, PositiveInt
 
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
-from optmdp.learners.parts import novelty
+from optmdp.learners.optimism import count_bonus
+from optmdp.learners.optimism.optimistic_backup import Optimism, optimistic_backup
 from optmdp.learners.parts.history import History
-from optmdp.learners.parts.hopeful import Optimism, hopeful_backup
-from optmdp.learners.parts.logdet_policy import LogdetPolicies
 from optmdp.learners.tracker.forecast import Forecaster
 from optmdp.learners.tracker.safeguard import Safeguard
+from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import uniform_policy
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.limits import Footprint
+from optmdp.mdp.policies.logdet import LogdetPolicies
 from optmdp.specs import Ranges
 
 RIDGE = 0.03  # transitions to the best state, imagined for each direction
@@ -77,15 +77,15 @@ class Tracker(Learner):
         """eta times the optimistic Q, and the bonus that an episode of its best policy collects."""
         states, (horizon, dimension, width), unit = history.states, inverse.shape, forecaster.unit
         jitter = task.rng.uniform(1 - JITTER, 1 + JITTER, (horizon, dimension // width, 1))
-        doubt = forecaster.doubt + novelty.of_pairs(history, inverse)
+        doubt = forecaster.doubt + count_bonus.of_pairs(history, inverse)
         doubt = unit * jitter.repeat(width, axis=1) * doubt
-        doubts = states.squared_norm(doubt) + unit * novelty.of_states(history, inverse)
+        doubts = states.squared_norm(doubt) + unit * count_bonus.of_states(history, inverse)
 
         theta, errors = forecaster.forecast(followed)
         errors = (self.optimism**2 * errors).repeat(horizon // len(errors), axis=0)
         share = (TRANSITION_BONUS * self.optimism) ** 2
         optimism = Optimism(doubts, *map(states.squared_norm, (errors, share * inverse)))
-        plan = hopeful_backup(states, history.transitions, inverse, states.dot(theta), optimism)
+        plan = optimistic_backup(states, history.transitions, inverse, states.dot(theta), optimism)
 
         vector, errors = theta + plan.weights, errors + share * plan.variances[..., None] * inverse
         costs = Costs(vector=eta * vector, matrix=-eta * doubt, bonus=eta**2 * errors)

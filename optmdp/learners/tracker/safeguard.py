@@ -4,11 +4,11 @@ The filter that forecasts best need not choose best: where all losses ride on a 
 latest loss is a good forecast, and an opponent can still make it point to the worse action.
 """
 
-from optmdp.algebra.transitions import backup
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.history import History
 from optmdp.learners.tracker.forecast import Forecaster
+from optmdp.linalg.transitions import backup
 
 SLOW = 1  # the filter to fall back on
 TOLERANCE = 0.7  # the debt that is borne, as a multiple of H k^(3/4) units

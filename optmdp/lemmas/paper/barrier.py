@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.algebra.span import COMPUTED
 from optmdp.arrays import Bools, Floats
 from optmdp.lemmas.base import Trial
 from optmdp.models import LogdetStep
+from optmdp.models.logdet.kernels.span import COMPUTED
 from optmdp.solvers import Solvers
 
 DOUBTFUL = 1e-5  # a direction of the lifted features that is thinner may be rounding

@@ -16,7 +16,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from optmdp.algebra.matrices import full, ridge_inverse
 from optmdp.arrays import Floats, Ints
 from optmdp.learners import Batch, Task
 from optmdp.learners.logdet_ftrl.learner import LogdetFTRL
@@ -26,6 +25,7 @@ from optmdp.learners.parts.history import History
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
 from optmdp.lemmas.paper.runs import Episode, real_run
+from optmdp.linalg.matrices import full, ridge_inverse
 from optmdp.mdp import uniform_policy
 from optmdp.solvers import Solvers
 

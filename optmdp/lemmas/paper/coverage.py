@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, field_validator
 
-from optmdp.algebra.matrices import ridge_inverse
-from optmdp.algebra.transitions import backup
 from optmdp.arrays import Bools, Floats
 from optmdp.episodes import drive
 from optmdp.learners import Plays, Task
@@ -20,6 +18,8 @@ from optmdp.learners.optimism import exploration
 from optmdp.learners.parts.history import History
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
+from optmdp.linalg.matrices import ridge_inverse
+from optmdp.linalg.transitions import backup
 from optmdp.mdp import LinearMDP, from_arrays
 
 MAX_STEPS = 10**7  # of one exploration

@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from optmdp.algebra.matrices import full, ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.episodes import drive
 from optmdp.learners import Plays
@@ -15,6 +14,7 @@ from optmdp.learners.parts.epochs import Half, play_epoch
 from optmdp.lemmas.base import Bound, Lemma, LinearLemma, Trial
 from optmdp.lemmas.instance import Instance
 from optmdp.lemmas.paper.runs import real_run
+from optmdp.linalg.matrices import full, ridge_inverse
 from optmdp.mdp import Policy
 
 MAX_STEPS = 2**21  # of half an epoch

@@ -20,7 +20,7 @@ from optmdp.mdp import from_arrays
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.models import Status
 from optmdp.models.estom import Estimate, EstOM, TestFunctions, paper_radius
-from optmdp.models.estom.step import Step
+from optmdp.models.estom.step import LayerProgram
 from optmdp.solvers import Solution
 
 FEW_SAMPLES = 10_000
@@ -246,7 +246,7 @@ def _solve(trial: Trial, model: EstOM) -> Solution[Estimate]:
     return solution
 
 
-def _last_feasible(step: Step, centre: Floats, direction: Floats, radius: float) -> Floats:
+def _last_feasible(step: LayerProgram, centre: Floats, direction: Floats, radius: float) -> Floats:
     """The last of centre + t direction, t < 1, that is in the ball and passes (9), by bisection."""
     xi = centre
     for halvings in range(1, 32):

@@ -11,11 +11,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.arrays import Floats
 from optmdp.lemmas.base import Bound, Lemma, Trial
 from optmdp.lemmas.paper.barrier import Barrier
 from optmdp.lemmas.paper.runs import real_run, some_states
+from optmdp.linalg.matrices import ridge_inverse
 
 STATES = 4  # of the MDP, in one trial
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optmdp.adversaries import make_adversary
-from optmdp.algebra.matrices import product
 from optmdp.arrays import Bools, Floats
 from optmdp.episodes import Arena, drive, start
 from optmdp.episodes.arena import policies_of
@@ -15,6 +14,7 @@ from optmdp.learners import Batch, Learner, Play, Task
 from optmdp.learners.logdet_ftrl.learner import LogdetFTRL, Refresh
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
 from optmdp.lemmas.base import Bound, Trial
+from optmdp.linalg.matrices import product
 from optmdp.mdp import LinearMDP
 
 TAU = 8

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from optmdp.algebra.matrices import full
 from optmdp.arrays import Floats
 from optmdp.lemmas.base import Trial
 from optmdp.lemmas.paper.barrier import Barrier
 from optmdp.lemmas.paper.bonuses import Bonuses, largest_bonuses
 from optmdp.lemmas.paper.runs import Episode, Run, Terms, printed_algorithm, recorded_run
+from optmdp.linalg.matrices import full
 
 
 def measure(trial: Trial, episodes: int) -> Terms:

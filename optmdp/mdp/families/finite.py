@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.transitions import Transitions
+from optmdp.linalg.features import Features
+from optmdp.linalg.transitions import Transitions
 from optmdp.mdp.factored import from_arrays
 from optmdp.mdp.importers.tables import Table, TableOptions
 from optmdp.mdp.limits import TABLE_ROW, check_size
 from optmdp.mdp.linear import MDP, LinearMDP
-from optmdp.mdp.units import RewardScale
+from optmdp.mdp.loss_range import RewardScale
 from optmdp.specs import Options
 
 

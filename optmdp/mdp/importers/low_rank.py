@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from optmdp.algebra.features import Features
 from optmdp.arrays import Floats, Ints
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
 from optmdp.mdp import limits
 from optmdp.mdp.linear import LinearMDP
 

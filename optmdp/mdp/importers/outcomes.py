@@ -11,14 +11,14 @@ from optmdp.mdp.importers.tables import Table
 from optmdp.mdp.names import Name
 
 
-class Outcome(NamedTuple):
+class Branch(NamedTuple):
     probability: float
     successor: Any
     reward: float
     terminated: bool = False
 
 
-Outcomes: TypeAlias = dict[Any, dict[Any, list[Outcome]]]
+Outcomes: TypeAlias = dict[Any, dict[Any, list[Branch]]]
 
 
 def _from_model(environment: Any) -> Any:
@@ -89,9 +89,9 @@ def as_key(state: Any) -> Any:
     return tuple(map(as_key, state)) if isinstance(state, list | tuple) else state
 
 
-def _possible(listed: Any) -> list[Outcome]:
+def _possible(listed: Any) -> list[Branch]:
     return [
-        Outcome(float(probability), as_key(successor), float(reward), any(flags[:1]))
+        Branch(float(probability), as_key(successor), float(reward), any(flags[:1]))
         for probability, successor, reward, *flags in listed
         if probability != 0
     ]

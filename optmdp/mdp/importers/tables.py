@@ -7,17 +7,17 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from optmdp.algebra.features import Features
-from optmdp.algebra.layers import repeated
-from optmdp.algebra.transitions import Transitions
 from optmdp.arrays import Bools, Floats, Ints, in_single_precision
 from optmdp.errors import InputError
+from optmdp.linalg.features import Features
+from optmdp.linalg.layers import repeated
+from optmdp.linalg.transitions import Transitions
 from optmdp.mdp import checks, limits
 from optmdp.mdp.importers.low_rank import with_low_rank_features
 from optmdp.mdp.linear import LinearMDP
+from optmdp.mdp.loss_range import UNIT, LossRange, RewardScale
 from optmdp.mdp.names import Name, Names, pair_in_words
 from optmdp.mdp.reach import reachable_states
-from optmdp.mdp.units import UNIT, LossRange, RewardScale
 from optmdp.specs import Options
 
 MAX_ROUNDING = 0.05  # of a sum of probabilities; past it, a missing row is likelier than rounding

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from optmdp.errors import InputError
-from optmdp.mdp.importers.outcomes import Outcome, Outcomes, as_key
+from optmdp.mdp.importers.outcomes import Branch, Outcomes, as_key
 
 RESETS = 400
 STEPS_A_PAIR, MAX_STEPS = 150, 20_000
@@ -78,7 +78,7 @@ class TrialPlay:
                 observation, reward, *flags, _ = self._environment.step(action)
             except NotImplementedError:
                 return
-            seen = Outcome(1, self._state(observation), np.asarray(reward, float).item(), flags[0])
+            seen = Branch(1, self._state(observation), np.asarray(reward, float).item(), flags[0])
             layer += 1
             if any(flags[1:]) and not seen.terminated and layer < horizon:
                 raise past_time_limit(self._name, horizon, layer)
@@ -87,7 +87,7 @@ class TrialPlay:
             state, layer = seen.successor, horizon if seen.terminated else layer
         self._check_frequencies(counts)
 
-    def _match(self, state: Any, action: Any, seen: Outcome) -> int:
+    def _match(self, state: Any, action: Any, seen: Branch) -> int:
         """The first of a pair's outcomes that comes to the same as `seen`."""
         over = seen.terminated or seen.successor in self._resting
         for index, listed in enumerate(self._outcomes[state][action]):

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from optmdp.algebra.batches import over_batch, worth_lockstep
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.models.logdet.conditioning import cost_margin
+from optmdp.models.logdet.kernels.threads import over_batch, worth_batching
 from optmdp.models.logdet.program import LogdetProgram
 from optmdp.solvers.backend import Attempt, Request
 from optmdp.solvers.native.logdet.barrier import log_barriers
@@ -38,7 +38,7 @@ def _minimise(model: LogdetProgram, warm: Floats | None, accuracy: float) -> Flo
     p = np.zeros((size, actions)) if warm is None else np.array(warm, float, order="C")
     p, solved = p.reshape(size, actions), np.zeros(size, bool)
     data = span.basis, span.ranks, span.available, model.costs, p, solved
-    if worth_lockstep(size, actions, rank) and (warm is None or actions <= _QUICKER_THAN_WARM):
+    if worth_batching(size, actions, rank) and (warm is None or actions <= _QUICKER_THAN_WARM):
         from optmdp.solvers.native.logdet.interior import minimise_in_step
 
         over_batch(partial(minimise_in_step, accuracy), model.effort / 4, *data)

@@ -9,7 +9,9 @@ import math
 
 import numpy as np
 
-from optmdp.algebra.leverages import (
+from optmdp.arrays import Floats, Ints
+from optmdp.compiled import kernel
+from optmdp.models.logdet.kernels.leverages import (
     STEADY,
     cholesky,
     factorise,
@@ -17,9 +19,7 @@ from optmdp.algebra.leverages import (
     substitute,
     whiten,
 )
-from optmdp.algebra.simd import padded, subtract_rows
-from optmdp.arrays import Floats, Ints
-from optmdp.compiled import kernel
+from optmdp.models.logdet.kernels.padded_rows import padded, subtract_rows
 from optmdp.solvers.native.logdet.barrier import log_barrier
 
 _ITERATIONS = 200

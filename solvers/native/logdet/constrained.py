@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from optmdp.arrays import Bools, Floats
 from optmdp.models.logdet.conditioning import cost_margin
-from optmdp.models.logdet.limits import Rows, excluded, least_violation
+from optmdp.models.logdet.constraints import Rows, excluded, least_violation
 from optmdp.models.logdet.program import LogdetProgram
 
 _ITERATIONS = 80

@@ -7,10 +7,25 @@ takes the same path whatever the support is, so that problems can share vector i
 
 import numpy as np
 
-from optmdp.algebra.lanes import LANES, Lanes, allocate, as_lanes, if_less, larger, spread
-from optmdp.algebra.lockstep import SPARE, cholesky, gram, load_points, substitute, whiten
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
+from optmdp.models.logdet.kernels.batched_cholesky import (
+    SPARE,
+    cholesky,
+    gram,
+    load_points,
+    substitute,
+    whiten,
+)
+from optmdp.models.logdet.kernels.simd import (
+    LANES,
+    Lanes,
+    allocate,
+    as_lanes,
+    if_less,
+    larger,
+    spread,
+)
 
 _ITERATIONS = 20
 _SHARE = 0.9  # of the accuracy: the rest is left for rounding

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from optmdp.algebra.leverages import frank_wolfe_gaps, shift_costs
-from optmdp.algebra.simd import padded
-from optmdp.algebra.span import COMPUTED, THIN, find_spans, find_twins
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
+from optmdp.models.logdet.kernels.leverages import frank_wolfe_gaps, shift_costs
+from optmdp.models.logdet.kernels.padded_rows import padded
+from optmdp.models.logdet.kernels.span import COMPUTED, THIN, find_spans, find_twins
 from optmdp.models.logdet.step import MAX_COST
 from optmdp.solvers.native.logdet.active_set import minimise
 from optmdp.solvers.native.logdet.barrier import log_barrier

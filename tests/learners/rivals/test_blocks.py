@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import optmdp
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.learners.rivals.blocks import resampled_inverse, resampling_steps
+from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
 
 

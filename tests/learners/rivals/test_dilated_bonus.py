@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import optmdp
-from optmdp.algebra.matrices import ridge_inverse
 from optmdp.learners import Batch, Play
 from optmdp.learners.parts.epochs import Half, estimate_q
 from optmdp.learners.rivals.dilated_bonus import dilated_sum, weighted
 from optmdp.learners.rivals.policy_cover import Cover
+from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features, greedy_policy, uniform_policy
 from tests.learners.driver import arena_and_task
 

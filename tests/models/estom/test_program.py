@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import optmdp
-from optmdp.algebra.nearest import nearest_matched
 from optmdp.errors import SolveError
 from optmdp.mdp import make_mdp
 from optmdp.models import Status
 from optmdp.models.estom import EstOM, Experience, TestFunctions
+from optmdp.models.estom.qp import nearest_matched
 from optmdp.solvers import Attempt, Backend, solve
 from tests.models.awkward import KINDS, awkward
 from tests.models.estom.cases import deterministic, make_case, sample_experience

@@ -1,0 +1,1 @@
+"""The report on a folder of results: its statistics, figures, tables and page."""

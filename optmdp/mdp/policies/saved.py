@@ -1,0 +1,102 @@
+"""Policies made again from their arrays: those of a file, or of a run's last play.
+
+The file is a NumPy archive, read without pickle. Beside `format` and `version` it holds either
+
+    a rule:   `rule`, the fields of `Costs`, `accuracy`, and any `map`, `constant` and `padded`; or
+    a table:  `table` (H, S, A), and the fields of the `Features` that it is for.
+"""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from optmdp.errors import InputError
+from optmdp.linalg.feature_map import FeatureMap
+from optmdp.mdp import MDP, Features, Mixture, Policy, checks
+from optmdp.mdp.costs import Costs
+from optmdp.mdp.policies.logdet import LogdetPolicies
+from optmdp.mdp.policies.mapped import MappedPolicy, PaddedPolicy
+from optmdp.mdp.policies.policy import FORMAT, VERSION, Arrays, Greedy, Rule, no_costs
+from optmdp.mdp.policies.regularisers import EntropyPolicies, LogBarrierPolicies
+from optmdp.mdp.policies.table import TablePolicy, held_to_table
+from optmdp.mdp.sampled import Sampled
+from optmdp.solvers import Solvers
+
+MAX_BYTES = 2**32  # of a file's arrays, unpacked
+
+
+def load_policy(path: str | Path) -> Policy:
+    """The policy that `policy.save` wrote, in this release or an earlier one."""
+    remedy = "give a file from policy.save"
+    try:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as members:
+            assert members.zip is not None
+            if sum(member.file_size for member in members.zip.infolist()) > MAX_BYTES:
+                raise InputError(f"it unpacks to over {MAX_BYTES >> 30} GiB: {remedy}")
+            if members["format"].item() != FORMAT:
+                raise ValueError
+            if members["version"] > VERSION:
+                raise InputError("it is in a later release's format: upgrade optmdp")
+            arrays: Arrays = {name: a if a.ndim else a.item() for name, a in members.items()}
+            return _table_policy(arrays) if "table" in arrays else _rule_policy(_checked(arrays))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:  # a damaged archive can raise nearly anything
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"cannot read {path} ({error.strerror}): check the path") from None
+        raise InputError(f"{path} is not a whole saved policy: {remedy}") from None
+
+
+def final_policy(policy: Policy | Mixture, mdp: MDP) -> Policy:
+    """The policy of a run's last play, free of the run's solvers; of a mixture, the commonest."""
+    if isinstance(policy, Mixture):
+        policy = policy.members[int(np.bincount(policy.choices).argmax())]
+    if arrays := policy.arrays():
+        return _rule_policy(arrays)
+    if isinstance(mdp, Sampled):  # its learner was given no table
+        return Policy(policy.probabilities, mdp.finest.table)
+    return Policy(policy.probabilities) if mdp.table is None else held_to_table(policy, mdp.table)
+
+
+def _rule_policy(arrays: Arrays) -> Policy:
+    solvers = Solvers(accuracy=arrays.get("accuracy"))
+    rules: list[Rule] = [Greedy(), EntropyPolicies(), LogdetPolicies(solvers)]
+    rule = {rule.name: rule for rule in [*rules, LogBarrierPolicies(solvers)]}[arrays["rule"]]
+    terms = {field.name: arrays[field.name] for field in fields(Costs) if field.name in arrays}
+    policy: Policy = rule(Costs(**terms) if terms else no_costs)
+    if "map" in arrays:
+        policy = MappedPolicy(policy, FeatureMap(arrays["map"], float(arrays["constant"])))
+    return PaddedPolicy(policy, int(arrays["padded"])) if "padded" in arrays else policy
+
+
+def _checked(arrays: Arrays) -> Arrays:
+    """The kernels do not check bounds, so a file's arrays must be shown to fit each other."""
+    if "vector" in arrays:
+        horizon, dimension = arrays["vector"].shape
+        shapes: dict[str, Any] = {"vector": (horizon, dimension)}
+        for name in {"matrix", "bonus"} & set(arrays):
+            shapes[name] = horizon, dimension, arrays[name].shape[2]
+            if dimension % arrays[name].shape[2]:
+                raise ValueError
+        arrays |= {name: checks.shaped(name, arrays[name], shape) for name, shape in shapes.items()}
+        if "ceiling" in arrays:
+            arrays["ceiling"] = arrays["ceiling"].astype(float).reshape(horizon)
+    if "map" in arrays:
+        layers, dimension, width = arrays["map"].shape
+        shape = layers, dimension, 1 if width == 1 else dimension
+        arrays["map"] = checks.shaped("map", arrays["map"], shape)
+    return arrays
+
+
+def _table_policy(arrays: Arrays) -> Policy:
+    (horizon, size, actions, width), dimension = arrays["values"].shape, int(arrays["dimension"])
+    values = checks.shaped("values", arrays["values"], (horizon, size, actions, width))
+    offsets = checks.shaped("offsets", arrays["offsets"], values.shape[:3]).astype(np.int64)
+    if not 0 <= offsets.min() <= offsets.max() <= dimension - width:
+        raise ValueError
+    states = Features(
+        values, offsets, checks.as_flags(arrays["available"], offsets.shape), dimension
+    )
+    return TablePolicy(states, checks.as_policy_table(arrays["table"], states))

@@ -1,0 +1,1 @@
+from tests.scratch import scratch  # noqa: F401

@@ -1,0 +1,127 @@
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scipy.optimize import linprog
+
+import optmdp
+from optmdp.attacks.distil import distil
+from optmdp.attacks.palette import Palette
+from optmdp.attacks.patterns import Rhythm, Wave, openings
+from optmdp.learners import Learner, Play
+from optmdp.mdp import Policy, from_arrays
+
+ARMS = from_arrays(np.eye(2)[None, None], theta=[[0.0, 1.0]])
+
+
+class Alternator(Learner):
+    """Plays each of two arms in turn, so an opponent who knows that costs it K / 2."""
+
+    def learn(self, task):
+        arms = [Policy.of(lambda h, phi, a=a: np.eye(2)[[a] * len(phi)]) for a in (0, 1)]
+        for turn in range(task.episodes):
+            yield Play(arms[turn % 2], 7 + turn // 2 % 5)
+
+
+def test_distilling_finds_the_worst_sequence_for_a_learner_that_is_predictable():
+    palette = Palette(ARMS, np.random.default_rng(0))
+    found = distil(ARMS, Alternator(), "auto", 180, [0, 1], palette, palette.uniform)
+    assert optmdp.run(ARMS, found.vectors(), Alternator(), episodes=180).regret == 90
+
+
+def test_a_mixture_that_the_run_cuts_short_may_leave_members_unplayed():
+    palette = Palette(ARMS, np.random.default_rng(0))
+    arms = [Policy.of(lambda h, phi, a=a: np.eye(2)[[a] * len(phi)]) for a in (0, 1)]
+    both, first = (palette.mean_features(some, np.zeros(3, int)) for some in (arms, arms[:1]))
+    assert np.array_equal(both, first)
+
+
+def test_an_attack_on_a_fixed_step_is_as_bad_as_any_square_wave():
+    learner, K = "logdet-ftrl:eta=100,tau=30", 600
+
+    def regret(half, phase, seeds):
+        wave = (np.arange(K) + phase) // half % 2.0
+        runs = [optmdp.run(ARMS, np.c_[wave, 1 - wave], learner, episodes=K, seed=s) for s in seeds]
+        return np.mean([run.regret for run in runs])
+
+    waves = [(half, half * quarter // 4) for half in range(30, 331, 30) for quarter in range(4)]
+    worst = max(waves, key=lambda wave: regret(*wave, [99]))
+    found = optmdp.attack(ARMS, learner, K, budget=150)
+    assert found.regret >= regret(*worst, range(16))
+    assert found.regret > found.builtin_regret
+
+
+def test_the_command_saves_a_sequence_that_gives_its_regret_again(cli):
+    setting = ["--mdp", "lock:horizon=3", "--learner", "lsvi-ucb:growth=1", "--episodes", 300]
+    Path("worst.npy").write_text("named, so replaced")
+    Path("worst.png").write_text("mine")
+    [found] = cli("attack", *setting, "--budget", 30, "--out", "worst.npy", "--json").json()
+    assert found["regret"] > found["builtin_regret"] > 0
+    again = [
+        optmdp.run("lock:horizon=3", "worst.npy", "lsvi-ucb:growth=1", episodes=300, seed=seed)
+        for seed in range(32)
+    ]
+    assert np.mean([run.regret for run in again]) == pytest.approx(found["regret"])
+    assert again[0].uniform_regret == found["uniform_regret"]
+    assert Path("worst.png").read_text() == "mine"
+    assert Path("worst.optmdp.png").read_bytes().startswith(b"\x89PNG")
+
+
+def dense(rng, constant, own):
+    """One layer with features of both signs, in very different units."""
+    phi = rng.normal(size=(1, 100, 4, 3)) * [1e-3, 1, 1e4]
+    phi[..., 0] = 1e-3 if constant else phi[..., 0]
+    return from_arrays(phi, theta=rng.normal(size=(1, 3)) if own else None)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=6)
+@given(st.integers(0, 99), st.booleans(), st.booleans())
+def test_corners_are_the_furthest_valid_vectors(seed, constant, own):
+    mdp = dense(np.random.default_rng(seed), constant, own)
+    palette, phi = Palette(mdp, np.random.default_rng(0)), mdp.features.dense().reshape(-1, 3)
+    (low, high), direction = palette.range, (palette.uniform - palette.means[0])[0]
+    units, limits = abs(phi).max(axis=0), np.repeat([high, -low], len(phi))
+    best = linprog(-direction / units, np.r_[phi, -phi] / units, limits, bounds=(None, None))
+    assert direction @ palette.favouring[0][0] == pytest.approx(-best.fun, rel=1e-6)
+    assert -best.fun > 0
+
+
+@pytest.mark.parametrize("spec", ["lock", "riverswim", "random:zeta=0.5", "continuous", "dense"])
+def test_every_sequence_that_is_tried_has_losses_in_range(spec):
+    rng = np.random.default_rng(0)
+    mdp = dense(rng, False, True) if spec == "dense" else optmdp.make_mdp(spec)
+    palette, table = Palette(mdp, rng), mdp.finest.features
+    assert palette.shared == (spec in ("riverswim", "dense"))
+    low, high = palette.range
+    for pattern in islice(openings(palette, 40, Rhythm(4, 1), rng), 30):
+        for _ in range(10):
+            pattern = pattern.varied(rng, Rhythm(4, 1), palette)
+        vectors = np.broadcast_to(pattern.vectors(), (40, table.shape[0], table.dimension))
+        losses = np.einsum("hsad,khd->khsa", table.dense(), vectors)
+        assert abs(losses - (low + high) / 2).max() <= (high - low) * (0.5 + 1e-9)
+        assert str(pattern)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--out", "a.csv"], "end its name in .npy"),
+        (["--out", "th.npy", "--learner", "exp-weights:policies=th.npy"], "is an input"),
+        (["--out", "a.npy", "--learner", "uniform", "--learner", "psrl"], "one sequence"),
+        (["--learner", "uniform", "--learner", "lsvi"], "unknown learner"),
+        (["--seeds", 5], "from 32"),
+        (["--episodes", "1e9"], "past the limit"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, flags, message):
+    np.save("th.npy", np.ones((2, 4)))
+    done = cli("attack", *flags)
+    assert (done.status, done.err.count("\n")) == (2, 1)
+    assert message in done.err
+
+
+def test_a_wave_that_never_starts_is_called_a_fixed_loss():
+    assert str(Wave(np.eye(3)[:, None], 200, period=1200, start=300)) == "a fixed loss"
