@@ -1,6 +1,7 @@
 """The size of the losses that a learner has met, which is the unit of its steps and bonuses."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -43,11 +44,11 @@ class LossScale:
             self._conversion *= spread / self.spread
         self.least, self.spread, self._guessed = low, spread, equal
 
-    def keep(self, bonus: Floats) -> Floats:
+    def keep(self, bonus: Any) -> Any:
         """A bonus that is given now, in units of the spread, in the form in which to add it up."""
         return self.spread / self._conversion * bonus
 
-    def worth(self, kept: Floats) -> Floats:
+    def worth(self, kept: Any) -> Any:
         """A sum of kept bonuses, in the losses' units.
 
         They shrink with the spread, which then was too large. They do not grow with it: they made

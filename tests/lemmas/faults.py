@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from optmdp.learners.exp_weights.linear_bandit import Arms
-from optmdp.learners.logdet_ftrl import learner as algorithm_3
+from optmdp.learners.logdet_ftrl import printed as algorithm_3
 from optmdp.learners.optimism import exploration
 from optmdp.learners.parts import epochs
 from optmdp.learners.parts.history import History
@@ -178,6 +178,6 @@ OTHERS = {
     "A and B are not symmetric": Fault(geometry, "_symmetric", lambda f, m: m, (33,), 5),
     "the divergence lacks its logdet": times(Barrier, "value", 0, (30, 34)),
     "Lambda is quartered": ridge(estimates, (44,), gram=0.25, trials=5),
-    "FTRL is fed twice the estimate": times(algorithm_3, "from_returns", 2, (45, 46)),
+    "FTRL is fed twice the estimate": times(algorithm_3, "estimate_q", 2, (45, 46)),
 }
 FAULTS = {"OBME": OBME, "EstOM": ESTOM, "the logdet step": LOGDET_STEP, "other parts": OTHERS}

@@ -15,8 +15,22 @@ class Quadratic(Costs):
     def __init__(self, matrix: Floats, vector: Floats) -> None:
         super().__init__(matrix=matrix, vector=vector)
 
-    def times(self, factor: float) -> "Quadratic":
+    @classmethod
+    def zero(cls, shape: tuple[int, ...]) -> "Quadratic":
+        """For matrices of shape (H, d, k)."""
+        return cls(np.zeros(shape), np.zeros(shape[:2]))
+
+    def __add__(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(self.matrix + other.matrix, self.vector + other.vector)
+
+    def __sub__(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(self.matrix - other.matrix, self.vector - other.vector)
+
+    def __rmul__(self, factor: float) -> "Quadratic":
         return Quadratic(factor * self.matrix, factor * self.vector)
+
+    def plus_linear(self, vector: Floats) -> "Quadratic":
+        return Quadratic(self.matrix, self.vector + vector)
 
     def lifted(self) -> Floats:
         """The (H, d + 1, d + 1) matrices of equations (13) and (16)."""

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field, PrivateAttr, model_serializer, model_validator
@@ -77,6 +77,13 @@ class PresetLearner(Learner):
             task.shared_transitions = task.shared_losses = False
         return settled
 
+    def settled(self, task: Task) -> Iterator[Self]:
+        """`settle`, for each turn of a learner's loop. It changes when an agent raises its K."""
+        while True:
+            constants, episodes = self.settle(task), task.episodes
+            while task.episodes == episodes:
+                yield constants
+
     def with_options(self, **rule: Any) -> Self:
         """A copy that takes these values for the options that are not set."""
         unset = {key: value for key, value in rule.items() if getattr(self, key) is None}
@@ -111,10 +118,13 @@ class SteppingLearner(PresetLearner):
     adapt: bool = by_rule()
     damping: float = Field(0.2, gt=0)  # how fast a step that adapts falls: see `StepSize`
 
+    def settle(self, task: Task) -> Self:
+        if not (settled := super().settle(task)).adapt:
+            self.refuse_idle("damping", "unless the step size adapts")
+        return settled
+
     def step_size(self, task: Task, episodes: int = 1) -> StepSize:
         """For a settled learner, whose eta applies to the mean loss of so many episodes."""
-        if not self.adapt:
-            self.refuse_idle("damping", "unless the step size adapts")
         return StepSize(task, self.eta / episodes, self.damping * self.adapt)
 
     def _switches(self, practical: bool) -> Constants:

@@ -139,7 +139,7 @@ class _Costs:
 
         def costs(states: Features, layers: slice) -> Floats:
             if states is self._table:
-                return rate * (states.dot(q) - bonuses)
+                return np.asarray(rate * (states.dot(q) - bonuses))
             sigma, gram = (states.norm(matrices[layers]) for matrices in inverses)
             return rate * (states.dot(vector[layers]) - root * (c.beta * sigma + c.beta_p * gram))
 

@@ -20,6 +20,7 @@ from optmdp.arrays import Floats, Ints
 from optmdp.learners import Batch, Task
 from optmdp.learners.logdet_ftrl.learner import LogdetFTRL
 from optmdp.learners.logdet_ftrl.obme import obme
+from optmdp.learners.logdet_ftrl.options import LogdetOptions
 from optmdp.learners.optimism import exploration
 from optmdp.learners.parts.history import History
 from optmdp.lemmas.base import Bound, LinearLemma, Trial
@@ -34,7 +35,7 @@ MAX_COUNT = 10**14  # counts stay exact in double precision
 _PAPER = LogdetFTRL(preset="paper")
 
 
-def largest_bonuses(c: LogdetFTRL, horizon: int) -> Floats:
+def largest_bonuses(c: LogdetOptions, horizon: int) -> Floats:
     """B^max_h of Algorithm 4, (H,)."""
     dilation = (1 + 1 / horizon) ** (2.0 * np.arange(horizon, 0, -1))
     return np.asarray(4 * horizon * dilation * (c.beta / c.gamma + c.alpha * c.rho**2))
@@ -45,7 +46,7 @@ def c_iota(dimension: int, episodes: int) -> float:
     return 15 * math.sqrt(math.log(12 * dimension * episodes**4))
 
 
-def premise_ratio(c: LogdetFTRL, dimension: int, horizon: int, episodes: int) -> float:
+def premise_ratio(c: LogdetOptions, dimension: int, horizon: int, episodes: int) -> float:
     """B^max over alpha / (C_iota^2 H d^2), which the premise wants at most 1."""
     limit = c.alpha / (c_iota(dimension, episodes) ** 2 * horizon * dimension**2)
     return float(largest_bonuses(c, horizon)[0] / limit)

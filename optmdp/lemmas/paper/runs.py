@@ -11,7 +11,9 @@ from optmdp.arrays import Bools, Floats
 from optmdp.episodes import Arena, drive, start
 from optmdp.episodes.arena import policies_of
 from optmdp.learners import Batch, Learner, Play, Task
-from optmdp.learners.logdet_ftrl.learner import LogdetFTRL, Refresh
+from optmdp.learners.logdet_ftrl.learner import LogdetFTRL
+from optmdp.learners.logdet_ftrl.options import LogdetOptions
+from optmdp.learners.logdet_ftrl.printed import Refresh
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
 from optmdp.lemmas.base import Bound, Trial
 from optmdp.linalg.matrices import product
@@ -24,7 +26,7 @@ EPOCHS = 8
 class Episode(NamedTuple):
     """What Algorithm 3 holds after episode k."""
 
-    constants: LogdetFTRL
+    constants: LogdetOptions
     policy: Floats  # pi_k, (H, S, A)
     sigma_inverse: Floats  # of equation (11)
     lambda_inverse: Floats
