@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from optmdp.arrays import Bools, Floats
 from optmdp.errors import InputError, SolveError
 from optmdp.models import is_built_in, model_class
 from optmdp.models.contract import Answer, Model, Status
@@ -17,9 +14,6 @@ from optmdp.solvers.backend import ACCURACY, Backend, Request, Solution, accurac
 from optmdp.solvers.catalogue import Choice, able_backends, choose
 from optmdp.solvers.judge import judge
 from optmdp.solvers.specs import EVERY_MODEL, SolverSpec, parse_solvers
-
-if TYPE_CHECKING:
-    from optmdp.models import LogdetStep
 
 AnyModel = type[Model[Any]] | Model[Any]
 Listener = Callable[[Model[Any], Request[Any], Solution[Any]], object]
@@ -33,7 +27,7 @@ _SETTLED = (Status.OPTIMAL, Status.INFEASIBLE)
 
 
 @dataclass
-class _Usage:
+class Usage:
     model: str
     solver: str
     problems: int = 0
@@ -60,7 +54,7 @@ class Solvers:
         accuracy: str | float | None = "low",
     ) -> None:
         self._accuracy = None if accuracy is None else accuracy_of(accuracy)
-        self._usage: dict[tuple[str, str], _Usage] = {}
+        self._usage: dict[tuple[str, str], Usage] = {}
         self._automatic: dict[str, Backend] = {}
         self._routes: dict[tuple[type, bool], tuple[Choice, Backend]] = {}
         self._failures: dict[tuple[str, str], str] = {}  # the first of each model and backend
@@ -114,34 +108,9 @@ class Solvers:
         choice, backend = self._route(model)
         return choice.accuracy or self._accuracy or ACCURACY[backend.default_accuracy]
 
-    def one_at_a_time(self, model: "type[LogdetStep]") -> Callable[[Floats, Floats, Bools], Floats]:
-        """The function (features, costs, available) -> p that solves and certifies one step.
-
-        It is `solve(model.from_costs(...)).x` for finite float64 features that a program computed.
-        On `native` it is one compiled call, which spares most of the time of a small step.
-        """
-        from optmdp.models.logdet.conditioning import cost_margin
-        from optmdp.models.logdet.kernels.span import COMPUTED
-        from optmdp.solvers.native.logdet.one_by_one import solve_state
-
-        accuracy, (_, backend) = self.accuracy(model), self._route(model)
-        margin, direct = cost_margin(accuracy, 1), backend.name == "native" and is_built_in(model)
-
-        def step(features: Floats, costs: Floats, available: Bools) -> Floats:
-            if direct and not LISTENERS.get():
-                started, p = perf_counter(), np.zeros(len(features))
-                whole = np.ascontiguousarray
-                gap = solve_state(accuracy, margin, whole(features), costs, whole(available), p)
-                if gap <= accuracy:
-                    usage = self._usage_of(model.name, "native")
-                    usage.problems += 1
-                    usage.solve_seconds += perf_counter() - started
-                    if gap > usage.max_gap:
-                        usage.max_gap = gap
-                    return p
-            return self.solve(model.from_costs(features, costs, available, COMPUTED)).x
-
-        return step
+    def backend(self, model: AnyModel) -> Backend:
+        """The backend that is tried first on such a model."""
+        return self._route(model)[1]
 
     def usage(self) -> list[dict[str, Any]]:
         """Who solved what so far: one row of plain data per model and backend."""
@@ -192,19 +161,19 @@ class Solvers:
         best = min(tried, key=lambda one: (one.status not in _SETTLED, one.gap))
         failures = tuple(one for one in tried if one is not best)
         for one in failures:
-            usage = self._usage_of(model.name, one.solver)
+            usage = self.usage_of(model.name, one.solver)
             usage.failures += 1
             usage.build_seconds += one.build_seconds
             usage.solve_seconds += one.solve_seconds
             self._failures.setdefault((model.name, one.solver), _verdict(request, one))
         return replace(best, failures=failures)
 
-    def _usage_of(self, model: str, solver: str) -> _Usage:
+    def usage_of(self, model: str, solver: str) -> Usage:
         key = model, solver
-        return self._usage.get(key) or self._usage.setdefault(key, _Usage(*key))
+        return self._usage.get(key) or self._usage.setdefault(key, Usage(*key))
 
     def _count(self, model: Model[Any], solution: Solution[Any]) -> None:
-        usage = self._usage_of(model.name, solution.solver)
+        usage = self.usage_of(model.name, solution.solver)
         usage.problems += model.problems
         usage.build_seconds += solution.build_seconds
         usage.solve_seconds += solution.solve_seconds

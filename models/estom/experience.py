@@ -154,7 +154,7 @@ class Layer:
     @cached_property
     def one(self) -> Floats:
         """The shortest w (d,) with phi' w = 1, or as near as can be."""
-        return np.asarray(self.pairs.fit(self.pairs.available.astype(float))[0])
+        return np.asarray(self.pairs.constant_fit[0])
 
     @cached_property
     def misfit(self) -> float:

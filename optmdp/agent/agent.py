@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp import defaults
-from optmdp.agent.draws import Uniforms, draw
+from optmdp.agent.draws import Uniforms, choose
 from optmdp.agent.episode_file import Reader, in_memory, reading
 from optmdp.agent.journal import Journal
 from optmdp.agent.learning import Learning
@@ -216,7 +216,7 @@ class Agent:
                 checks.shaped("features", phi, self._shape)  # names an entry that is not finite
                 raise InputError(f"the features are too large: {checks.WITHIN_LIMIT}")
             answer = learning.answers[key] = state, policy.at_state(layer, self._padded, flags)
-        action, chance = draw(answer[1], self._uniforms.at(self._open.number, layer))
+        action, chance = choose(answer[1], self._uniforms.at(self._open.number, layer))
         if action < 0:
             raise InputError("these features make the policy's costs overflow: check their units")
         return answer[0], action, chance, nan

@@ -4,6 +4,7 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
+from optmdp.linalg.distributions import draw
 
 _BLOCK = 512  # numbers that are drawn at once
 
@@ -23,13 +24,7 @@ class Uniforms:
 
 
 @kernel
-def draw(chances: Floats, uniform: float) -> tuple[int, float]:
+def choose(chances: Floats, uniform: float) -> tuple[int, float]:
     """The action that a uniform number picks, and its probability; -1 if they do not sum to 1."""
-    total, reached, action = 0.0, 0.0, -1
-    for chance in chances:
-        total += chance
-    if abs(total - 1) < 1e-5:
-        for a in range(len(chances)):
-            if chances[a] > 0 and reached <= uniform * total:
-                action, reached = a, reached + chances[a]
-    return action, chances[action] / total
+    action, total = draw(chances[None], np.full(1, uniform))[0], chances.sum()
+    return action if abs(total - 1) < 1e-5 else -1, chances[action] / total

@@ -68,7 +68,7 @@ def command(
     else:
         _print(comparison)
     if out:
-        problems.save(kept := Outputs(out).place("recording.npz"))
+        kept = Outputs(out).write("recording.npz", problems.to_bytes())
         names = ", ".join(path.name for path in [kept, *comparison.save(out)])
         print(f"Saved in {out}: {names}", file=sys.stderr)
 

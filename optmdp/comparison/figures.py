@@ -1,7 +1,6 @@
 """A comparison's two figures, with a panel for each model and accuracy. Both show cold starts."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
 from optmdp.arrays import Floats
 from optmdp.comparison.trials import TimedSolve
-from optmdp.experiments.report.figures import drawing, save, styles
+from optmdp.experiments.report.figures import drawing, rendered, styles
 from optmdp.experiments.report.replicates import grouped
 
 _COLUMNS = 3
@@ -26,11 +25,12 @@ def performance_ratios(trials: Sequence[TimedSolve]) -> dict[str, Floats]:
     return dict(zip(solvers, np.sort(table / np.where(best < np.inf, best, 1)), strict=True))
 
 
-def plot_profiles(trials: Sequence[TimedSolve], path: Path) -> None:
+def plot_profiles(trials: Sequence[TimedSolve]) -> bytes:
     """Dolan and Moré's profiles: the share of solves done within a factor of the fastest."""
     labels = "time over the fastest", "share of solves"
     with drawing():
-        for axes, panel, style in _panels(trials, path, *labels):
+        figure = Figure(layout="constrained")
+        for axes, panel, style in _panels(figure, trials, *labels):
             ratios = performance_ratios(panel)
             edge = 2 * max(ratio[ratio < np.inf].max(initial=1) for ratio in ratios.values())
             for solver, ratio in ratios.items():
@@ -39,12 +39,14 @@ def plot_profiles(trials: Sequence[TimedSolve], path: Path) -> None:
                 line = {"label": solver, "markevery": slice(1, -1), **style[solver]}
                 axes.step(np.r_[1, done, edge], shares, where="post", **line)
             axes.set(ylim=(-0.03, 1.03))
+        return rendered(figure)
 
 
-def plot_sizes(trials: Sequence[TimedSolve], path: Path) -> None:
+def plot_sizes(trials: Sequence[TimedSolve]) -> bytes:
     """Each certified solve's time against its size, with a line through the medians."""
     with drawing():
-        for axes, panel, style in _panels(trials, path, "numbers in the model", "time a solve"):
+        figure = Figure(layout="constrained")
+        for axes, panel, style in _panels(figure, trials, "numbers in the model", "time a solve"):
             solved = [trial for trial in panel if trial.status == "optimal"]
             for solver, own in grouped(solved, _solver).items():
                 ordered = sorted(own, key=lambda t: t.size)
@@ -57,15 +59,16 @@ def plot_sizes(trials: Sequence[TimedSolve], path: Path) -> None:
             axes.yaxis.set(major_formatter=EngFormatter("s"), minor_formatter=NullFormatter())
             if solved:
                 axes.set_xlim(min(t.size for t in solved) / 4, max(t.size for t in solved) * 4)
+        return rendered(figure)
 
 
 def _panels(
-    trials: Sequence[TimedSolve], path: Path, across: str, up: str
+    figure: Figure, trials: Sequence[TimedSolve], across: str, up: str
 ) -> Iterator[tuple[Axes, list[TimedSolve], Any]]:
-    """Yield each panel to be drawn, and then save the figure."""
+    """Yield each panel to be drawn, and then add the legend."""
     panels = grouped((t for t in trials if t.start == "cold"), lambda t: (t.model, t.accuracy))
     columns, rows = min(len(panels), _COLUMNS), -(-len(panels) // _COLUMNS)
-    figure = Figure((3.8 * columns + 1.2, 2.9 * rows), layout="constrained")
+    figure.set_size_inches(3.8 * columns + 1.2, 2.9 * rows)
     style, legend = styles(grouped(trials, _solver)), dict[str, Any]()
     for place, ((model, accuracy), panel) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, place, xscale="log", xlabel=across, ylabel=up)
@@ -76,7 +79,6 @@ def _panels(
         lines, names = axes.get_legend_handles_labels()
         legend |= zip(names, lines, strict=True)
     figure.legend(legend.values(), legend, loc="outside right upper", frameon=False)
-    save(figure, path)
 
 
 def _solver(trial: TimedSolve) -> str:

@@ -65,7 +65,10 @@ class Recording:
         )
 
     def save(self, path: str | Path) -> None:
-        """Write the file. An array that many solves share is stored once."""
+        write_whole(Path(path), self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """The file's content. An array that many solves share is stored once."""
         members: dict[str, Any] = {}
 
         def store(model: Model[Any] | None) -> dict[str, Any] | None:
@@ -82,7 +85,7 @@ class Recording:
         content = io.BytesIO()
         members["index"] = np.frombuffer(json.dumps(index).encode(), np.uint8)
         np.savez_compressed(content, allow_pickle=False, **members)
-        write_whole(Path(path), content.getvalue())
+        return content.getvalue()
 
     @classmethod
     def load(cls, path: str | Path) -> "Recording":

@@ -68,9 +68,9 @@ class Comparison:
         loose = json.dumps({"version": 1, "settings": self.settings, "summary": self.summary()})
         strict = json.loads(loose, parse_constant=lambda _: None)
         outputs.write("comparison.json", json.dumps(strict, indent=2).encode())
-        plot_profiles(self.trials, profiles := outputs.place("profiles.png"))
-        plot_sizes(self.trials, sizes := outputs.place("sizes.png"))
-        return [*outputs.written, profiles, sizes]
+        outputs.write("profiles.png", plot_profiles(self.trials))
+        outputs.write("sizes.png", plot_sizes(self.trials))
+        return outputs.written
 
 
 def shifted_geometric_mean(seconds: Sequence[float]) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from optmdp.arrays import Floats, in_single_precision
 from optmdp.errors import InputError
+from optmdp.linalg.distributions import rough_design
 from optmdp.linalg.features import Features
 
 RESOLUTION = 1e-10  # a direction this much thinner than the widest is rounding
@@ -162,12 +163,14 @@ def _whiten(points: Floats) -> Floats:
     rotation, triangle = np.linalg.qr((points @ matrix).T @ sketch)
     matrix = matrix @ rotation * np.sign(triangle.diagonal())
 
-    basis, weights = points @ matrix, np.full(count, 1 / count)
-    for _ in range(30):  # Titterington's multiplicative steps towards the optimal design
-        root = np.linalg.inv(np.linalg.cholesky((basis.T * weights) @ basis)).T
-        leverages = np.square(basis @ root).sum(axis=1)
-        if leverages.max() <= ROUGHNESS * rank:
-            break
-        weights *= leverages / rank
+    basis = points @ matrix
+
+    def root(design: Floats) -> Floats:
+        return np.asarray(np.linalg.inv(np.linalg.cholesky((basis.T * design) @ basis)).T, float)
+
+    def leverages(design: Floats) -> Floats:
+        return np.asarray(np.square(basis @ root(design)).sum(axis=1))
+
+    design = rough_design(leverages, count, int(rank), ROUGHNESS, steps=29)
     lacking = right[rank:].T / units[:, None] / dimension**0.5
-    return np.hstack([matrix @ root / leverages.max() ** 0.5, lacking])
+    return np.hstack([matrix @ root(design) / leverages(design).max() ** 0.5, lacking])

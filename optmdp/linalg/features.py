@@ -174,6 +174,18 @@ class Features:
         layers = self.dense().reshape(len(targets), -1, self.dimension)
         return np.array(list(map(_least_squares, layers, targets.reshape(len(targets), -1))))
 
+    @cached_property
+    def constant_fit(self) -> Floats:
+        """The u (H, d) for which phi' u is nearest to the constant 1 on a table of states."""
+        ones = self.available.astype(float)
+        if self.is_sparse:  # tiles add up to a constant, which spares a wide regression a layer
+            totals = self.sum(self.dot(np.ones((len(ones), self.dimension))))
+            guess = self.sum(ones) / np.where(totals != 0, totals, 1)
+            fitted = self.dot(guess)
+            if (abs(fitted - ones) < 1e-9)[fitted != 0].all():  # the others pad the table
+                return guess
+        return self.fit(ones)
+
     def _check_fit(self, given: Floats) -> None:
         """The kernels do not check bounds, and would answer with whatever lies past them."""
         if given.shape[:2] != (wanted := (len(self.offsets), self.dimension)):

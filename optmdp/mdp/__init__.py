@@ -1,6 +1,8 @@
 """MDPs: their features and factored transitions, exact planning, and where they come from."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 from optmdp.linalg.features import Features
 from optmdp.mdp.catalogue import make_mdp
@@ -31,10 +33,5 @@ __all__ = [
     "uniform_policy",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name != "from_gymnasium":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from optmdp.mdp.importers.toy_text import from_gymnasium  # Gymnasium is slow to import
-
-    return from_gymnasium
+# Gymnasium is slow to import.
+__getattr__, *_ = lazy_loader.attach(__name__, [], {"importers.toy_text": ["from_gymnasium"]})

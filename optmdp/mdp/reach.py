@@ -24,7 +24,10 @@ def reachable_states(sources: Ints, targets: Ints, start: Floats) -> Bools:
 
 @kernel
 def _search(firsts: Ints, targets: Ints, reached: Bools) -> None:
-    """Mark all that the marked states lead to. State s has the moves from firsts[s] on."""
+    """Mark all that the marked states lead to. State s has the moves from firsts[s] on.
+
+    SciPy has this search, but importing it would nearly double the time of a small run.
+    """
     waiting, count = np.empty(len(reached), np.int64), 0
     for state in range(len(reached)):
         if reached[state]:

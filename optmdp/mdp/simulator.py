@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optmdp.arrays import Floats, Ints
+from optmdp.linalg.distributions import draw
 from optmdp.linalg.features import Features
 from optmdp.mdp.linear import MDP, Paths
 from optmdp.mdp.policies.policy import Policy
@@ -69,9 +70,3 @@ class Simulator(MDP):
         available = np.concatenate([layer.available for layer in layers])
         rows = np.tile(np.arange(count), (self.horizon, 1))
         return Paths(Features.of(values, available), rows, actions), visited
-
-
-def draw(probabilities: Floats, uniforms: Floats) -> Ints:
-    """An index for each row of `probabilities`, never one of probability 0."""
-    cumulative = probabilities.cumsum(axis=-1)
-    return np.asarray((cumulative > uniforms[..., None] * cumulative[..., -1:]).argmax(axis=-1))

@@ -7,7 +7,8 @@ import numpy as np
 import pyomo.environ as pyo
 
 import optmdp
-from optmdp.learners.exp_weights.linear_bandit import Arms, draw
+from optmdp.learners.exp_weights.linear_bandit import Arms
+from optmdp.linalg.distributions import draw
 from optmdp.models import EstOM
 from optmdp.models.contract import Outcome
 from optmdp.models.estom.model import QUADRATIC
@@ -49,7 +50,7 @@ def our_episodes(arms, widths, losses, eta, gamma, rng):
     weights = fixed_weights(len(widths), eta, gamma)
     for _ in range(1000):
         played = weights.mixed_with(arms.design)
-        choices = draw(played, rng.random(1))
+        choices = draw(played[None], rng.random(1))
         costs, leverages = arms.estimate(played, choices, losses[choices])
         weights.charge(costs, widths + eta * leverages, 1)
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from optmdp.learners.parts.estimators import fit_constant
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
 
@@ -30,12 +29,12 @@ def test_sums_and_inverses_agree_with_dense_algebra(states, tilings, size):
     assert_allclose(local @ local.mT, table.dense() @ table.dense().mT)
     assert_allclose(ridge_inverse(gram, 0.3), inverse, atol=1e-11)
     assert_allclose(table.squared_norm(inverse).reshape(3, -1), np.vecdot(phi @ inverse, phi))
-    assert_allclose(table.dot(fit_constant(table)), 1)
+    assert_allclose(table.dot(table.constant_fit), 1)
 
 
 def test_sparse_features_of_no_constant_sum_are_fitted_by_least_squares():
     rng = np.random.default_rng(0)
     values = tiles(rng, 60, 2, 8).values
     table = Features.of(values * rng.random(values.shape))
-    residuals = 1 - table.dot(fit_constant(table))
+    residuals = 1 - table.dot(table.constant_fit)
     assert_allclose(table.sum(residuals), 0, atol=1e-9)

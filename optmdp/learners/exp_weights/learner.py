@@ -8,12 +8,13 @@ import numpy as np
 from optmdp.arrays import Floats
 from optmdp.learners.base import Play, Plays, Task
 from optmdp.learners.exp_weights.class_learner import MAX_POLICIES, ClassLearner
-from optmdp.learners.exp_weights.linear_bandit import SUPPORT, Arms, Weights, draw
+from optmdp.learners.exp_weights.linear_bandit import SUPPORT, Arms, Weights
 from optmdp.learners.exp_weights.occupancy import ClassEstimate, estimate_class
 from optmdp.learners.exp_weights.policy_class import LinearClass
 from optmdp.learners.exp_weights.responses import Responses
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, by_rule
+from optmdp.linalg.distributions import draw
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
 from optmdp.specs import NAMES_A_FILE, Ranges
@@ -118,7 +119,7 @@ class ExpWeights(ClassLearner):
                 if task.observer:
                     task.observer(Round(c, history, estimate, design, played))
                 count = min(self.batch or size.length(c.batch), task.largest_batch)
-                choices = draw(played, task.rng.random(count))
+                choices = draw(played[None], task.rng.random(count))
                 batch = yield Play(Mixture(policies, choices), count)
 
                 losses = (batch.losses - task.scale.least * (not c.baseline)).sum(axis=0)

@@ -6,6 +6,7 @@ from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.parts.step_size import StepSize
 from optmdp.learners.scale import LossScale
+from optmdp.linalg.distributions import rough_design
 from optmdp.models import OptimalDesign
 from optmdp.models.logdet.kernels.span import COMPUTED
 from optmdp.solvers import Solvers
@@ -40,7 +41,7 @@ class Arms:
         self.rank, count = self.coordinates.shape
         self.design: Floats = np.full(count, 1 / count)
         if min(count, self.rank * (self.rank + 1) / 2) > support:
-            self._spread_roughly()
+            self.design = rough_design(self.leverages, count, self.rank, ROUGHNESS, steps=100)
         elif self.rank:
             self.design = solvers.solve(OptimalDesign(self.coordinates.T, COMPUTED), warm_start).x
 
@@ -65,13 +66,8 @@ class Arms:
         leverages = np.concatenate([np.einsum("ni,ni->n", z, z) for z in whitened])
         return whiten @ (x[:, choices] @ losses @ whiten) @ x, leverages
 
-    def _spread_roughly(self) -> None:
-        """Titterington's multiplicative steps, until no leverage is far above the optimum, r."""
-        for _ in range(100):
-            leverages = self.estimate(self.design, np.zeros(0, np.int64), np.zeros(0))[1]
-            if leverages.max() <= ROUGHNESS * self.rank:
-                return
-            self.design = self.design * leverages / (self.design @ leverages)
+    def leverages(self, played: Floats) -> Floats:
+        return self.estimate(played, np.zeros(0, np.int64), np.zeros(0))[1]
 
 
 class Weights:
@@ -87,14 +83,14 @@ class Weights:
 
     def mixed_with(self, design: Floats) -> Floats:
         """q' = (1 - gamma) q + gamma J."""
-        return _mix(self._q, design, self._gamma)
+        return (1 - self._gamma) * self._q + self._gamma * design
 
     def charge(self, losses: Floats, bonuses: Floats, episodes: int) -> None:
         """Add each arm's sums over some episodes, and tell the step size how far q swung."""
         self._losses += losses
         self._bonuses += self._scale.keep(bonuses)
         before, self._q = self._q, self._weigh()
-        self._size.record(_swing(before, self._q, losses), episodes)
+        self._size.record(float((before - self._q) @ losses), episodes)
 
     def admit(self, count: int) -> None:
         """New arms start level with the leader, which costs the others little weight."""
@@ -103,24 +99,9 @@ class Weights:
         self._q = self._weigh()
 
     def _weigh(self) -> Floats:
-        bonuses = self._scale.worth(self._bonuses)
-        return _normalised(np.exp(_exponents(self._losses, bonuses, self._size.rate)))
-
-
-@kernel
-def draw(probabilities: Floats, uniforms: Floats) -> Ints:
-    """An index for each uniform number, never one of probability 0."""
-    cumulative, total = np.empty(len(probabilities)), 0.0
-    for i in range(len(probabilities)):
-        cumulative[i] = total = total + probabilities[i]
-    choices = np.empty(len(uniforms), np.int64)
-    for k in range(len(uniforms)):
-        low, high, level = 0, len(cumulative) - 1, uniforms[k] * total
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if cumulative[middle] <= level else (low, middle)
-        choices[k] = low
-    return choices
+        exponents = self._size.rate * (self._scale.worth(self._bonuses) - self._losses)
+        weights = np.exp(np.maximum(exponents - exponents.max(), -500))  # underflow is slow
+        return np.asarray(weights / weights.sum())
 
 
 def _on_span(points: Floats) -> Floats:
@@ -130,40 +111,6 @@ def _on_span(points: Floats) -> Floats:
     kept = values > RESOLUTION**2 * values.max()
     rows = (vectors[:, kept] / np.sqrt(values[kept])).T @ points.T if tall else vectors[:, kept].T
     return np.ascontiguousarray(rows)
-
-
-@kernel
-def _exponents(losses: Floats, bonuses: Floats, eta: float) -> Floats:
-    """Their exponentials are left to NumPy, which vectorises them but is slow to underflow."""
-    totals = losses - bonuses
-    even = odd = totals[-1]  # two running minima, so that neither waits for the other
-    for i in range(1, len(totals), 2):
-        even, odd = min(even, totals[i - 1]), min(odd, totals[i])
-    for i in range(len(totals)):
-        exponent = eta * (min(even, odd) - totals[i])
-        totals[i] = exponent if exponent > -500 else -500.0
-    return totals
-
-
-@kernel
-def _normalised(weights: Floats) -> Floats:
-    total = 0.0
-    for n in range(len(weights)):
-        total += weights[n]
-    return weights * (1 / total)
-
-
-@kernel
-def _mix(q: Floats, design: Floats, gamma: float) -> Floats:
-    return (1 - gamma) * q + gamma * design
-
-
-@kernel
-def _swing(before: Floats, after: Floats, losses: Floats) -> float:
-    total = 0.0
-    for n in range(len(losses)):
-        total += (before[n] - after[n]) * losses[n]
-    return total
 
 
 @kernel

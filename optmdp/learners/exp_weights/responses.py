@@ -86,7 +86,7 @@ class Responses:
             return prior + product(ridge_inverse(gram, ridge), moments - product(gram, prior))
 
         states, (grams, moments, lengths) = self._history.states, zip(*self._stretches, strict=True)
-        least = self._task.scale.least * states.fit(states.available.astype(float))
+        least = self._task.scale.least * states.constant_fit
         overall = fit(np.sum(grams, axis=0), np.sum(moments, axis=0), least, RIDGE)
         fits = [fit(gram, total, overall, 1.0) for gram, total, _ in self._stretches]
         return np.array(fits), np.array(lengths, float)

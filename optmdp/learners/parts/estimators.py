@@ -20,22 +20,9 @@ RECALL = 0.7
 
 
 @per_table
-def fit_constant(states: Features) -> Floats:
-    """The u (H, d) for which phi' u is nearest to the constant 1 on a table of states."""
-    ones = states.available.astype(float)
-    if states.is_sparse:  # tiles add up to a constant, which spares a wide regression a layer
-        totals = states.sum(states.dot(np.ones((len(ones), states.dimension))))
-        guess = states.sum(ones) / np.where(totals != 0, totals, 1)
-        fitted = states.dot(guess)
-        if (abs(fitted - ones) < 1e-9)[fitted != 0].all():  # the others pad the table
-            return guess
-    return states.fit(ones)
-
-
-@per_table
-def _fit_one_constant(states: Features) -> Floats:
-    """`fit_constant` with one u for all layers."""
-    return fit_constant(as_one_layer(states)).repeat(states.shape[0], axis=0)
+def _joint_constant_fit(states: Features) -> Floats:
+    """`constant_fit` with one u for all layers."""
+    return as_one_layer(states).constant_fit.repeat(states.shape[0], axis=0)
 
 
 def from_returns(halves: Sequence[Half], baseline: bool) -> Floats:
@@ -54,7 +41,7 @@ class Backups:
 
         prior_h = b_h u_h + RECALL (theta_h - b_h u_h of the epoch before)
 
-    with b_h the layer's mean loss and u from `fit_constant`. So a pair that is no longer played
+    with b_h the layer's mean loss and u the `constant_fit`. So a pair that is no longer played
     soon looks as good as those that are. With `pool` all layers have one theta, and the halves must
     have been played with `pool` too.
     """
@@ -63,14 +50,14 @@ class Backups:
         self._scale = task.scale
         self._history, self._baseline, self._pool = history, baseline, pool
         # One theta needs one prior, which layers with the same features have anyway.
-        jointly = pool and task.horizon > 1 and not task.shared_transitions
-        self._fit_constant = _fit_one_constant if jointly else fit_constant
+        self._jointly = pool and task.horizon > 1 and not task.shared_transitions
         self._excess = np.zeros(history.gram.shape[:2])
 
     def __call__(self, halves: Sequence[Half], policy: Policy) -> Floats:
         """q for the epoch's `policy`. The history must hold the epoch already."""
         states, batches = self._history.states, [half.episodes for half in halves]
-        count, unit = sum(map(len, batches)), self._fit_constant(states)
+        count = sum(map(len, batches))
+        unit = _joint_constant_fit(states) if self._jointly else states.constant_fit
         level = sum(batch.losses.sum(axis=1, keepdims=True) for batch in batches) / count
         level = self._baseline * np.asarray(np.mean(level) if self._pool else level)
         theta = prior = level * unit + self._baseline * RECALL * self._excess

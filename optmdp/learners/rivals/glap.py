@@ -7,11 +7,12 @@ import numpy as np
 
 from optmdp.learners.base import Play, Plays, Task
 from optmdp.learners.exp_weights.class_learner import ClassLearner
-from optmdp.learners.exp_weights.linear_bandit import Arms, Weights, draw
+from optmdp.learners.exp_weights.linear_bandit import Arms, Weights
 from optmdp.learners.exp_weights.occupancy import estimate_class
 from optmdp.learners.optimism.exploration import cover_pooled
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, by_rule
+from optmdp.linalg.distributions import draw
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
 from optmdp.specs import Ranges
@@ -75,7 +76,7 @@ class Glap(ClassLearner):
         while True:
             played = weights.mixed_with(design)
             count = min(self.batch or size.length(c.batch), task.largest_batch)
-            choices, sums = draw(played, task.rng.random(count)), np.zeros((2, len(policies)))
+            choices, sums = draw(played[None], task.rng.random(count)), np.zeros((2, len(policies)))
             batch = yield Play(Mixture(policies, choices), count)
             for arms, losses in zip(layers, batch.losses, strict=True):
                 baseline = losses.mean() if c.baseline and count > 1 else task.scale.least

@@ -4,7 +4,6 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
-from optmdp.learners.parts.estimators import fit_constant
 from optmdp.learners.parts.history import History
 from optmdp.linalg.matrices import pooled, product, ridge_inverse
 
@@ -26,7 +25,7 @@ class LossRegression:
 
     def fit(self, ridge: float, level: float) -> tuple[Floats, Floats]:
         """theta (H, d), shrunk towards the loss `level`, and (ridge I + gram)^-1."""
-        inverse, prior = ridge_inverse(self.gram, ridge), level * fit_constant(self._history.states)
+        inverse, prior = ridge_inverse(self.gram, ridge), level * self._history.states.constant_fit
         return prior + product(inverse, self._moment - product(self.gram, prior)), inverse
 
     def play_length(self, growth: float) -> int:

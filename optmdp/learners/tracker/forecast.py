@@ -131,7 +131,7 @@ class Forecaster:
     def _fit_prior(self, states: Features) -> None:
         """Give what was never seen the first episode's mean loss, so that no level is special."""
         table, width = self._layered(states), states.width
-        prior = self._level * table.fit(table.available.astype(float))
+        prior = self._level * table.constant_fit
         unseen = self._covariances[0, :, :width, :width].reshape(self.doubt.shape) / VAGUE
         shift = self._prior - prior
         self._means[..., :width] += (shift - product(unseen, shift)).reshape(-1, width)

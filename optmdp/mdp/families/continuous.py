@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from optmdp.arrays import Floats, Ints
+from optmdp.linalg.distributions import draw
 from optmdp.mdp.factored import from_arrays
 from optmdp.mdp.families.finite import Family
 from optmdp.mdp.limits import check_size
 from optmdp.mdp.linear import LinearMDP
-from optmdp.mdp.simulator import Simulator, draw
+from optmdp.mdp.simulator import Simulator
 
 TURN = 2 * np.pi
 

@@ -11,6 +11,7 @@ from optmdp.mdp.policies.policy import Rule
 from optmdp.models import LogdetStep
 from optmdp.models.logdet.kernels.span import COMPUTED
 from optmdp.solvers import Solvers
+from optmdp.solvers.lone_step import lone_step
 
 
 @dataclass
@@ -47,4 +48,4 @@ class LogdetPolicies(Rule):
 
     @cached_property
     def _step(self) -> Callable[[Floats, Floats, Bools], Floats]:
-        return self._solvers.one_at_a_time(self._model)
+        return lone_step(self._solvers, self._model)

@@ -3,12 +3,10 @@
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from optmdp.comparison import Recording
 from optmdp.experiments.store.outputs import Outputs
 from tests.experiments.samples import TABLE
 
@@ -52,27 +50,9 @@ def test_a_file_of_ours_becomes_the_users_once_edited_or_renamed():
     }
 
 
-def test_the_files_of_the_first_release_are_replaced(cli):
+def test_a_folder_of_the_first_release_gives_its_runs_and_keeps_its_files(cli):
     shutil.copytree(Path(__file__).parent / "format-1", ".", dirs_exist_ok=True)
-    old = {path: path.read_bytes() for path in Path().rglob("*.*") if path.suffix != ".json"}
-    assert len(old) >= 8
+    old = {path: path.read_bytes() for path in Path().rglob("*.*")}
     assert (cli(*RUN, "--mdp", "random").status, cli("report", ".").status) == (0, 0)
-    assert not list(Path().rglob("*.optmdp.*"))
-    assert not any(
-        p.exists() and p.read_bytes() == old[p] for p in old if p.name != "exponents.csv"
-    )
-    assert pd.read_csv("runs.csv").learner.tolist() == ["ours", "uniform"]
-
-
-def test_a_copy_of_an_old_table_is_not_swept_away():
-    kept = Path(shutil.copy(Path(__file__).parent / "format-1/finals.csv", "submitted.csv"))
-    Outputs(".").sweep("*")
-    assert kept.exists()
-
-
-def test_an_archive_of_the_users_is_not_taken_for_a_recording():
-    np.savez("recording.npz", index=np.arange(3))
-    with pytest.warns(UserWarning, match="left alone"):
-        assert Outputs(".").place("recording.npz").name == "recording.optmdp.npz"
-    Recording([], []).save("recording.npz")
-    assert Outputs(".").place("recording.npz").name == "recording.npz"
+    assert all(path.read_bytes() == content for path, content in old.items())
+    assert pd.read_csv("runs.optmdp.csv").learner.tolist() == ["ours", "uniform"]

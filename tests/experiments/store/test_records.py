@@ -11,7 +11,8 @@ import pytest
 
 import optmdp
 from optmdp import InputError, OptmdpError, load_results, run_experiment
-from optmdp.experiments import Watcher, planning, sources
+from optmdp.experiments import Watcher
+from optmdp.experiments.plan import jobs, sources
 from tests.experiments.samples import SMALL, TABLE, count_runs, numbers, write_plug_in
 
 DICE = SMALL | {"learner": "my_learners:Dice"}
@@ -111,7 +112,7 @@ def test_a_changed_rule_is_run_again_and_never_averaged_with_the_old(monkeypatch
         file.write("RULE = 2\n")
     monkeypatch.setattr(learners, "__path__", [copy])
     edited = sources.engine_digest.__wrapped__()
-    monkeypatch.setattr(planning, "engine_digest", lambda: edited)
+    monkeypatch.setattr(jobs, "engine_digest", lambda: edited)
     assert count_runs(out="out", seeds=2)[0] == 2
     assert [record.engine for record in load_results("out")] == [edited] * 2
 

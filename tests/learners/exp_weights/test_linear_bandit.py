@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from optmdp.learners.exp_weights.linear_bandit import ROUGHNESS, Arms, Weights, draw
+from optmdp.learners.exp_weights.linear_bandit import ROUGHNESS, Arms, Weights
 from optmdp.learners.parts.step_size import StepSize
+from optmdp.linalg.distributions import draw
 from optmdp.solvers import Solvers
 from tests.learners.driver import arena_and_task
 
@@ -45,7 +46,7 @@ def test_a_rough_design_explores_every_direction():
 def test_a_weight_comes_back_from_far_below_the_smallest_float():
     weights = fixed_weights(2, eta=1.0)
     weights.charge(np.array([1e6, 0]), np.zeros(2), 1)
-    assert draw(weights.mixed_with(np.zeros(2)), np.array([1e-99, 0.999])).tolist() == [1, 1]
+    assert draw(weights.mixed_with(np.zeros(2))[None], np.array([1e-99, 0.999])).tolist() == [1, 1]
     weights.charge(np.array([0, 1e6]), np.zeros(2), 1)
     assert weights.mixed_with(np.zeros(2)).tolist() == [0.5, 0.5]
 

@@ -9,7 +9,7 @@ from tests.learners.driver import arena_and_task
 
 def test_one_step_on_a_bandit_by_hand(monkeypatch):
     played = []
-    monkeypatch.setattr(glap, "draw", lambda p, _: played.append(p) or np.zeros(1, np.int64))
+    monkeypatch.setattr(glap, "draw", lambda p, _: played.append(p[0]) or np.zeros(1, np.int64))
     arena, task = arena_and_task(from_arrays([[np.eye(2)]], theta=[[0.6, 0.6]]), 100)
     learner = glap.Glap(preset="paper", policies=-np.eye(2), eta=2, gamma=0.1, bonus=0.5, budget=2)
     plays = learner.learn(task)

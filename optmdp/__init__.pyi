@@ -1,0 +1,33 @@
+from . import adversaries as adversaries
+from . import comparison as comparison
+from . import episodes as episodes
+from . import errors as errors
+from . import experiments as experiments
+from . import learners as learners
+from . import lemmas as lemmas
+from . import mdp as mdp
+from . import models as models
+from . import solvers as solvers
+from . import specs as specs
+from .agent.agent import Agent as Agent
+from .agent.live import run_live as run_live
+from .agent.log import Log as Log
+from .attacks.attack import attack as attack
+from .checkers import check_adversary as check_adversary
+from .checkers import check_learner as check_learner
+from .checkers import check_mdp as check_mdp
+from .episodes import Result as Result
+from .episodes import run as run
+from .errors import InputError as InputError
+from .errors import OptmdpError as OptmdpError
+from .errors import SolveError as SolveError
+from .experiments import load_results as load_results
+from .experiments import run_experiment as run_experiment
+from .experiments import write_report as write_report
+from .experiments.tuning.tune import tune as tune
+from .learners.exp_weights.occupancy import estimate_occupancy as estimate_occupancy
+from .lemmas import verify as verify
+from .mdp import make_mdp as make_mdp
+from .mdp.policies.saved import load_policy as load_policy
+
+__version__: str
