@@ -144,26 +144,23 @@ def _play(learner: Learner, mdp: MDP, episodes: int) -> Floats:
 
     def checked(play: Play) -> Batch:
         for policy in policies_of(play, episodes)[0][:4]:
-            answer = _answer(policy, table, f"{learner} on {mdp.name}")
+            answer = checks.shaped("policy", policy.probabilities(table, slice(None)), table.shape)
+            checked_table(answer, table)
             # The loop computes a policy's table once. A solver's tolerance is let through.
             if abs(earlier.setdefault(policy, answer) - answer).max() > 0.02:
-                raise InputError(f"{learner} changed a policy after playing it: yield a new one")
+                raise InputError("it changed a policy after playing it: yield a new one")
         batch = arena.play(play)
         losses.append(batch.losses.copy())
         return batch
 
-    drive(start(learner, arena.task(Solvers("auto", learner.models))), arena, play=checked)
+    task = arena.task(Solvers("auto", learner.models))
+    try:
+        drive(start(learner, task).plays, arena, play=checked)
+    except InputError as error:
+        raise InputError(f"{learner} on {mdp.name}: {error}") from None
     if not np.array_equal(features, table.values):
         raise InputError(f"{learner} wrote into the MDP's features: work on a copy")
     return np.hstack(losses)
-
-
-def _answer(policy: Policy, table: Features, who: str) -> Floats:
-    try:
-        answer = checks.shaped("policy", policy.probabilities(table, slice(None)), table.shape)
-        return checked_table(answer, table)
-    except InputError as error:
-        raise InputError(f"{who}: {error}") from None
 
 
 def _loss_tables(adversary: Adversary, mdp: MDP, episodes: int) -> Iterator[Floats]:

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.errors import InputError
 from optmdp.linalg.columns import Columns, block_power, block_product
-from optmdp.linalg.feature_map import ROUGHNESS, FeatureMap, whitening
+from optmdp.linalg.feature_map import FeatureMap
 from optmdp.linalg.features import Features, per_table
 from optmdp.linalg.transitions import Transitions
+from optmdp.linalg.whitening import ROUGHNESS, whitening
 from optmdp.models.inputs import distribution, table_of, transitions_of
 from optmdp.models.least_squares.spectrum import Spectrum
 

@@ -20,7 +20,7 @@ class Learning:
     """A learner that is given episodes one at a time. The first `logged` are not its own."""
 
     def __init__(self, learner: Learner, solvers: Solvers, settings: Settings, logged: int) -> None:
-        self.task = Task(
+        self._problem = Task(
             settings.learner_dimension,
             settings.horizon,
             settings.actions,
@@ -38,7 +38,7 @@ class Learning:
         self.sound = True  # false while it changes, and so after an interrupt or an error
         self.logged, self._terminal_loss = logged, settings.terminal_loss
         self._last = settings.episodes
-        self._plays = start(learner, self.task)
+        self._plays, self.task, _ = start(learner, self._problem)
         self._begin(next(self._plays))
 
     @property
@@ -76,7 +76,9 @@ class Learning:
         while self.task.episodes <= self.logged + self.played:
             self.task.episodes *= 2
         try:
-            self._begin(self._plays.send(batch_of(self._episodes, self.task, self._terminal_loss)))
+            self._begin(
+                self._plays.send(batch_of(self._episodes, self._problem, self._terminal_loss))
+            )
         except SystemError as error:
             reraise_interrupt(error)
             raise

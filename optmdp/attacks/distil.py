@@ -74,7 +74,7 @@ def distil(
     with ExitStack() as stack:
         for seed in seeds:
             arena = Arena(mdp, script, episodes, seed)
-            plays = start(learner, arena.task(Solvers(solver, learner.models)))
+            plays = start(learner, arena.task(Solvers(solver, learner.models))).plays
             copies.append(_Copy(arena, stack.enter_context(closing(plays)), palette))
         while True:
             until = min(copy.until for copy in copies)

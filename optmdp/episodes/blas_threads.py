@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -9,6 +10,7 @@ from functools import lru_cache
 from threadpoolctl import ThreadpoolController
 
 _SETTING = "OPENBLAS_NUM_THREADS"
+_held = threading.Lock()
 
 
 @contextmanager
@@ -17,7 +19,13 @@ def one_blas_thread() -> Iterator[None]:
 
     SciPy and some solvers have a BLAS of their own, which a learner may load late. One that loads
     meanwhile reads the environment, and afterwards gets as many threads as the others.
+
+    The limit is the process's, and only the thread that set it can lift it. So a run that finds it
+    set by another leaves it alone.
     """
+    if not _held.acquire(blocking=False):
+        yield
+        return
     loaded, given = _libraries(len(sys.modules)), os.environ.get(_SETTING)
     threads = {library["filepath"]: library["num_threads"] for library in loaded.info()}
     os.environ[_SETTING] = "1"
@@ -30,6 +38,7 @@ def one_blas_thread() -> Iterator[None]:
         for library in _libraries(len(sys.modules)).lib_controllers:
             if library.filepath not in threads:
                 library.set_num_threads(max(threads.values(), default=1))
+        _held.release()
 
 
 @lru_cache(maxsize=1)

@@ -1,16 +1,28 @@
 """The one driver of learners, for runs, agents, checkers and lemmas alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
+from math import inf
 from time import perf_counter
+from typing import NamedTuple
 
 from optmdp.episodes.arena import Arena
-from optmdp.errors import InputError
+from optmdp.errors import InputError, unknown
 from optmdp.learners import Batch, Learner, Play, Plays, Task
-from optmdp.learners.boundary import across_boundary
-from optmdp.mdp import MDP
+from optmdp.learners.units.converter import Converter
+from optmdp.learners.units.natural import NaturalUnits
+from optmdp.learners.units.normal_form import NormalForm
+from optmdp.mdp import MDP, Policy
 from optmdp.mdp.limits import ARENA, Sizes, check_memory
+from optmdp.mdp.normal_form import MAX_STRETCH
+
+_CONVERTERS: dict[str, Callable[[Task], Converter]] = {
+    "natural": NaturalUnits,
+    "valid": partial(NormalForm, stretch=inf),
+    "paper": partial(NormalForm, stretch=MAX_STRETCH),
+    "raw": Converter,
+}
 
 
 def check_fit(learner: Learner, mdp: MDP) -> None:
@@ -21,14 +33,30 @@ def check_fit(learner: Learner, mdp: MDP) -> None:
     check_memory(f"a run of {learner} with {sizes}", numbers)
 
 
-def start(learner: Learner, task: Task) -> Plays:
-    """The learner's plays on this task. They act on raw features, and take raw batches."""
+class Started(NamedTuple):
+    """A learner at work."""
+
+    plays: Plays  # they act on the problem's own features, and take its batches
+    task: Task  # as the learner has it, with its parameters and notes
+    converter: Converter
+
+    @property
+    def policy_class(self) -> Sequence[Policy] | None:
+        """The class that it competes with, if it has one, acting on the problem's features."""
+        return self.task.policy_class and self.converter.policies(self.task.policy_class)
+
+
+def start(learner: Learner, task: Task) -> Started:
+    """Set the learner to a task, which is given in the problem's own units."""
     sizes = Sizes(task.horizon, 1, task.actions, task.dimension, task.dimension)
     if table := task.states or task.sample:
         sizes = Sizes.of(table)
     sizes = sizes._replace(shared_losses=task.shared_losses)
     check_memory(f"{learner} with {sizes}", learner.numbers_held(sizes))
-    return across_boundary(partial(_unending, learner), learner.units, task)
+    if learner.units not in _CONVERTERS:
+        raise unknown("kind of units", str(learner.units), _CONVERTERS)
+    converter = _CONVERTERS[learner.units](task)
+    return Started(converter.plays(partial(_unending, learner)), converter.task, converter)
 
 
 def _unending(learner: Learner, task: Task) -> Plays:

@@ -53,11 +53,12 @@ def run(
         check_fit(learner, mdp)
         started = perf_counter()
         arena = Arena(mdp, adversary, episodes, seed)
-        task = arena.task(solvers)
+        plays, task, _ = learning = start(learner, arena.task(solvers))
         context = copy_context()
         context.run(PLAYED.set, mdp)
-        last = context.run(drive, start(learner, task), arena, progress)
-        class_gap = arena.ledgers[0].class_gap(task.policy_class) if task.policy_class else None
+        last = context.run(drive, plays, arena, progress)
+        policies = learning.policy_class
+        class_gap = arena.ledgers[0].class_gap(policies) if policies else None
 
     result = Result(
         mdp=mdp.name,

@@ -2,9 +2,10 @@
 
 from optmdp.errors import InputError
 from optmdp.learners.base import Batch, Learner, Play, Plays, Task
+from optmdp.learners.units.basis import Change
 from optmdp.specs import build
 
-__all__ = ["LEARNERS", "Batch", "Learner", "Play", "Plays", "Task", "make_learner"]
+__all__ = ["LEARNERS", "Batch", "Change", "Learner", "Play", "Plays", "Task", "make_learner"]
 
 LEARNERS = {
     "logdet-ftrl": "optmdp.learners.logdet_ftrl.learner:LogdetFTRL",

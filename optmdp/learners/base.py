@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
-from optmdp.learners.scale import LossScale
-from optmdp.linalg.feature_map import FeatureMap
+from optmdp.learners.units.basis import Basis
+from optmdp.learners.units.losses import LossScale
 from optmdp.mdp import Features, Mixture, Policy
 from optmdp.mdp.limits import LOGDET_STEP, Footprint, Sizes
 from optmdp.solvers import Solvers
 from optmdp.specs import Options
 
-Units: TypeAlias = Literal["natural", "paper", "valid", "raw"]  # see optmdp.learners.boundary
+Units: TypeAlias = Literal["natural", "paper", "valid", "raw"]  # see optmdp.learners.units
 
 MAX_BATCH_STEPS = 2**17  # a learner that is free to choose asks for no more at once
 MAX_BATCH_NUMBERS = 2**23  # nor for more features, where a batch brings its own states: 64 MiB
@@ -24,12 +24,12 @@ MAX_BATCH_NUMBERS = 2**23  # nor for more features, where a batch brings its own
 
 @dataclass
 class Task:
-    """All that a learner is told before the first episode, and where it leaves remarks."""
+    """All that a learner is told, and where it leaves its remarks."""
 
     dimension: int  # d
     horizon: int  # H
     actions: int  # A
-    episodes: int  # K
+    episodes: int  # K. An agent doubles it whenever it is reached
     states: Features | None  # every state's features (H, S, A), if the MDP is finite
     rng: np.random.Generator
     solvers: Solvers
@@ -39,9 +39,12 @@ class Task:
     sample: Features | None = None  # some states' features (H, n, A), if they cannot all be listed
     loss_range: Callable[[], tuple[float, float]] | None = None  # finds the least and the greatest
     logged: int = 0  # of the coming episodes, how many an agent will take from a log
-    scale: LossScale = field(default_factory=LossScale)  # the size of the losses met
-    feature_map: FeatureMap | None = None  # from the raw features to those that the learner sees
 
+    # Its units, which are brought up to date before each batch.
+    scale: LossScale = field(default_factory=lambda: LossScale(np.zeros((1, 1))))
+    basis: Basis = field(default_factory=Basis)
+
+    # What the learner writes, for the run's result.
     parameters: dict[str, Any] = field(default_factory=dict)  # the constants that it settled on
     notes: list[str] = field(default_factory=list)  # anything that the user should be told
     policy_class: Sequence[Policy] | None = None  # if it competes with these policies only
@@ -69,6 +72,7 @@ class Batch:
     states: Ints  # (H, n): rows of the table
     actions: Ints  # (H, n)
     losses: Floats  # (H, n)
+    _confirmed: "Batch | None" = None
 
     def __len__(self) -> int:
         return int(self.states.shape[1])
@@ -76,6 +80,22 @@ class Batch:
     def __getitem__(self, episodes: slice | Ints) -> "Batch":
         states, actions = self.states[:, episodes].copy(), self.actions[:, episodes].copy()
         return Batch(self.table, states, actions, self.losses[:, episodes].copy())
+
+    @property
+    def confirmed(self) -> "Batch":
+        """The episodes to fit least squares to, which may be none. Each comes once, unclipped.
+
+        They are this batch's own, less any with a wild loss or feature, plus earlier ones that no
+        longer look wild. Only a learner with natural units ever sees a difference.
+        """
+        return self if self._confirmed is None else self._confirmed
+
+    def followed_by(self, other: "Batch") -> "Batch":
+        actions, losses = np.c_[self.actions, other.actions], np.c_[self.losses, other.losses]
+        if self.table is other.table:
+            return Batch(self.table, np.c_[self.states, other.states], actions, losses)
+        table = self.action_features.followed_by(other.action_features)
+        return Batch(table, np.indices(actions.shape)[1], actions, losses)
 
     def singly(self) -> Iterator["Batch"]:
         return (self[k : k + 1] for k in range(len(self)))
@@ -107,13 +127,9 @@ Plays: TypeAlias = Generator[Play, Batch, None]
 class Learner(Options):
     """A learner's options. It holds no state: that lives in the generator of one run."""
 
+    units: ClassVar[Units] = "valid"  # "natural" asks for what the built-in learners get
     models: ClassVar[tuple[str | type[Any], ...]] = ()  # those that it solves, by name or class
     footprint: ClassVar[Footprint] = Footprint()  # its arrays; a run that cannot fit is refused
-
-    @property
-    def units(self) -> Units:
-        """The form in which it is given features and losses."""
-        return "valid"
 
     @property
     def learns_from_logs(self) -> bool:

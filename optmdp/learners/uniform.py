@@ -10,10 +10,7 @@ class Uniform(Learner):
     """Plays each state's actions with equal probability."""
 
     name: ClassVar[str] = "uniform"
-
-    @property
-    def units(self) -> Units:
-        return "raw"
+    units: ClassVar[Units] = "raw"
 
     @property
     def learns_from_logs(self) -> bool:

@@ -84,7 +84,7 @@ def _count_run(instance: Instance, learner: Learner, episodes: int, seed: int) -
         np.add.at(counts, (layers, batch.states[:-1], batch.actions[:-1], batch.states[1:]), 1)
         return batch
 
-    drive(start(learner, arena.task(Solvers("auto", learner.models))), arena, play=counted)
+    drive(start(learner, arena.task(Solvers("auto", learner.models))).plays, arena, play=counted)
     return counts
 
 

@@ -1,32 +1,38 @@
-"""Linear changes of the features' coordinates, and the one that takes their units away."""
+"""Changes of the features' coordinates."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from optmdp.arrays import Floats, in_single_precision
+from optmdp.arrays import Floats, Ints
+from optmdp.compiled import kernel
 from optmdp.errors import InputError
-from optmdp.linalg.distributions import rough_design
 from optmdp.linalg.features import Features
-
-RESOLUTION = 1e-10  # a direction this much thinner than the widest is rounding
-SINGLE_RESOLUTION = 1.2e-7  # the same for numbers in single precision, of all directions together
-ROUGHNESS = 1.2  # how far above its optimum the design's largest leverage may stay
 
 _ALL_LAYERS = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
-    """phi gains a last coordinate of value `constant`, if that is not 0, and becomes T_h' phi.
+    """phi is lifted, and becomes T_h' phi. Lifting adds a last coordinate of value `constant`.
 
     T is invertible, and stored as in `optmdp.linalg.matrices`: (L, d, d), or (L, d, 1) if it is
-    diagonal. L is H, or 1 where one matrix serves all layers.
+    diagonal. L is H, or 1 where one matrix serves all layers. A constant of 0 is not added.
+
+    Two optional parts keep a wild value from distorting the rest:
+
+    - With `limits` (2, d), lifting also gives each column with finite limits a second one, to which
+      any value beyond them is moved. A function that was linear stays so.
+    - With a `centre` instead, an image further than `radius` from it is pulled in to that distance.
     """
 
     matrices: Floats
     constant: float = 0.0
+    limits: Floats | None = None
+    centre: Floats | None = None
+    radius: float = np.inf
     _images: WeakKeyDictionary[Features, Features] = field(
         default_factory=WeakKeyDictionary, init=False, repr=False
     )
@@ -41,7 +47,10 @@ class FeatureMap:
 
     def at_state(self, layer: int, features: Floats) -> Floats:
         """The image of one state's features (A, d), whose size is not checked."""
-        return self._mapped(features, self.matrices[layer if len(self.matrices) > 1 else 0])
+        matrix = self.matrices[layer if len(self.matrices) > 1 else 0]
+        if self.centre is None:
+            return self.linear_part(features, matrix)
+        return _at_state(features, self.constant, matrix, self.centre, self.radius)
 
     @property
     def dimension(self) -> int:
@@ -50,7 +59,12 @@ class FeatureMap:
 
     @property
     def raw_dimension(self) -> int:
-        return self.dimension - bool(self.constant)
+        return self.dimension - bool(self.constant) - len(self._doubled)
+
+    @cached_property
+    def _doubled(self) -> Ints:
+        """The columns that have a second one."""
+        return np.flatnonzero([] if self.limits is None else np.isfinite(self.limits[0]))
 
     @property
     def inverse(self) -> Floats:
@@ -63,12 +77,16 @@ class FeatureMap:
         for states, mapped in self._images.items():
             if mapped is image:
                 return states
-        states = FeatureMap(self.inverse)(image, layers)
-        return Features.of(states.dense()[..., :-1], states.available) if self.constant else states
+        lifted, size = FeatureMap(self.inverse)(image, layers), self.raw_dimension
+        if size == self.dimension:
+            return lifted
+        values = lifted.dense()[..., :size].copy()
+        values[..., self._doubled] += lifted.dense()[..., size : size + len(self._doubled)]
+        return Features.of(values, lifted.available)
 
     def carry(self, vectors: Floats) -> Floats:
         """For vectors (..., H, d), those that give the same phi' v on the image."""
-        inverse = self.inverse
+        inverse, vectors = self.inverse, np.concatenate([vectors, vectors[..., self._doubled]], -1)
         vectors = np.pad(vectors, [(0, 0)] * (vectors.ndim - 1) + [(0, int(bool(self.constant)))])
         if inverse.shape[2] == 1:
             return inverse[..., 0] * vectors
@@ -89,88 +107,60 @@ class FeatureMap:
         if not len(matrices) or states.dimension != self.raw_dimension:
             found = f"features of d = {states.dimension} met a policy for d = {self.raw_dimension}"
             raise InputError(f"{found}: give both the same d, and layers below the horizon")
-        if matrices.shape[2] == states.width == 1 and not self.constant:
+        if (
+            matrices.shape[2] == states.width == 1
+            and states.dimension == self.dimension
+            and self.centre is None
+        ):
             diagonals = np.broadcast_to(matrices[..., 0], (len(states.offsets), states.dimension))
             return replace(states, values=states.dot(diagonals.copy())[..., None])
         points = states.dense().reshape(len(states.offsets), -1, states.dimension)
-        image = self._mapped(points, matrices)
+        image = self.linear_part(points, matrices)
+        if self.centre is not None:
+            _pull_in(image.reshape(-1, len(self.centre)), self.centre, self.radius)
         return Features.of(image.reshape(*states.shape, -1), states.available)
 
-    def _mapped(self, points: Floats, matrices: Floats) -> Floats:
-        if self.constant:
-            points = np.concatenate([points, np.full((*points.shape[:-1], 1), self.constant)], -1)
-        if matrices.shape[-1] == 1:
-            return points * matrices.mT
-        # `dot` starts faster, which counts at one state.
-        return np.asarray(points.dot(matrices) if matrices.ndim == 2 else points @ matrices)
+    def lifted(self, points: Floats) -> Floats:
+        """For points (..., d)."""
+        if self.limits is not None:
+            wild = (points < self.limits[0]) | (points > self.limits[1])
+            points = np.concatenate([points * ~wild, (points * wild)[..., self._doubled]], -1)
+        if not self.constant:
+            return points
+        lifted = np.empty((*points.shape[:-1], self.dimension))
+        lifted[..., :-1], lifted[..., -1] = points, self.constant
+        return lifted
+
+    def linear_part(self, points: Floats, matrices: Floats) -> Floats:
+        """T' times the lifted points (..., n, d), with the `matrices` of their layers."""
+        points = self.lifted(points)
+        return points * matrices.mT if matrices.shape[-1] == 1 else points @ matrices
 
 
-def as_one_layer(states: Features) -> Features:
-    """A table (H, S, A) as (1, H S, A), for a fit that all layers must share."""
-    layers, rows = np.indices(states.shape[:2]).reshape(2, 1, -1)
-    return states[layers, rows]
+@kernel
+def _at_state(
+    features: Floats, constant: float, matrix: Floats, centre: Floats, radius: float
+) -> Floats:
+    """The map in one call, as an agent needs it for each action that it takes."""
+    image = np.zeros((len(features), len(matrix)))
+    for a in range(len(features)):
+        for i in range(len(matrix)):
+            value = features[a, i] if i < features.shape[1] else constant
+            if matrix.shape[1] == 1:
+                image[a, i] = value * matrix[i, 0]
+                continue
+            for j in range(len(matrix)):
+                image[a, j] += value * matrix[i, j]
+    _pull_in(image, centre, radius)
+    return image
 
 
-def whitening(states: Features, by_layer: bool) -> FeatureMap:
-    """The map that puts a table's features into the unit ball, and makes them fill it.
-
-    With `by_layer` each layer has a matrix of its own, which is the same for equal layers.
-    One-hot features stay one-hot.
-    """
-    if states.width == 1:
-        sizes = np.zeros((len(states.offsets), states.dimension))
-        layers = np.arange(len(sizes))[:, None, None]
-        np.maximum.at(sizes, (layers, states.offsets), abs(states.values[..., 0]))
-        sizes = sizes if by_layer else sizes.max(axis=0, keepdims=True)
-        return FeatureMap(1 / np.where(sizes > 0, sizes, 1)[..., None])
-    if not by_layer:
-        return FeatureMap(_whiten(states.values[states.available])[None])
-    matrices: list[Floats] = []
-    for h, (values, available) in enumerate(zip(states.values, states.available, strict=True)):
-        alike = h > 0 and np.array_equal(values, states.values[h - 1])
-        matrices.append(matrices[-1] if alike else _whiten(values[available]))
-    return FeatureMap(np.array(matrices))
-
-
-def whitening_with_constant(states: Features) -> FeatureMap:
-    """The map that adds a constant coordinate, and whitens each layer's features along with it."""
-    lifted = FeatureMap(np.ones((1, states.dimension + 1, 1)), constant=1.0)(states)
-    return FeatureMap(whitening(lifted, by_layer=True).matrices, constant=1.0)
-
-
-def _whiten(points: Floats) -> Floats:
-    """T (d, d) that puts the points (N, d) roughly into John's position.
-
-    Their optimal design then has the second moment I / r, with r their rank. So a linear function
-    that is at most 1 on all of them has |theta|^2 <= r, as Definition 2 asks. The image is the same
-    whatever invertible map the points went through before. Directions that they lack are kept,
-    in the last coordinates, for later points.
-    """
-    count, dimension = points.shape
-    units = abs(points).max(axis=0)
-    if not units.any():
-        return np.eye(dimension)
-    units[units == 0] = 1
-    _, singular, right = np.linalg.svd(np.linalg.qr(points / units, mode="r"))
-    rounding = RESOLUTION * singular[0]
-    if in_single_precision(points):
-        rounding = SINGLE_RESOLUTION * np.linalg.norm(singular)
-    rank = np.count_nonzero(singular > rounding)
-    matrix = right[:rank].T / singular[:rank] / units[:, None]
-
-    # Of all orthonormal bases of the span, take one that depends on the span alone.
-    sketch = np.random.default_rng(0).normal(size=(count, rank))
-    rotation, triangle = np.linalg.qr((points @ matrix).T @ sketch)
-    matrix = matrix @ rotation * np.sign(triangle.diagonal())
-
-    basis = points @ matrix
-
-    def root(design: Floats) -> Floats:
-        return np.asarray(np.linalg.inv(np.linalg.cholesky((basis.T * design) @ basis)).T, float)
-
-    def leverages(design: Floats) -> Floats:
-        return np.asarray(np.square(basis @ root(design)).sum(axis=1))
-
-    design = rough_design(leverages, count, int(rank), ROUGHNESS, steps=29)
-    lacking = right[rank:].T / units[:, None] / dimension**0.5
-    return np.hstack([matrix @ root(design) / leverages(design).max() ** 0.5, lacking])
+@kernel
+def _pull_in(points: Floats, centre: Floats, radius: float) -> None:
+    for point in points:
+        distance = 0.0
+        for i in range(len(centre)):
+            distance += (point[i] - centre[i]) ** 2
+        if distance > radius**2:
+            for i in range(len(centre)):
+                point[i] = centre[i] + (point[i] - centre[i]) * radius / np.sqrt(distance)

@@ -102,6 +102,11 @@ class Features:
         values, offsets = _gather(stored(self.values), stored(self.offsets), states, actions)
         return Features(values, offsets, np.ones(states.shape, bool), self.dimension)
 
+    def followed_by(self, other: "Features") -> "Features":
+        """A table with the states of both, as dense features."""
+        values = np.concatenate([self.dense(), other.dense()], axis=1)
+        return Features.of(values, np.concatenate([self.available, other.available], axis=1))
+
     def dense(self) -> Floats:
         """The features written out, shape + (d,)."""
         if self.width == self.dimension:
@@ -178,12 +183,16 @@ class Features:
     def constant_fit(self) -> Floats:
         """The u (H, d) for which phi' u is nearest to the constant 1 on a table of states."""
         ones = self.available.astype(float)
-        if self.is_sparse:  # tiles add up to a constant, which spares a wide regression a layer
-            totals = self.sum(self.dot(np.ones((len(ones), self.dimension))))
-            guess = self.sum(ones) / np.where(totals != 0, totals, 1)
-            fitted = self.dot(guess)
-            if (abs(fitted - ones) < 1e-9)[fitted != 0].all():  # the others pad the table
-                return guess
+        if self.is_sparse:  # a constant coordinate, or the tiles' sum, spares a wide regression
+            for start in (
+                np.eye(1, self.dimension, self.dimension - 1),
+                np.ones((1, self.dimension)),
+            ):
+                start = start.repeat(len(ones), axis=0)
+                totals = self.sum(self.dot(start))
+                guess = start * self.sum(ones) / np.where(totals != 0, totals, 1)
+                if (abs(self.dot(guess) - ones) < 1e-9)[self.values.any(axis=-1)].all():
+                    return guess  # pairs with no feature only pad the table
         return self.fit(ones)
 
     def _check_fit(self, given: Floats) -> None:

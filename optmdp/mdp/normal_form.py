@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.linalg.feature_map import FeatureMap, as_one_layer, whitening
+from optmdp.linalg.feature_map import FeatureMap
 from optmdp.linalg.features import Features
 from optmdp.linalg.transitions import Transitions
+from optmdp.linalg.whitening import as_one_layer, whitening
 from optmdp.mdp.checks import TOLERANCE
 from optmdp.mdp.diagnostics import describe
 from optmdp.mdp.factored import constant_vector

@@ -47,12 +47,12 @@ def numpy_episodes(points, design, widths, losses, eta, gamma, rng):
 
 
 def our_episodes(arms, widths, losses, eta, gamma, rng):
-    weights = fixed_weights(len(widths), eta, gamma)
+    weights = fixed_weights(len(widths))
     for _ in range(1000):
-        played = weights.mixed_with(arms.design)
+        played = weights.mixed_with(arms.design, gamma)
         choices = draw(played[None], rng.random(1))
         costs, leverages = arms.estimate(played, choices, losses[choices])
-        weights.charge(costs, widths + eta * leverages, 1)
+        weights.charge(costs, widths + eta * leverages, eta)
 
 
 def peak_mebibytes(learner):

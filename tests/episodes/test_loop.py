@@ -1,15 +1,19 @@
+import os
 import pickle
+import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import optmdp
 from optmdp.adversaries import make_adversary
-from optmdp.episodes import Arena
-from optmdp.learners import Learner, Play
+from optmdp.episodes import Arena, start
+from optmdp.learners import Learner, Play, make_learner
 from optmdp.mdp import Mixture, Policy, make_mdp, uniform_policy
 from tests.instances import random_policy_table, signed_mdp
+from tests.learners.driver import arena_and_task
 
 
 def fixed(table):
@@ -106,3 +110,41 @@ def test_a_run_says_when_its_numbers_could_mislead():
     assert not optmdp.run("random", episodes=10).notes
     out_of_reach = optmdp.run("FrozenLake-v1:horizon=2", episodes=10)
     assert "uniform policy is optimal" in out_of_reach.notes[0]
+
+
+def test_runs_that_overlap_in_threads_leave_blas_as_they_found_it(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
+    both_began, first_ended = threading.Barrier(2), threading.Event()
+
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    class Waiting(Learner):
+        second: bool
+
+        def learn(self, task):
+            if not self.second:
+                later.start()
+            both_began.wait(60)
+            if self.second:
+                first_ended.wait(60)
+            yield Play(Policy.of(lambda _, phi: np.eye(4)[[0] * len(phi)]), 1)
+
+    later = threading.Thread(
+        target=optmdp.run, args=("random", "trap", Waiting(second=True), "auto", 1)
+    )
+    with threadpool_limits(2):
+        before = threads()
+        optmdp.run("random", "trap", Waiting(second=False), episodes=1)
+        first_ended.set()
+        later.join()
+        assert threads() == before
+    assert "OPENBLAS_NUM_THREADS" not in os.environ
+
+
+def test_the_logdet_steps_of_a_table_are_solved_in_the_learners_time():
+    arena, task = arena_and_task("random", 100)
+    play = next(start(make_learner("logdet-ftrl:exploration=none"), task).plays)
+    [solved] = task.solvers.usage()
+    arena.play(play)
+    assert task.solvers.usage() == [solved]

@@ -153,7 +153,7 @@ def _rehearse(mdp: MDP, arguments: Arguments) -> None:
     if type(learner).__module__.startswith("optmdp."):
         arena = Arena(mdp, make_adversary(arguments.adversary), arguments.episodes, arguments.seed)
         task = arena.task(Solvers(arguments.solver, learner.models))
-        with closing(start(learner, task)) as plays:
+        with closing(start(learner, task).plays) as plays:
             next(plays)
 
 

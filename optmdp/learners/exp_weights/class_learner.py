@@ -12,6 +12,7 @@ from optmdp.errors import InputError
 from optmdp.learners.base import Task
 from optmdp.learners.exp_weights.policy_class import (
     GivenClass,
+    GivenThetas,
     LinearClass,
     PolicyClass,
     linear_thetas,
@@ -19,7 +20,6 @@ from optmdp.learners.exp_weights.policy_class import (
 from optmdp.learners.parts.presets import SteppingLearner
 from optmdp.mdp import Policy
 from optmdp.mdp.importers.numpy_files import map_npy
-from optmdp.mdp.policies.mapped import MappedPolicy
 from optmdp.specs import NAMES_A_FILE, whole_number
 
 MAX_POLICIES = 10**6
@@ -65,7 +65,7 @@ class ClassLearner(SteppingLearner):
 
     def policy_class(self, task: Task) -> PolicyClass:
         """Build the class, and announce it so that the run reports its gap."""
-        given, horizon, change = self.policies, task.horizon, task.feature_map
+        given, horizon, change = self.policies, task.horizon, task.basis.feature_map
         dimension = change.raw_dimension if change else task.dimension
         if isinstance(given, str):
             given = Thetas(finite_array(given, map_npy(Path(given)), "(N, H, d)", "(N, d)"))
@@ -80,16 +80,14 @@ class ClassLearner(SteppingLearner):
             net = linear_thetas(task.states, horizon, task.dimension, given, task.rng)
             policies = LinearClass(net, task.states, task.solvers)
         elif isinstance(given, tuple):
-            policies = GivenClass(
-                [MappedPolicy(p, change.undo) for p in given] if change else given
-            )
+            policies = GivenClass(given, task.basis)
         elif given.thetas.shape[1:] in [(horizon, dimension), (dimension,)]:
             thetas = given.thetas.reshape(count, -1, dimension)
             thetas = np.broadcast_to(thetas, (count, horizon, dimension))
-            thetas = change.carry(thetas) if change else thetas
-            policies = LinearClass(thetas, task.states, task.solvers)
+            policies = GivenThetas(thetas, task.basis, task.states, task.solvers)
         else:
             wanted = f"(N, {horizon}, {dimension}) or (N, {dimension})"
             raise InputError(f"the policies' thetas have shape {given.thetas.shape}: give {wanted}")
+        task.basis.watch(policies)
         task.policy_class, task.parameters["policies"] = policies, len(policies)
         return policies

@@ -101,7 +101,7 @@ class ExpWeights(ClassLearner):
         sizes = task.dimension, history.states.width, c.functions
         functions = TestFunctions.sample(*sizes, task.rng, whitened=c.scale)
         size = c.step_size(task)
-        weights = Weights(len(policies), c.gamma, size, task.scale)
+        weights, settled = Weights(len(policies), size), self.settled(task)
         responses, design, recent = Responses(task, history, pool), np.zeros(0), np.zeros(0)
 
         while True:
@@ -115,7 +115,8 @@ class ExpWeights(ClassLearner):
             due = min(due, responses.deadline) if c.grow else due
 
             while history.episodes < due:
-                played = weights.mixed_with(design)
+                c = next(settled)
+                played = weights.mixed_with(design, c.gamma)
                 if task.observer:
                     task.observer(Round(c, history, estimate, design, played))
                 count = min(self.batch or size.length(c.batch), task.largest_batch)
@@ -127,7 +128,7 @@ class ExpWeights(ClassLearner):
                     losses, recent = _less_baseline(losses, recent)
                 costs, leverages = arms.estimate(played, choices[: len(batch)], losses)
                 bonuses = c.bonus * estimate.widths + c.optimism * c.eta * leverages
-                weights.charge(costs, len(batch) * bonuses, len(batch))
+                weights.charge(costs, len(batch) * task.scale.spread * bonuses, c.eta)
                 history.add(batch)
                 if c.grow:
                     responses.add(batch)

@@ -5,7 +5,6 @@ import numpy as np
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.parts.step_size import StepSize
-from optmdp.learners.scale import LossScale
 from optmdp.linalg.distributions import rough_design
 from optmdp.models import OptimalDesign
 from optmdp.models.logdet.kernels.span import COMPUTED
@@ -73,35 +72,28 @@ class Arms:
 class Weights:
     """q(arm) is proportional to exp(-eta total(arm)). Only totals are kept, so none underflows.
 
-    An arm's total is its estimated losses less its bonuses, which come in units of their spread.
+    An arm's total is its estimated losses less its bonuses.
     """
 
-    def __init__(self, count: int, gamma: float, size: StepSize, scale: LossScale) -> None:
-        self._gamma, self._size, self._scale = gamma, size, scale
-        self._losses, self._bonuses = np.zeros((2, count))
-        self._q = self._weigh()
+    def __init__(self, count: int, size: StepSize) -> None:
+        self._size, self._totals, self._q = size, np.zeros(count), np.full(count, 1 / count)
 
-    def mixed_with(self, design: Floats) -> Floats:
+    def mixed_with(self, design: Floats, gamma: float) -> Floats:
         """q' = (1 - gamma) q + gamma J."""
-        return (1 - self._gamma) * self._q + self._gamma * design
+        return np.asarray((1 - gamma) * self._q + gamma * design)
 
-    def charge(self, losses: Floats, bonuses: Floats, episodes: int) -> None:
+    def charge(self, losses: Floats, bonuses: Floats, eta: float) -> None:
         """Add each arm's sums over some episodes, and tell the step size how far q swung."""
-        self._losses += losses
-        self._bonuses += self._scale.keep(bonuses)
-        before, self._q = self._q, self._weigh()
-        self._size.record(float((before - self._q) @ losses), episodes)
+        self._totals += losses - bonuses
+        exponents = self._size.rate(eta) * (self._totals.min() - self._totals)
+        weights = np.exp(np.maximum(exponents, -500))  # underflow is slow
+        before, self._q = self._q, weights / weights.sum()
+        self._size.record(float((before - self._q) @ losses))
 
     def admit(self, count: int) -> None:
         """New arms start level with the leader, which costs the others little weight."""
         arms = np.r_[: len(self._q), np.full(count, self._q.argmax())]
-        self._losses, self._bonuses = self._losses[arms], self._bonuses[arms]
-        self._q = self._weigh()
-
-    def _weigh(self) -> Floats:
-        exponents = self._size.rate * (self._scale.worth(self._bonuses) - self._losses)
-        weights = np.exp(np.maximum(exponents - exponents.max(), -500))  # underflow is slow
-        return np.asarray(weights / weights.sum())
+        self._totals, self._q = self._totals[arms], self._q[arms] / self._q[arms].sum()
 
 
 def _on_span(points: Floats) -> Floats:

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.learners.exp_weights.listing import list_policies
+from optmdp.learners.units.basis import Basis, Change
 from optmdp.linalg.argmin_margins import least_actions
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.limits import policies_kept
+from optmdp.mdp.policies.mapped import MappedPolicy
 from optmdp.models import PolicyArgmin
 from optmdp.solvers import Solvers
 
@@ -31,6 +33,10 @@ class PolicyClass(Sequence[Policy]):
     def tables(self, states: Features, members: slice) -> Floats:
         """pi(a | s) of some members, (n, H, S, A)."""
 
+    @abstractmethod
+    def convert(self, change: Change) -> None:
+        """Restate the members in a new basis. Those that were handed out stay as they are."""
+
     @overload
     def __getitem__(self, index: int) -> Policy: ...
     @overload
@@ -46,10 +52,15 @@ class PolicyClass(Sequence[Policy]):
 
 
 class GivenClass(PolicyClass):
-    """Any policies, deterministic or not."""
+    """A user's policies, deterministic or not, which act on the problem's own features."""
 
-    def __init__(self, policies: Sequence[Policy]) -> None:
-        self._policies = list(policies)
+    def __init__(self, policies: Sequence[Policy], basis: Basis) -> None:
+        self._given, self._basis = policies, basis
+        self.convert()
+
+    def convert(self, change: Change | None = None) -> None:
+        mapping = self._basis.feature_map
+        self._policies = [MappedPolicy(p, mapping.undo) if mapping else p for p in self._given]
 
     def __len__(self) -> int:
         return len(self._policies)
@@ -77,7 +88,7 @@ class LinearClass(PolicyClass):
         self.thetas, self._solvers = thetas, solvers or Solvers()
         self._actions: WeakKeyDictionary[Features, NDArray[Any]] = WeakKeyDictionary()
         kept = policies_kept(states)
-        self._member = lru_cache(maxsize=kept)(lambda index: Policy(partial(self._table, index)))
+        self._member = lru_cache(kept)(lambda i: Policy(partial(self._table, i, self.thetas[i])))
 
     def __len__(self) -> int:
         return len(self.thetas)
@@ -87,6 +98,10 @@ class LinearClass(PolicyClass):
 
     def tables(self, states: Features, members: slice) -> Floats:
         return _one_hot(states, self._solved(states)[members])
+
+    def convert(self, change: Change) -> None:
+        self.thetas = change.weights(self.thetas.astype(float))
+        self._member.cache_clear()
 
     def grow(self, thetas: Floats, states: Features) -> int:
         """Add those of `thetas` that act on `states` as no member does. Returns how many."""
@@ -109,15 +124,31 @@ class LinearClass(PolicyClass):
         actions = self._solvers.solve(PolicyArgmin(states, thetas)).x.actions
         return actions.astype(np.min_scalar_type(states.shape[2]))
 
-    def _table(self, index: int, states: Features, layers: slice) -> Floats:
+    def _table(self, index: int, own: NDArray[Any], states: Features, layers: slice) -> Floats:
         """A member acts as was solved, and on any other states by the same rule directly."""
         if index < len(solved := self._actions.get(states, ())):
             return _one_hot(states, solved[index])
-        theta = self.thetas[None, index, layers]
+        theta = own[None, layers]
         if theta.shape[1:] != (states.shape[0], states.dimension):
             found = f"features of d = {states.dimension} met a policy for d = {theta.shape[2]}"
             raise InputError(f"{found}: give both the same d, and layers below the horizon")
         return _one_hot(states, least_actions(states, theta)[0])
+
+
+class GivenThetas(LinearClass):
+    """A user's thetas, which act on the problem's own features, even in directions not yet seen."""
+
+    def __init__(
+        self, thetas: Floats, basis: Basis, states: Features | None, solvers: Solvers
+    ) -> None:
+        self._given, self._basis = thetas, basis
+        super().__init__(thetas, states, solvers)
+        self.convert()
+
+    def convert(self, change: Change | None = None) -> None:
+        mapping = self._basis.feature_map
+        self.thetas = mapping.carry(self._given) if mapping else self._given
+        self._member.cache_clear()
 
 
 def linear_thetas(

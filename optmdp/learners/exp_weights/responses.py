@@ -5,6 +5,7 @@ import numpy as np
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.history import History
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.columns import Columns
 from optmdp.linalg.features import Features
 from optmdp.linalg.matrices import pooled, product, ridge_inverse
@@ -31,6 +32,7 @@ class Responses:
         # For each stretch of the run: sum phi phi', sum phi loss, and its episodes.
         self._stretches: list[tuple[Floats, Floats, int]] = []
         self._answered = 0  # the episodes behind the last responses
+        task.basis.watch(self)
 
     def add(self, batch: Batch) -> None:
         gram, moments, episodes = batch.gram, batch.features.sum(batch.losses), len(batch)
@@ -38,6 +40,9 @@ class Responses:
             last = self._stretches.pop()
             gram, moments, episodes = gram + last[0], moments + last[1], episodes + last[2]
         self._stretches.append((gram, moments, episodes))
+
+    def convert(self, change: Change) -> None:
+        self._stretches = [(change.gram(g), change.sum(m), n) for g, m, n in self._stretches]
 
     @property
     def deadline(self) -> float:
@@ -69,7 +74,8 @@ class Responses:
         self._answered, thetas = history.episodes, []
         for optimism, weights in draws:
             # Mass that the estimate loses costs nothing more, so losses count from the least.
-            losses = states.dot(np.average(fits, axis=0, weights=weights * lengths)) - scale.least
+            theta = np.average(fits, axis=0, weights=weights * lengths)
+            losses = states.dot(theta) - scale.least[..., None]
             model = BestPolicy(factors, psi, start, losses / scale.spread - optimism * bonuses)
             q = model.q_values(self._task.solvers.solve(model).x.actions)
             thetas.append(states.fit(np.where(states.available, q, 0)))

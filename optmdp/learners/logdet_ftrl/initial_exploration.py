@@ -38,7 +38,7 @@ def explore(task: Task, history: History, given: LogdetOptions) -> Plays:
         minimiser = exploration.find_minimiser(c.minimiser)
         yield from exploration.cover_layers(task, history, c.rho, schedule, minimiser)
     task.parameters["exploration_episodes"] = history.episodes - before
-    known = exploration.known_states(history.inverse, c.rho)(history.states)
+    known = exploration.KnownStates(task, history.inverse, c.rho)(history.states)
     if task.horizon > 1 and not known[1:].any():
         task.notes.append(
             "exploration left the known set empty, so the bonus is not carried back to "

@@ -12,10 +12,11 @@ from optmdp.learners.logdet_ftrl.obme import obme
 from optmdp.learners.logdet_ftrl.options import LogdetOptions
 from optmdp.learners.logdet_ftrl.printed import Refresh
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
-from optmdp.learners.optimism.exploration import known_states
+from optmdp.learners.optimism.exploration import KnownStates
 from optmdp.learners.parts.epochs import play_epoch, play_whole_epoch
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
+from optmdp.learners.units.basis import Change
 from optmdp.mdp import Policy
 from optmdp.mdp.policies.logdet import LogdetPolicies
 from optmdp.mdp.policies.policy import PairFunction
@@ -25,35 +26,39 @@ from optmdp.mdp.policies.regularisers import EntropyPolicies, LogBarrierPolicies
 def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
     c = options.settle(task)
     history, ftrl_step = History(task, c.memory), _ftrl_step(task, c)
-    size, pool = c.step_size(task, 2 * c.tau), task.shared_losses and c.estimator == "backups"
-    backups = Backups(task, history, c.baseline, pool)
+    size, pool = c.step_size(task), task.shared_losses and c.estimator == "backups"
+    backups, basis = Backups(task, history, c.baseline, pool), task.basis
     play = play_whole_epoch if c.refresh == "epoch" else play_epoch
 
-    scale = task.scale
-    losses = bonuses = Quadratic.zero(history.gram.shape)
+    total = basis.keep(Quadratic.zero(history.gram.shape), _converted)  # losses less bonuses
     explored = False
     for c in options.settled(task):
         if not explored:
             if explored := not task.logged:  # a log comes first, as it cannot be steered
                 yield from explore(task, history, options)
-            known = known_states(history.inverse, c.rho)
-        policy = ftrl_step(size.rate * (losses - scale.worth(bonuses)))
+            known = KnownStates(task, history.inverse, c.rho)
+        policy = basis.keep(ftrl_step(size.rate(c.eta / (2 * c.tau)) * total.value), Change.policy)
 
-        tau = options.tau or size.half_length(c.tau)
-        halves = yield from play(policy, tau, c.gamma * c.tau / tau, pool)
+        # A log is one epoch, so that the first policy of the learner's own rests on all of it.
+        tau = options.tau or min(task.logged, task.largest_batch) // 2 or size.half_length(c.tau)
+        halves = yield from play(policy.value, tau, c.gamma * c.tau / tau, pool)
         alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
         for half in halves:
             for new in half.episodes.singly() if c.refresh == "episode" else [half.episodes]:
                 history.add(new)
-                pi, z = policy.table(history.states), known(history.states)
+                pi, z = policy.value.table(history.states), known(history.states)
                 bonus = obme(history, half.sigma_inverse, pi, z, c.beta, alpha)
-                bonuses += scale.keep(len(new) * bonus)
+                total.value -= len(new) * task.scale.spread * bonus
                 if task.observer:
-                    task.observer(Refresh(c, policy, half, history, z, bonus))
+                    task.observer(Refresh(c, policy.value, half, history, z, bonus))
         by_returns = c.estimator == "returns"
-        q = from_returns(halves, c.baseline) if by_returns else backups(halves, policy)
-        losses = losses.plus_linear(2 * tau * q)
-        size.follow(history, policy, q, 2 * tau)
+        q = from_returns(halves, c.baseline) if by_returns else backups(halves, policy.value)
+        total.value = total.value.plus_linear(2 * tau * q)
+        size.follow(history, policy.value, q, 2 * tau)
+
+
+def _converted(change: Change, total: Quadratic) -> Quadratic:
+    return Quadratic(change.bonus(total.matrix), change.estimate(total.vector))
 
 
 def _ftrl_step(task: Task, c: LogdetOptions) -> Callable[[PairFunction], Policy]:

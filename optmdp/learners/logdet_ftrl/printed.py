@@ -8,7 +8,7 @@ from optmdp.learners.logdet_ftrl.initial_exploration import explore
 from optmdp.learners.logdet_ftrl.obme import obme
 from optmdp.learners.logdet_ftrl.options import LogdetOptions
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
-from optmdp.learners.optimism.exploration import known_states
+from optmdp.learners.optimism.exploration import KnownStates
 from optmdp.learners.parts.epochs import Half, estimate_q, play_epoch
 from optmdp.learners.parts.history import History
 from optmdp.mdp import Policy
@@ -37,7 +37,7 @@ def algorithm_3(task: Task, options: LogdetOptions) -> Plays:
     history, ftrl_step = History(task, c.memory), LogdetPolicies(task.solvers, c.step)
 
     yield from explore(task, history, options)  # line 3
-    known = known_states(history.inverse, c.rho)
+    known = KnownStates(task, history.inverse, c.rho)
 
     total = Quadratic.zero(history.gram.shape)  # the sum of the L_i
     for c in options.settled(task):  # line 4

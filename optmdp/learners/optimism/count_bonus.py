@@ -1,7 +1,8 @@
-"""Bonuses that keep a learner trying what is new, until bad luck cannot have hidden a way on.
+"""Bonuses for pairs and states that have been tried only a few times.
 
-A learner that takes its unit from the losses met cannot know what lies behind a door that has not
-yet opened. So it tries each pair and state a number of times, whatever that seems to cost.
+A learner that takes its unit from the losses met cannot know how large a reward lies where it has
+not yet been. So it tries each pair and state a number of times, whatever that seems to cost. Where
+transitions are random it takes several tries to see all the states that a pair leads to.
 """
 
 import numpy as np
@@ -12,35 +13,52 @@ from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
 
 NEW = 10.0  # the bonus of what was never tried, as a multiple of the losses' unit
+_NO_TRY = 1e-6  # a ridge that is as nothing beside one try
 
 
-def of_pairs(history: History, inverse: Floats) -> Floats:
-    """The matrices (H, d, k) whose form is NEW / (1 + n / m)^4 at a pair that was tried n times."""
-    m, width = 1.5 * _patience(history, inverse), inverse.shape[2]
-    if not m:
-        return np.zeros(inverse.shape)
-    root = m * ridge_inverse(history.gram, m).reshape(-1, width, width)
-    bonus = NEW * (np.linalg.matrix_power(root, 4) if width > 1 else np.square(root * root))
-    bonus = bonus.reshape(inverse.shape)
-    bonus[-1] = 0  # nothing lies behind the last layer
-    return np.asarray(bonus)
+class CountBonus:
+    """`inverse` is that of the history's Gram matrices, with a small ridge."""
 
+    def __init__(self, history: History, inverse: Floats) -> None:
+        self._history, self._inverse, self._tries = history, inverse, _patience(history, inverse)
 
-def of_states(history: History, inverse: Floats) -> Floats | float:
-    """NEW exp(-n / m) as (H, S, 1). Each pair adds 1 / |phi|^2_inverse to its state's n."""
-    m = 4 * _patience(history, inverse)
-    if not m:
-        return 0.0
-    widths = history.states.squared_norm(inverse)
-    tries = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 0)
-    return np.asarray(NEW * np.exp(tries @ np.full((widths.shape[2], 1), -1 / m)))
+    def of_pairs(self) -> Floats:
+        """Matrices (H, d, k) whose form is NEW / (1 + n / m)^4 at a pair that was tried n times."""
+        m, gram = 1.5 * self._tries, self._history.gram
+        if not m:
+            return np.zeros(gram.shape)
+        width = gram.shape[2]
+        root = m * ridge_inverse(gram, m).reshape(-1, width, width)
+        bonus = NEW * (np.linalg.matrix_power(root, 4) if width > 1 else np.square(root * root))
+        bonus = bonus.reshape(gram.shape)
+        bonus[-1] = 0  # nothing lies behind the last layer
+        return np.asarray(bonus)
+
+    def of_states(self) -> Floats | float:
+        """NEW exp(-n / m) as (H, S, 1). Each pair adds 1 / |phi|^2_inverse to its state's n."""
+        m = 4 * self._tries
+        if not m:
+            return 0.0
+        widths = self._history.states.squared_norm(self._inverse)
+        tries = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 0)
+        return np.asarray(NEW * np.exp(tries @ np.full((widths.shape[2], 1), -1 / m)))
+
+    def of_untried(self) -> Floats:
+        """Matrices whose form is H - 1 at a pair that was never tried, and about 0 at any other.
+
+        That is the most that the other steps can cost, so no path is too dear to try once. It is
+        for certain transitions, where the bonuses above are 0, and is 0 for others.
+        """
+        gram = self._history.gram
+        if self._tries or len(gram) == 1:
+            return np.zeros(gram.shape)
+        return (len(gram) - 1) * _NO_TRY * ridge_inverse(gram, _NO_TRY)
 
 
 def _patience(history: History, inverse: Floats) -> float:
     """The unit of the numbers of tries m, which is 0 until a pair has led to two different states.
 
     It is H k^(1/4) over the number of directions met, so all tries take about k^(1/4) episodes.
-    `inverse` is that of the history's Gram matrices, with a small ridge.
     """
     mass, offsets, _, _ = history.transitions.stored
     if not mass.size:

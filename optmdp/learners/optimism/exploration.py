@@ -5,7 +5,7 @@ Both fill a `History`. The known states Z_h are then those where every action ha
 """
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from optmdp.errors import InputError, unknown
 from optmdp.learners.base import Batch, Play, Task
 from optmdp.learners.optimism.lsvi import RegretMinimiser, optimistic_policy
 from optmdp.learners.parts.history import History
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.features import per_table
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
@@ -41,9 +42,16 @@ def find_minimiser(name: str) -> type[RegretMinimiser]:
     return found
 
 
-def known_states(inverse: Floats, rho: float) -> Callable[[Features], Bools]:
-    """Z as a function from a table of states to (H, S), given Lambda^-1."""
-    return per_table(lambda states: np.asarray((states.norm(inverse) <= rho).all(axis=-1)))
+class KnownStates:
+    """Z: the states where every action has |phi| <= rho, in the norm of this Lambda^-1."""
+
+    def __init__(self, task: Task, inverse: Floats, rho: float) -> None:
+        kept = task.basis.keep(inverse, Change.form)
+        self._among = per_table(lambda states: (states.norm(kept.value) <= rho).all(axis=-1))
+
+    def __call__(self, states: Features) -> Bools:
+        """Which states of a table are known, (H, S)."""
+        return np.asarray(self._among(states))
 
 
 def cover_schedule(
@@ -83,29 +91,30 @@ def cover_traj(
     rho: float,
     schedule: list[int],
     minimiser: type[RegretMinimiser],
-) -> Explores[list[Floats]]:
+) -> Explores[Floats]:
     """CoverTraj, after Wagenmaker et al. (2022): each epoch explores what is still uncovered.
 
     Returns each epoch's inverse covariance. Epoch i covers the set X_i of features that have
     norm at most rho under its matrix and under no earlier one.
     """
-    covers: list[Floats] = []
+    covers = task.basis.keep(np.empty((0, *history.gram.shape)), Change.form)
     for episodes in schedule:
         # Explore Goal Set: a fresh minimiser chases the goal's least explored features.
-        player, gram, played = minimiser(task, episodes), np.zeros_like(history.gram), 0
+        player, played = minimiser(task, episodes), 0
+        gram = task.basis.keep(np.zeros_like(history.gram), Change.gram)
         while played < episodes:
-            rewards = _goal_rewards(task, layer, rho, tuple(covers), ridge_inverse(gram, 1.0))
+            rewards = _goal_rewards(task, layer, rho, covers.value, ridge_inverse(gram.value, 1.0))
             length = min(episodes - played, 1 + played // 20, task.largest_batch)
             batch = yield Play(player.policy(rewards), length)
             player.update(batch)
             history.add(batch, layer)
-            gram, played = gram + batch.gram, played + length
-        covers.append(ridge_inverse(gram, 1.0))
-    return covers
+            gram.value, played = gram.value + batch.gram, played + length
+        covers.value = np.concatenate([covers.value, [ridge_inverse(gram.value, 1.0)]])
+    return covers.value
 
 
 def _goal_rewards(
-    task: Task, layer: int, rho: float, covers: tuple[Floats, ...], inverse: Floats
+    task: Task, layer: int, rho: float, covers: Floats, inverse: Floats
 ) -> PairFunction:
     """min(1, |phi|^2_{G^-1} / rho^2) on the layer's features that no earlier epoch covered."""
     at_layer = (np.arange(task.horizon) == layer)[:, None, None]
@@ -139,4 +148,4 @@ def cover_pooled(
         useful *= max(1, history.states.width // 16) ** 2  # a plan costs k^2 for each pair
         length = max(2, min(history.episodes // 20, useful, task.largest_batch))
         policy = optimistic_policy(history, losses, 0.0, -task.horizon, 0.0)
-        history.add((yield Play(policy, length)))
+        history.add((yield Play(policy, length)).confirmed)

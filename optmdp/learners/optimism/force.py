@@ -11,6 +11,7 @@ from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.optimism.lsvi import RegretMinimiser
 from optmdp.learners.parts.visited import MEMORY, VisitedStates
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.features import per_table
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features, Policy, greedy_policy
@@ -44,6 +45,7 @@ class Force(RegretMinimiser):
         # For each transition: phi / variance, the offset of its block, and its next state.
         self._samples: list[NDArray[Any]] = [values, nothing, nothing]
         self._layers = per_table(lambda table: [table[h : h + 1] for h in range(task.horizon)])
+        task.basis.watch(self)
 
     def policy(self, rewards: PairFunction) -> Policy:
         table, inverse = self._table, self._inverse
@@ -75,6 +77,12 @@ class Force(RegretMinimiser):
         new = (phi.values / variance[..., None])[:-1], phi.offsets[:-1], states[1:]
         pairs = zip(self._samples, new, strict=True)
         self._samples = [np.concatenate(pair, axis=1) for pair in pairs]
+
+    def convert(self, change: Change) -> None:
+        self._visited.convert(change)
+        self._table, self._weights = self._visited.table, change.weights(self._weights)
+        self._gram, self._samples[0] = change.gram(self._gram), change.sum(self._samples[0])
+        self._inverse = ridge_inverse(self._gram, 1.0)
 
     def _regress(self, layer: int, values: Floats) -> Floats:
         weighted, offsets, successors = (part[layer] for part in self._samples)

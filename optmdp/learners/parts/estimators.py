@@ -11,9 +11,10 @@ from optmdp.arrays import Floats
 from optmdp.learners.base import Task
 from optmdp.learners.parts.epochs import Half, estimate_centred_q, estimate_q
 from optmdp.learners.parts.history import History
-from optmdp.linalg.feature_map import as_one_layer
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.features import per_table
 from optmdp.linalg.matrices import pooled, product
+from optmdp.linalg.whitening import as_one_layer
 from optmdp.mdp import Features, Policy
 
 RECALL = 0.7
@@ -47,11 +48,10 @@ class Backups:
     """
 
     def __init__(self, task: Task, history: History, baseline: bool, pool: bool) -> None:
-        self._scale = task.scale
         self._history, self._baseline, self._pool = history, baseline, pool
         # One theta needs one prior, which layers with the same features have anyway.
         self._jointly = pool and task.horizon > 1 and not task.shared_transitions
-        self._excess = np.zeros(history.gram.shape[:2])
+        self._excess = task.basis.keep(np.zeros(history.gram.shape[:2]), Change.estimate)
 
     def __call__(self, halves: Sequence[Half], policy: Policy) -> Floats:
         """q for the epoch's `policy`. The history must hold the epoch already."""
@@ -60,12 +60,10 @@ class Backups:
         unit = _joint_constant_fit(states) if self._jointly else states.constant_fit
         level = sum(batch.losses.sum(axis=1, keepdims=True) for batch in batches) / count
         level = self._baseline * np.asarray(np.mean(level) if self._pool else level)
-        theta = prior = level * unit + self._baseline * RECALL * self._excess
+        theta = prior = level * unit + self._baseline * RECALL * self._excess.value
         for batch, _, sigma_inverse in halves:
             moment = batch.features.sum(batch.losses) - product(batch.gram, prior)
             theta = theta + product(sigma_inverse, pooled(moment) if self._pool else moment) / count
         losses = states.dot(theta) - level[..., None]
-        # A spike counts in its own epoch, and is not recalled at its full size in later ones.
-        size = max(1, abs(losses).max(where=states.available, initial=0) / self._scale.spread)
-        self._excess = (theta - level * unit) / size
+        self._excess.value = theta - level * unit
         return np.asarray(theta + self._history.backup(losses, policy=policy.table(states)).weights)

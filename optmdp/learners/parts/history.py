@@ -9,6 +9,7 @@ from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.visited import MEMORY, SpanningStates, VisitedStates
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.linalg.transitions import Backup, Transitions, backup
 from optmdp.mdp import Features
@@ -40,12 +41,15 @@ class History:
         self.latest = np.zeros((task.horizon, 0), np.int64)  # the last batch, as rows of `states`
         self._sums = _TransitionSums(1 if self._pools else task.horizon - 1, width, capacity=16)
         self.transitions = self._seen()
+        task.basis.watch(self)
 
     def add(self, batch: Batch, layer: int | None = None, repeats: Ints | None = None) -> None:
         """Add the batch's transitions: all of them, or only those out of `layer`.
 
         With `repeats` (n,), each episode stands for that many.
         """
+        if not len(batch):
+            return
         phi, states = batch.features, batch.states
         self.gram = self._gram_with(batch, layer, repeats)
         if repeats is not None:
@@ -73,6 +77,15 @@ class History:
         See `optmdp.linalg.transitions.backup` for the options.
         """
         return backup(self.states, self.transitions, immediate, inverse=self.inverse, **options)
+
+    def convert(self, change: Change) -> None:
+        assert self._visited is not None  # listed states keep their basis
+        self._visited.convert(change)
+        sums = self._sums.transitions
+        self._sums.transitions = replace(sums, mass=change.sum(sums.mass))
+        self.states, self.transitions = self._visited.table, self._seen()
+        self.gram = change.gram(self.gram)
+        self.inverse = ridge_inverse(self.gram, 1.0)
 
     def _gram_with(self, batch: Batch, layer: int | None, repeats: Ints | None) -> Floats:
         phi = batch.features

@@ -61,7 +61,7 @@ class PresetLearner(Learner):
     def practical_rule(self, task: Task) -> Constants: ...
 
     @property
-    def units(self) -> Units:
+    def units(self) -> Units:  # type: ignore[override]
         return "natural" if self.with_options(scale=self.preset == "practical").scale else "paper"
 
     def settle(self, task: Task) -> Self:
@@ -123,9 +123,9 @@ class SteppingLearner(PresetLearner):
             self.refuse_idle("damping", "unless the step size adapts")
         return settled
 
-    def step_size(self, task: Task, episodes: int = 1) -> StepSize:
-        """For a settled learner, whose eta applies to the mean loss of so many episodes."""
-        return StepSize(task, self.eta / episodes, self.damping * self.adapt)
+    def step_size(self, task: Task) -> StepSize:
+        """For a settled learner."""
+        return StepSize(task, self.damping * self.adapt)
 
     def _switches(self, practical: bool) -> Constants:
         return super()._switches(practical) | {"adapt": practical and self.eta is None}

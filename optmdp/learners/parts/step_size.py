@@ -25,16 +25,15 @@ class StepSize:
     in units of the losses' spread, and epochs keep their length.
     """
 
-    def __init__(self, task: Task, eta: float, damping: float) -> None:
-        self._task, self._eta = task, eta
+    def __init__(self, task: Task, damping: float) -> None:
+        self._task = task
         self._weight = damping / (task.horizon * math.sqrt(min(task.actions, task.dimension)))
         self._swings = 0.0
         self._last: tuple[tuple[Ints, Ints], Floats, Floats, int] | None = None
 
-    @property
-    def rate(self) -> float:
-        """On losses in their own units."""
-        return 1 / (self._task.scale.spread / self._eta + self._weight * self._swings)
+    def rate(self, eta: float) -> float:
+        """The present rate, of a step whose first one is eta."""
+        return 1 / (self._task.scale.spread / eta + self._weight * self._swings)
 
     def length(self, usual: int) -> int:
         """The episodes until the next step.
@@ -53,9 +52,8 @@ class StepSize:
         """Half of `length`, for an epoch that usually has 2 tau episodes."""
         return math.ceil(self.length(2 * tau) / 2)
 
-    def record(self, swing: float, episodes: int) -> None:
-        """Count a swing in these episodes' total loss. A spike counts as a loss of usual size."""
-        self._swings += min(max(swing, 0), episodes * self._task.horizon * self._task.scale.spread)
+    def record(self, swing: float) -> None:
+        self._swings += max(swing, 0)
 
     def follow(self, history: History, policy: Policy, q: Floats, episodes: int) -> None:
         """After an epoch of `policy`, whose mean Q function is estimated as phi' q.
@@ -68,6 +66,6 @@ class StepSize:
         if self._last:
             visited, old, values, count = self._last
             shift = np.vecdot(old - table[:, : old.shape[1]], values)
-            self.record(count * float(shift[visited].sum()) / visited[1].shape[1], count)
+            self.record(count * float(shift[visited].sum()) / visited[1].shape[1])
         visited = np.arange(len(table))[:, None], history.latest
         self._last = visited, table, history.states.dot(q), episodes

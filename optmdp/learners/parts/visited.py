@@ -1,9 +1,12 @@
 """A bounded table of visited states, for MDPs with too many to list."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
 from optmdp.learners.base import Task
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
 
@@ -33,6 +36,7 @@ class VisitedStates:
         lists, actions = len(self._nets), states.shape[2]
         # A state is recognised by one random linear function of its features and its actions.
         keys = ((states.dot(self._direction) + states.available) * self._action_weights).sum(-1)
+        keys = keys.round(10)  # so that a change of basis leaves them as they are
         masks = states.available.reshape(lists, -1, actions)
         values = states.dense().reshape(*masks.shape, -1)
         rows, new = np.empty(masks.shape[:2], np.int64), np.zeros(masks.shape[:2], bool)
@@ -49,6 +53,12 @@ class VisitedStates:
             table[place], available[place] = values[new], masks[new]
             self.table = Features(table, np.zeros(shape, np.int64), available, old.dimension)
         return rows.reshape(states.shape[:2])
+
+    def convert(self, change: Change) -> None:
+        self.table = replace(self.table, values=change.sum(self.table.values))
+        self._direction = change.weights(self._direction)
+        for net in self._nets:
+            net.forget_distances()
 
     def _net(self, memory: int) -> "_Net":
         return _Net(memory, quota=max(min(memory, 1024), memory // 4))
@@ -73,6 +83,9 @@ class _Net:
     def __init__(self, memory: int, quota: int) -> None:
         self._memory, self._quota = memory, quota
         self.rows: dict[float, int] = {}
+        self.forget_distances()
+
+    def forget_distances(self) -> None:
         self._kept = np.empty((0, 0, 0))  # (S, A, d), and what `_index` derives from them
         self._search = np.empty((0, 0), np.float32)
         self._radius: float | None = None

@@ -16,7 +16,8 @@ from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import EPOCH_RANGES, WIDE, Constants, SteppingLearner, by_rule
 from optmdp.learners.rivals import blocks
-from optmdp.learners.rivals.policy_cover import Cover, policy_cover
+from optmdp.learners.rivals.policy_cover import Cover, converted_cover, policy_cover
+from optmdp.learners.units.basis import Change
 from optmdp.mdp import Features, Policy
 from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
 from optmdp.mdp.policies.regularisers import EntropyPolicies
@@ -84,40 +85,40 @@ class DilatedBonus(SteppingLearner):
         c, history = self.settle(task), History(task)
         if c.rounds * c.repeats >= task.episodes:
             task.notes.append("the policy cover outlasts the run: lower rounds and repeats")
-        cover = yield from policy_cover(task, history, c.rounds, c.repeats, c.alpha, c.xi)
+        first = yield from policy_cover(task, history, c.rounds, c.repeats, c.alpha, c.xi)
 
-        policies, rng, bias = self.policies(task), task.rng, task.episodes ** (-1 / 15)
-        size, backups = (
-            c.step_size(task, 2 * c.tau),
-            Backups(task, history, True, task.shared_losses),
-        )
-        scale, baseline = task.scale, c.estimator in _WITH_BASELINE
-        q_sum = later_bonuses = np.zeros(history.gram.shape[:2])
-        own_bonuses = np.zeros_like(history.gram)
-        while True:
-            vector, matrix = q_sum - scale.worth(later_bonuses), scale.worth(own_bonuses)
-            policy = policies(_costs(size.rate * vector, size.rate * matrix, cover))
+        policies, rng, keep = self.policies(task), task.rng, task.basis.keep
+        size, backups = c.step_size(task), Backups(task, history, True, task.shared_losses)
+        baseline, cover = c.estimator in _WITH_BASELINE, keep(first, converted_cover)
+        linear = keep(np.zeros(history.gram.shape[:2]), Change.estimate)  # Q less the later bonuses
+        own_bonuses = keep(np.zeros_like(history.gram), Change.bonus)
+        for c in self.settled(task):
+            rate = size.rate(c.eta / (2 * c.tau))
+            played = policies(_costs(rate * linear.value, rate * own_bonuses.value, cover.value))
+            if task.states:  # so that its steps count as the learner's time, not the mixture's
+                played.table(task.states)
             tau = self.tau or size.half_length(c.tau)
             explores, gamma = rng.random(2 * tau) < c.explore, min(1, c.gamma * c.tau / tau)
             depths = np.where(explores, rng.integers(task.horizon, size=2 * tau), -1)
-            mixture = cover.mixed_with(policy, depths, rng)
+            mixture, kept = cover.value.mixed_with(played, depths, rng), keep(played, Change.policy)
+            bias = task.episodes ** (-1 / 15)
             halves = yield from blocks.play_block(mixture, tau, gamma, c.estimator, bias)
+            policy, spread = kept.value, task.scale.spread
 
             # Returns and sampled bonuses are regressed apart, as only the returns have a unit.
             returns, bonuses = [], []
             for half, depth in zip(halves, depths.reshape(2, -1), strict=True):
                 history.add(half.episodes)
-                bonus = partial(dilated_sum, c.beta * _bonus(half, policy, cover))
+                bonus = partial(dilated_sum, c.beta * _bonus(half, policy, cover.value))
                 bonuses.append(weighted(half, bonus, depth, baseline))
-                own_bonuses = own_bonuses + scale.keep(tau * c.beta * half.sigma_inverse)
+                own_bonuses.value = own_bonuses.value + tau * spread * c.beta * half.sigma_inverse
                 if c.estimator == "backups":
                     returns.append(half_of(half.episodes, half.other, gamma, task.shared_losses))
                 else:
                     returns.append(weighted(half, attrgetter("losses_to_go"), depth, baseline))
-            later_bonuses = later_bonuses + scale.keep(2 * tau * from_returns(bonuses, baseline))
             by_backups = c.estimator == "backups"
             q = backups(returns, policy) if by_backups else from_returns(returns, baseline)
-            q_sum = q_sum + 2 * tau * q
+            linear.value = linear.value + 2 * tau * (q - spread * from_returns(bonuses, baseline))
             size.follow(history, policy, q, 2 * tau)
 
 

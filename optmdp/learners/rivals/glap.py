@@ -72,14 +72,15 @@ class Glap(ClassLearner):
         design = np.mean([arms.design for arms in layers], axis=0)
 
         size = c.step_size(task)
-        weights = Weights(len(policies), c.gamma, size, task.scale)
-        while True:
-            played = weights.mixed_with(design)
+        weights = Weights(len(policies), size)
+        for c in self.settled(task):
+            played = weights.mixed_with(design, c.gamma)
             count = min(self.batch or size.length(c.batch), task.largest_batch)
             choices, sums = draw(played[None], task.rng.random(count)), np.zeros((2, len(policies)))
             batch = yield Play(Mixture(policies, choices), count)
-            for arms, losses in zip(layers, batch.losses, strict=True):
-                baseline = losses.mean() if c.baseline and count > 1 else task.scale.least
-                sums += arms.estimate(played, choices[: len(batch)], losses - baseline)
+            means = batch.losses.mean(axis=1, keepdims=True)
+            baselines = means if c.baseline and count > 1 else task.scale.least
+            for arms, losses in zip(layers, batch.losses - baselines, strict=True):
+                sums += arms.estimate(played, choices[: len(batch)], losses)
             costs, leverages = sums
-            weights.charge(costs, len(batch) * c.bonus * leverages, len(batch))
+            weights.charge(costs, len(batch) * task.scale.spread * c.bonus * leverages, c.eta)

@@ -7,9 +7,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from optmdp.arrays import Floats
 from optmdp.learners.base import Play, Plays, Task
-from optmdp.learners.optimism import count_bonus
+from optmdp.learners.optimism.count_bonus import NEW, CountBonus
 from optmdp.learners.optimism.lsvi import optimistic_policy
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, PresetLearner, by_rule
@@ -47,19 +46,20 @@ class LsviUcb(PresetLearner):
         regression = LossRegression(task, history, self.forget)
         # Q is clipped only where the losses are known to lie in [0, 1].
         floor, ceiling = (-np.inf, np.inf) if c.scale else (0.0, np.arange(task.horizon, 0.0, -1))
-        while True:
+        for c in self.settled(task):
             least, spread = task.scale.least, task.scale.spread
             theta, inverse = regression.fit(1.0, least)
             # The bonus covers whichever has less data, the losses or the transitions.
             doubt = history.inverse if task.shared_losses and not self.forget else inverse
             losses = Costs(vector=theta / spread, bonus=c.beta**2 * doubt)
-            level: float | Floats = least / spread
+            level = least[..., None] / spread
             if c.scale:  # the spread of the losses met says nothing of what is not yet reached
-                exact = ridge_inverse(history.gram, 0.03)
-                losses = replace(losses, matrix=-count_bonus.of_pairs(history, exact))
-                level += count_bonus.of_states(history, exact)
+                counts = CountBonus(history, ridge_inverse(history.gram, 0.03))
+                untried = NEW * c.beta * counts.of_untried()  # as each backup can halve it
+                losses = replace(losses, matrix=-counts.of_pairs() - untried)
+                level = level + counts.of_states()
             policy = optimistic_policy(history, losses, 0.0, floor, ceiling, level)
 
-            batch = yield Play(policy, regression.play_length(c.growth))
+            batch = (yield Play(policy, regression.play_length(c.growth))).confirmed
             history.add(batch)
             regression.add(batch)

@@ -11,6 +11,7 @@ from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import EPOCH_RANGES, WIDE, Constants, SteppingLearner, by_rule
 from optmdp.learners.rivals import blocks
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.linalg.transitions import Backup, Transitions, backup
 from optmdp.mdp import Features, Policy
@@ -58,19 +59,22 @@ class PoLsbe(SteppingLearner):
 
     def learn(self, task: Task) -> Plays:
         c, policies, history = self.settle(task), EntropyPolicies(), History(task)
-        costs, bias = _Costs(task, history, c), 1 / task.episodes
-        size, pool = c.step_size(task, c.tau), task.shared_losses and c.estimator == "backups"
+        costs, size = _Costs(task, history), c.step_size(task)
+        pool = task.shared_losses and c.estimator == "backups"
         backups = Backups(task, history, True, pool)
-        while True:
-            policy = policies(costs.so_far(size.rate))
+        for c in self.settled(task):
+            played: Policy = policies(costs.so_far(size.rate(c.eta / c.tau), c))
+            kept = task.basis.keep(played, Change.policy)
             tau = self.tau or size.half_length(c.tau)
-            gamma = min(1, c.gamma * c.tau / tau)
-            halves = yield from blocks.play_block(policy, tau, gamma, c.estimator, bias, pool)
+            gamma, bias = min(1, c.gamma * c.tau / tau), 1 / task.episodes
+            halves = yield from blocks.play_block(played, tau, gamma, c.estimator, bias, pool)
+            policy = kept.value
             for episodes, other, sigma_inverse in halves:
                 history.add(episodes)
                 data = Dataset(history.states, history.transitions, history.inverse)
                 data = data if c.estimator == "backups" else Dataset.of(other)
-                costs.subtract(olspe(data, sigma_inverse, policy, c), data, sigma_inverse, tau)
+                bonus = olspe(data, sigma_inverse, policy, c)
+                costs.subtract(bonus, data, sigma_inverse, tau * task.scale.spread)
             if c.estimator == "backups":
                 q = backups(halves, policy)
             else:
@@ -113,33 +117,35 @@ class _Costs:
     so there B goes unclipped, and a sum of n norms gives way to its bound sqrt(n) |phi|_{sum M}.
     """
 
-    def __init__(self, task: Task, history: History, c: PoLsbe) -> None:
+    def __init__(self, task: Task, history: History) -> None:
         self._table = history.states if history.states is task.states else None
-        self._c, self._scale, self._total = c, task.scale, np.zeros(())
         self._q = self._weights = np.zeros(history.gram.shape[:2])
         self._bonuses = np.zeros(self._table.shape if self._table else ())
-        self._inverses = np.zeros((2, *history.gram.shape))
+        self._inverses, self._total = np.zeros((2, *history.gram.shape)), 0.0
+        task.basis.watch(self)
 
     def add(self, q: Floats) -> None:
         self._q = self._q + q
 
-    def subtract(self, bonus: Backup, data: Dataset, sigma_inverse: Floats, episodes: int) -> None:
-        weight = self._scale.keep(np.array(episodes))
+    def subtract(self, bonus: Backup, data: Dataset, sigma_inverse: Floats, weight: float) -> None:
         if self._table:
             self._bonuses = self._bonuses + weight * bonus.q
         self._weights = self._weights + weight * bonus.weights
         self._inverses = self._inverses + weight * np.array([sigma_inverse, data.inverse])
-        self._total = self._total + weight
+        self._total += weight
 
-    def so_far(self, rate: float) -> PairFunction:
+    def convert(self, change: Change) -> None:
+        self._q, self._weights = change.estimate(self._q), change.estimate(self._weights)
+        self._inverses = change.bonus(self._inverses)
+
+    def so_far(self, rate: float, c: PoLsbe) -> PairFunction:
         """The sum times `rate`."""
-        kept = self._bonuses, self._weights, self._inverses, self._total
-        c, q, (bonuses, weights, inverses, total) = self._c, self._q, map(self._scale.worth, kept)
-        vector, root = q - weights, math.sqrt(total)
+        q, bonuses, inverses = self._q, self._bonuses, self._inverses
+        vector, root = q - self._weights, math.sqrt(self._total)
 
         def costs(states: Features, layers: slice) -> Floats:
             if states is self._table:
-                return np.asarray(rate * (states.dot(q) - bonuses))
+                return rate * (states.dot(q) - bonuses)
             sigma, gram = (states.norm(matrices[layers]) for matrices in inverses)
             return rate * (states.dot(vector[layers]) - root * (c.beta * sigma + c.beta_p * gram))
 

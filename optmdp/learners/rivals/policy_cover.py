@@ -1,7 +1,6 @@
 """The policy cover of Luo, Wei and Lee (2021), and the episodes that explore with it."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from optmdp.learners.base import Play, Task
 from optmdp.learners.optimism.exploration import Explores
 from optmdp.learners.optimism.lsvi import optimistic_policy
 from optmdp.learners.parts.history import History
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features, Mixture, Policy
 from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
@@ -18,7 +18,12 @@ from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
 
 class Cover(NamedTuple):
     policies: list[Policy]
-    known: Callable[[Features, slice], Bools]  # whether the cover reaches all of a state's actions
+    inverse: Floats  # G^-1 of `policy_cover`
+    level: float
+
+    def known(self, states: Features, layers: slice) -> Bools:
+        """Whether the cover reaches all of a state's actions."""
+        return np.asarray((states.squared_norm(self.inverse[layers]) <= self.level).all(axis=-1))
 
     def mixed_with(self, policy: Policy, depths: Ints, rng: np.random.Generator) -> Mixture:
         """Episode i follows a random member up to layer depths[i], or -1, and then `policy`."""
@@ -29,6 +34,10 @@ class Cover(NamedTuple):
         return Mixture([_spliced(self.policies[m], depth, policy) for depth, m in pairs], choices)
 
 
+def converted_cover(change: Change, cover: Cover) -> Cover:
+    return Cover([*map(change.policy, cover.policies)], change.form(cover.inverse), cover.level)
+
+
 def policy_cover(
     task: Task, history: History, rounds: int, repeats: int, alpha: float, xi: float
 ) -> Explores[Cover]:
@@ -36,21 +45,18 @@ def policy_cover(
 
     G = I + the sum of each round's mean phi phi'. Backups then have the ridge `repeats`.
     """
-    policies, inverse = [], history.inverse
+    cover = task.basis.keep(Cover([], history.inverse, alpha / rounds), converted_cover)
     for _ in range(rounds):
-        history.inverse = inverse / repeats
-        losses = _uncovered_losses(inverse, alpha / rounds, task.episodes)
+        history.inverse = cover.value.inverse / repeats
+        losses = _uncovered_losses(cover.value.inverse, alpha / rounds, task.episodes)
         policy = optimistic_policy(history, losses, xi * math.sqrt(repeats), -task.horizon, 0.0)
-        policies.append(policy)
+        cover.value.policies.append(policy)
         for played in range(0, repeats, task.largest_batch):
-            history.add((yield Play(policy, min(repeats - played, task.largest_batch))))
-        inverse = ridge_inverse(history.gram / repeats, 1.0)
+            length = min(repeats - played, task.largest_batch)
+            history.add((yield Play(cover.value.policies[-1], length)).confirmed)
+        cover.value = cover.value._replace(inverse=ridge_inverse(history.gram / repeats, 1.0))
     history.inverse = ridge_inverse(history.gram, 1.0)
-
-    def known(states: Features, layers: slice) -> Bools:
-        return np.asarray((states.squared_norm(inverse[layers]) <= alpha / rounds).all(axis=-1))
-
-    return Cover(policies, known)
+    return cover.value
 
 
 def _uncovered_losses(inverse: Floats, level: float, slope: float) -> PairFunction:

@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
-from optmdp.learners.optimism import count_bonus
+from optmdp.learners.optimism.count_bonus import CountBonus
 from optmdp.learners.optimism.optimistic_backup import optimistic_backup
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.visited import MEMORY
@@ -30,6 +30,7 @@ class Psrl(Learner):
     """Greedy in an MDP that is drawn from the posterior."""
 
     name: ClassVar[str] = "psrl"
+    units: ClassVar[Units] = "natural"
     footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14)
     ranges: ClassVar[Ranges] = {
         "noise": (0.005, 0.5),
@@ -46,10 +47,6 @@ class Psrl(Learner):
     memory: PositiveInt = MEMORY
 
     @property
-    def units(self) -> Units:
-        return "natural"
-
-    @property
     def learns_from_logs(self) -> bool:
         return True
 
@@ -61,16 +58,19 @@ class Psrl(Learner):
             theta, _ = losses.fit(self.prior, least - self.hope * spread)
             theta = theta / spread + self.noise * _normal(rng, losses.gram, task.shared_losses)
             transitions, inverse = history.transitions, ridge_inverse(history.gram, self.prior)
-            new = count_bonus.of_states(history, inverse)
+            counts = CountBonus(history, inverse)
             if states.width == 1:
                 transitions, inverse = _dirichlet(rng, history, self.prior, task.shared_transitions)
             else:  # each later step adds its noise to V
                 later = np.arange(task.horizon)[::-1, None]
                 theta += self.noise * np.sqrt(later) * _normal(rng, history.gram, False)
-            plan = optimistic_backup(states, transitions, inverse, states.dot(theta) - new)
+            drawn = Costs(vector=theta, matrix=-max(self.hope, 0) * counts.of_untried())
+            plan = optimistic_backup(
+                states, transitions, inverse, drawn(states) - counts.of_states()
+            )
 
-            policy = greedy_policy(Costs(vector=theta + plan.weights))
-            batch = yield Play(policy, losses.play_length(self.growth))
+            policy = greedy_policy(replace(drawn, vector=theta + plan.weights))
+            batch = (yield Play(policy, losses.play_length(self.growth))).confirmed
             history.add(batch)
             losses.add(batch)
 

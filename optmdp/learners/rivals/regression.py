@@ -5,6 +5,7 @@ import numpy as np
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.parts.history import History
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import pooled, product, ridge_inverse
 
 
@@ -14,8 +15,11 @@ class LossRegression:
     def __init__(self, task: Task, history: History, forget: float) -> None:
         self._task, self._history, self._forget = task, history, forget
         self.gram, self._moment = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
+        task.basis.watch(self)
 
     def add(self, batch: Batch) -> None:
+        if not len(batch):
+            return
         weights = np.ones(batch.losses.shape) * (1 - self._forget) ** np.arange(len(batch))[::-1]
         gram = batch.features.gram(weights) if self._forget else batch.gram
         moment, kept = batch.features.sum(weights * batch.losses), (1 - self._forget) ** len(batch)
@@ -23,8 +27,11 @@ class LossRegression:
             gram, moment = pooled(gram), pooled(moment)
         self.gram, self._moment = kept * self.gram + gram, kept * self._moment + moment
 
-    def fit(self, ridge: float, level: float) -> tuple[Floats, Floats]:
-        """theta (H, d), shrunk towards the loss `level`, and (ridge I + gram)^-1."""
+    def convert(self, change: Change) -> None:
+        self.gram, self._moment = change.gram(self.gram), change.sum(self._moment)
+
+    def fit(self, ridge: float, level: Floats) -> tuple[Floats, Floats]:
+        """theta (H, d), shrunk towards each layer's `level` (H, 1), and (ridge I + gram)^-1."""
         inverse, prior = ridge_inverse(self.gram, ridge), level * self._history.states.constant_fit
         return prior + product(inverse, self._moment - product(self.gram, prior)), inverse
 

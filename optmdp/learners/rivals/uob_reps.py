@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from optmdp.errors import InputError
-from optmdp.learners.base import Play, Plays, Task, Units
+from optmdp.learners.base import Play, Plays, Task
 from optmdp.learners.parts.presets import STEP_RANGES, WIDE, Constants, SteppingLearner, by_rule
 from optmdp.learners.rivals.confidence import ConfidenceSet
 from optmdp.linalg.matrices import pooled
@@ -31,10 +31,6 @@ class UobReps(SteppingLearner):
     growth: float = by_rule(ge=1)  # renew the set when a count has grown by this factor
     batch: int = by_rule(ge=1, le=10**6)  # episodes between steps
     baseline: float = by_rule(ge=0, le=1)  # the share of a layer's mean loss to subtract
-
-    @property
-    def units(self) -> Units:
-        return "raw" if super().units == "natural" else "paper"
 
     def paper_rule(self, task: Task) -> Constants:
         pairs = int(_table(task).available.sum())
@@ -81,11 +77,11 @@ class UobReps(SteppingLearner):
             confidence.add_transitions(batch)
 
             # The power brings the earlier steps to the present rate.
-            power, rate = size.rate / (rate or size.rate), size.rate
+            power, rate = size.rate(c.eta) / (rate or size.rate(c.eta)), size.rate(c.eta)
             step = np.exp((-rate * estimate).clip(max=-math.log(LEAST_WEIGHT)))
             weights = real * np.maximum(q**power * step[..., None], LEAST_WEIGHT)
             q = task.solvers.solve(OccupancyProjection(weights, *confidence.limits)).x
-            size.record(float(np.vdot(visits - q.sum(axis=-1), estimate)), len(batch))
+            size.record(float(np.vdot(visits - q.sum(axis=-1), estimate)))
 
 
 def _table(task: Task) -> Features:

@@ -19,9 +19,8 @@ from optmdp.learners.tracker.kalman import (
     predict,
     squared_length,
     variance_along,
-    widen,
 )
-from optmdp.linalg.matrices import product
+from optmdp.learners.units.basis import Change
 from optmdp.mdp import Features
 
 # The last column is the bonus, in standard deviations. What soon changes is worth less to know.
@@ -35,7 +34,6 @@ BANK = np.array(
         [100, 0, 0, 0.15],  # the latest loss
     ]
 )
-SLOW = 1  # the filter to fall back on
 VAGUE = 1e4  # the prior variance of the slow part
 UNSEEN = 5.0  # the doubt of a direction that was never seen
 UNUSUAL = 32.0  # an error of more standard deviations than this is a surprise
@@ -44,7 +42,7 @@ UNUSUAL = 32.0  # an error of more standard deviations than this is a surprise
 class Forecaster:
     """Follows the filter whose squared errors are least, with the weight k on episode k.
 
-    `unit` is the range of the pairs' average losses, which noise and spikes hardly widen.
+    `unit` is the widest layer's range of its pairs' average losses, which noise hardly widens.
 
     `doubt` (L, d, k) is how many units each direction may have moved unseen, in ways that no filter
     expects. It grows with time and with each surprise, and seeing a direction clears it. L is 1 if
@@ -54,30 +52,23 @@ class Forecaster:
     def __init__(self, task: Task, history: History, hazard: float) -> None:
         self._task, self._history = task, history
         layers, width = 1 if task.shared_losses else task.horizon, history.states.width
-        self._spread = 0.0
         self._identity = np.tile(np.eye(width), (layers, task.dimension // width, 1))
         self.doubt, self.unit = UNSEEN * self._identity, math.inf
         self._hazard = hazard / (layers * task.dimension)
 
         blocks = layers * task.dimension // width
         variances = np.stack([VAGUE * (1 + BANK[:, 1]), BANK[:, 1]], axis=1).repeat(width, axis=1)
-        self._means = np.zeros((len(BANK), blocks, 2 * width))  # less the prior
+        self._means = np.zeros((len(BANK), blocks, 2 * width))
         self._covariances = (variances[:, None, None] * np.eye(2 * width)).repeat(blocks, axis=1)
         self._last_seen = np.full(blocks, np.inf)
-        self._prior, self._level = np.zeros((layers, task.dimension)), 0.0
-        self._table: Features | None = None
         self._squares, self._noises = _Means(), _Means()
         self._episodes = self.best = 0
+        task.basis.watch(self)
 
     @property
     def error(self) -> float:
         """The root mean square error of the forecasts."""
-        return min(math.sqrt(self._squares[self.best]), self._task.scale.spread)
-
-    @property
-    def spoilt(self) -> bool:
-        """Whether a loss that it took as ordinary has since proved to be a lone spike."""
-        return self._task.scale.spread < self._spread / 100
+        return math.sqrt(self._squares[self.best])
 
     def movement(self, index: int) -> float:
         """How far a filter expects a loss to move in one episode."""
@@ -86,24 +77,20 @@ class Forecaster:
 
     def slow_part(self, index: int) -> Floats:
         """A filter's estimate of mu, (H, d)."""
-        return self._with_prior(self._means[index, :, : self.doubt.shape[2]])
+        return self._for_each_layer(self._means[index, :, : self.doubt.shape[2]])
 
     def forecast(self, index: int) -> tuple[Floats, Floats]:
         """A filter's next loss vectors (H, d), and the matrices (L, d, k) of a pair's bonus."""
         ages, motion = self._episodes - self._last_seen, BANK[index]
         mean, covariance = _forecast(self._means[index], self._covariances[index], motion, ages)
         covariance *= motion[3] ** 2 * self._noises[index]
-        return self._with_prior(mean), covariance.reshape(self.doubt.shape)
+        return self._for_each_layer(mean), covariance.reshape(self.doubt.shape)
 
     def update(self, batch: Batch) -> None:
         """Take in a batch that the history holds, as if all its episodes came at its middle."""
         states, count, spread = self._history.states, len(batch), self._task.scale.spread
-        if not self._episodes:
-            self._level = batch.losses.mean()
-        if states is not self._table:
-            self._fit_prior(states)
         phi, width = self._layered(batch.features), states.width
-        losses = batch.losses.reshape(phi.shape) - phi.dot(self._prior)
+        losses = batch.losses.reshape(phi.shape)
         squares, noises, surprise = _update(
             (self._means, self._covariances, self._last_seen),
             self.doubt.reshape(-1, width, width),
@@ -113,32 +100,33 @@ class Forecaster:
             self.best,
             UNUSUAL * math.sqrt(self._noises[self.best]),
             self.unit,
-            2 * spread,
         )
-        most = losses.size * (2 * spread) ** 2  # a lone spike counts in the means alone
         kept = self._episodes / (self._episodes + count)
-        self._squares.add(np.minimum(squares, most), losses.size, kept)
+        self._squares.add(squares, losses.size, kept)
         # The noise is that of the last tenth of the run, or of the last 30 batches if fewer.
-        self._noises.add(np.minimum(noises, most), losses.size, min(kept**10, 1 - 1 / 30))
+        self._noises.add(noises, losses.size, min(kept**10, 1 - 1 / 30))
         self._episodes, self.best = self._episodes + count, self._squares.least()
 
-        growth = self._hazard * count / math.sqrt(self._episodes) + min(surprise, UNSEEN)
-        self.doubt += growth * self._identity
-        averages = states.dot(self.slow_part(0))[states.available]
-        self._spread = spread
-        self.unit = min(max(float(averages.max() - averages.min()), spread / 1000), spread)
+        ranges = self._ranges(states).clip(spread / 1000, spread)
+        self.unit = float(ranges.max())
+        # A look at a pair can cost each layer's range, and doubt must come to outweigh their sum.
+        growth = self._hazard * ranges.sum() / self.unit * count / math.sqrt(self._episodes)
+        self.doubt += (growth + min(surprise, UNSEEN)) * self._identity
 
-    def _fit_prior(self, states: Features) -> None:
-        """Give what was never seen the first episode's mean loss, so that no level is special."""
-        table, width = self._layered(states), states.width
-        prior = self._level * table.constant_fit
-        unseen = self._covariances[0, :, :width, :width].reshape(self.doubt.shape) / VAGUE
-        shift = self._prior - prior
-        self._means[..., :width] += (shift - product(unseen, shift)).reshape(-1, width)
-        self._prior, self._table = prior, states
+    def convert(self, change: Change) -> None:
+        both = Change(np.kron(np.eye(2), change.matrix).astype(float))  # on mu and on x
+        self._means, self._covariances = both.weights(self._means), both.form(self._covariances)
+        self.doubt = change.form(self.doubt)
 
-    def _with_prior(self, means: Floats) -> Floats:
-        vectors = self._prior + means.reshape(self._prior.shape)
+    def _ranges(self, states: Features) -> Floats:
+        """The range of the pairs' average losses in each of the L layers."""
+        averages = states.dot(self.slow_part(0)).reshape(len(self.doubt), -1)
+        real = states.available.reshape(averages.shape)
+        greatest = averages.max(axis=1, where=real, initial=-np.inf)
+        return np.asarray(greatest - averages.min(axis=1, where=real, initial=np.inf))
+
+    def _for_each_layer(self, means: Floats) -> Floats:
+        vectors = means.reshape(self.doubt.shape[:2])
         return vectors.repeat(self._task.horizon // len(vectors), axis=0)
 
     def _layered(self, pairs: Features) -> Features:
@@ -195,18 +183,15 @@ def _update(
     best: int,
     unusual: float,
     unit: float,
-    spike: float,
 ) -> tuple[Floats, Floats, float]:
     """Each filter's squared errors, the same divided by their variances, and the surprise.
 
     That is the largest part of an error that neither the best filter's variance nor doubt
     explains, as a multiple of `unit`. `residual` comes as the batch's sum of squared losses.
-    An error larger than `spike` is not believed: its direction stays in doubt by as much.
     """
     (means, covariances, last_seen), (grams, moments) = filters, sums
     squares, noises, surprise, width = np.zeros(len(BANK)), np.zeros(len(BANK)), 0.0, grams.shape[1]
     rows, targets, gain = np.empty((width, width)), np.empty(width), np.empty(2 * width)
-    errors = np.empty(width)
     for b in range(len(grams)):
         count = compress(grams[b], moments[b], rows, targets)
         if count == 0:
@@ -216,17 +201,15 @@ def _update(
             advance(means[f, b], covariances[f, b], BANK[f], age)
         for n in range(count):
             row, size = rows[n], squared_length(rows[n])
-            residual, errors[n] = residual - targets[n] ** 2, 0.0
+            residual -= targets[n] ** 2
             # An error in a direction that was never seen says nothing of time scales.
             if variance_along(covariances[0, b], row, gain) < VAGUE / 100 * size:
                 for f in range(len(BANK)):
                     squares[f] += (targets[n] - predict(means[f, b], row)) ** 2
-                errors[n] = abs(targets[n] - predict(means[best, b], row)) / np.sqrt(size)
+                miss = abs(targets[n] - predict(means[best, b], row)) / np.sqrt(size)
                 variance = (1 + variance_along(covariances[best, b], row, gain)) / size
                 explained = 2 * variance_along(doubts[b], row, gain) / size
-                surprise = max(
-                    surprise, (errors[n] - unusual * np.sqrt(variance)) / unit - explained
-                )
+                surprise = max(surprise, (miss - unusual * np.sqrt(variance)) / unit - explained)
         for n in range(count):
             condition(doubts[b], rows[n], 1 / VAGUE, gain)
             for f in range(len(BANK)):
@@ -235,8 +218,5 @@ def _update(
                 noises[f] += error**2 / variance
                 for i in range(2 * width):
                     means[f, b, i] += gain[i] * error / variance
-        for n in range(count):
-            if errors[n] > spike:
-                widen(doubts[b], rows[n], errors[n] / unit)
     residual = max(residual, 0.0)  # the scatter within the batch, which no filter explains
     return squares + residual, noises + residual, surprise

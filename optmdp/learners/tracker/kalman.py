@@ -85,15 +85,6 @@ def condition(covariance: Floats, phi: Floats, noise: float, gain: Floats) -> fl
 
 
 @kernel
-def widen(covariance: Floats, phi: Floats, variance: float) -> None:
-    """Add this variance in the direction of phi."""
-    factor = variance / squared_length(phi)
-    for i in range(len(phi)):
-        for j in range(len(phi)):
-            covariance[i, j] += factor * phi[i] * phi[j]
-
-
-@kernel
 def squared_length(phi: Floats) -> float:
     total = 0.0
     for entry in phi:

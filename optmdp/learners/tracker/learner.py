@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 
 from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
-from optmdp.learners.optimism import count_bonus
+from optmdp.learners.optimism.count_bonus import CountBonus
 from optmdp.learners.optimism.optimistic_backup import Optimism, optimistic_backup
 from optmdp.learners.parts.history import History
 from optmdp.learners.tracker.forecast import Forecaster
@@ -29,6 +29,7 @@ class Tracker(Learner):
     """Plans on a forecast of the losses, at a time scale that it learns."""
 
     name: ClassVar[str] = "tracker"
+    units: ClassVar[Units] = "natural"
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
     footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14, by_loss=56)
     ranges: ClassVar[Ranges] = {"optimism": (0.1, 10), "doubt": (0.025, 2.5), "eta": (2, 200)}
@@ -39,23 +40,19 @@ class Tracker(Learner):
     memory: PositiveInt = 1024
 
     @property
-    def units(self) -> Units:
-        return "natural"
-
-    @property
     def learns_from_logs(self) -> bool:
         return True
 
     def learn(self, task: Task) -> Plays:
         history, step, H = History(task, self.memory), LogdetPolicies(task.solvers), task.horizon
-        play, forecaster = Play(uniform_policy(), 1), None
+        forecaster = Forecaster(task, history, self.doubt)
+        safeguard, play = Safeguard(task, history, forecaster), Play(uniform_policy(), 1)
         while True:
-            batch = yield play
-            history.add(batch)
-            if forecaster is None or forecaster.spoilt:
-                forecaster = Forecaster(task, history, self.doubt)
-                safeguard = Safeguard(task, history, forecaster)
-            forecaster.update(batch)
+            if len(batch := (yield play).confirmed):
+                history.add(batch)
+                forecaster.update(batch)
+            elif not history.episodes:
+                continue
             k, unit, inverse = history.episodes, forecaster.unit, ridge_inverse(history.gram, RIDGE)
 
             followed = safeguard.choose(batch, inverse)
@@ -77,9 +74,10 @@ class Tracker(Learner):
         """eta times the optimistic Q, and the bonus that an episode of its best policy collects."""
         states, (horizon, dimension, width), unit = history.states, inverse.shape, forecaster.unit
         jitter = task.rng.uniform(1 - JITTER, 1 + JITTER, (horizon, dimension // width, 1))
-        doubt = forecaster.doubt + count_bonus.of_pairs(history, inverse)
+        counts = CountBonus(history, inverse)
+        doubt = forecaster.doubt + counts.of_pairs()
         doubt = unit * jitter.repeat(width, axis=1) * doubt
-        doubts = states.squared_norm(doubt) + unit * count_bonus.of_states(history, inverse)
+        doubts = states.squared_norm(doubt) + unit * counts.of_states()
 
         theta, errors = forecaster.forecast(followed)
         errors = (self.optimism**2 * errors).repeat(horizon // len(errors), axis=0)

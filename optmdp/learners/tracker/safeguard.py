@@ -26,16 +26,16 @@ class Safeguard:
         """The filter to follow after this batch: the best one, unless the debt is too large."""
         forecaster, k, horizon = self._forecaster, self._history.episodes, len(batch.losses)
         if self._promised is not None:
-            excess = batch.losses.sum() - len(batch) * self._promised
-            most = batch.losses.size * self._scale.spread  # so that a lone spike counts little
-            self._debt += min(excess, most)
+            self._debt += batch.losses.sum() - len(batch) * self._promised
         self._promised = self._least_loss(forecaster.slow_part(SLOW), inverse)
         borne = TOLERANCE * max(forecaster.unit, forecaster.error) * horizon * k**0.75
         return min(forecaster.best, SLOW) if self._debt > borne else forecaster.best
 
     def _least_loss(self, theta: Floats, inverse: Floats) -> float:
         """The best policy's loss in an episode. The ridge shrinks later losses to the least met."""
-        history, level = self._history, self._scale.least
-        losses = history.states.dot(theta) - level
+        history, levels = self._history, self._scale.least
+        losses = history.states.dot(theta) - levels[..., None]
         values = backup(history.states, history.transitions, losses, inverse=inverse).values
-        return float(history.starts @ values[0]) / history.episodes + len(theta) * level
+        return float(history.starts @ values[0]) / history.episodes + len(theta) * float(
+            levels.mean()
+        )

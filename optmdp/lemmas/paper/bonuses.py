@@ -179,7 +179,7 @@ def _late_episodes(trial: Trial) -> list[Episode]:
 
     explored = min(MAX_COUNT, int(10 ** rng.uniform(0.5, 2) * task.dimension / c.rho**2))
     _add(history, instance.draw_counts(uniform_policy().table(features), explored, rng))
-    known = exploration.known_states(history.inverse, c.rho)(features)
+    known = exploration.KnownStates(task, history.inverse, c.rho)(features)
     for earlier in real_run(trial).epoch_ends[-2:]:
         tau = min(c.tau, MAX_COUNT)
         half, other = (instance.draw_counts(earlier.policy, tau, rng) for _ in range(2))
@@ -206,7 +206,7 @@ def _well_explored(trial: Trial) -> Episode:
     rho = 1.000001 * float(np.quantile(widths, rng.uniform(0.6, 0.9), method="lower"))
     c = _PAPER.with_options(rho=rho, alpha=rho**-2, beta=3.0, gamma=1.0).settle(task)
     policy, sigma_inverse = real_run(trial).episodes[-1].policy, ridge_inverse(sigma, c.gamma)
-    known = exploration.known_states(history.inverse, rho)(features)
+    known = exploration.KnownStates(task, history.inverse, rho)(features)
     bonus = obme(history, sigma_inverse, policy, known, c.beta, c.alpha)
     return Episode(c, policy, sigma_inverse, history.inverse, known, bonus)
 

@@ -223,5 +223,5 @@ def _cover(
     for cover in returned:
         sets.append(left & (mdp.features.norm(cover) <= rho))
         left = left & ~sets[-1]
-    known = exploration.known_states(history.inverse, rho)(mdp.features)
+    known = exploration.KnownStates(task, history.inverse, rho)(mdp.features)
     return np.stack([*sets, left]), np.stack([ridge_inverse(gram, 1.0) for gram in grams]), known

@@ -10,7 +10,8 @@ from optmdp.adversaries import make_adversary
 from optmdp.arrays import Bools, Floats
 from optmdp.episodes import Arena, drive, start
 from optmdp.episodes.arena import policies_of
-from optmdp.learners import Batch, Learner, Play, Task
+from optmdp.episodes.driver import Started
+from optmdp.learners import Batch, Learner, Play
 from optmdp.learners.logdet_ftrl.learner import LogdetFTRL
 from optmdp.learners.logdet_ftrl.options import LogdetOptions
 from optmdp.learners.logdet_ftrl.printed import Refresh
@@ -87,14 +88,14 @@ def _run(trial: Trial) -> Run:
     arena = trial.instance.arena(run.total, trial.seed)
     task = arena.task(trial.solvers)
     task.observer = partial(run.keep, mdp)
-    drive(start(printed_algorithm(mdp.horizon, budget), task), arena)
+    drive(start(printed_algorithm(mdp.horizon, budget), task).plays, arena)
     return run
 
 
 class Recorded(NamedTuple):
     """A whole run of a learner, with all that its regret is made of."""
 
-    task: Task
+    learner: Started
     plays: list[tuple[Play, Batch]]
     loss: Callable[[int], Floats]  # of episode k, (H, S, A)
     values: Floats  # the expected loss of each episode's policy
@@ -125,9 +126,10 @@ def recorded_run(
 
     task = arena.task(trial.solvers)
     task.observer = observer
-    drive(start(learner, task), arena, play=recorded)
+    started = start(learner, task)
+    drive(started.plays, arena, play=recorded)
     best = mdp.plan(mdp.factors.dot(thetas.sum(axis=0)))
-    return Recorded(task, plays, loss, np.array(values), *best, arena.ledgers[0].regret[-1])
+    return Recorded(started, plays, loss, np.array(values), *best, arena.ledgers[0].regret[-1])
 
 
 class Terms(NamedTuple):

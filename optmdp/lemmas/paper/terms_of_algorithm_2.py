@@ -25,7 +25,7 @@ def measure(trial: Trial, episodes: int) -> Terms:
     c = rounds[0].constants
     eta, gamma = c.eta, c.gamma
 
-    visits = np.stack([mdp.occupancy(policy) for policy in run.task.policy_class or ()])
+    visits = np.stack([mdp.occupancy(policy) for policy in run.learner.policy_class or ()])
     true = np.stack([visits.reshape(len(visits), -1) @ run.loss(k).ravel() for k in range(K)])
     played = np.stack([seen.played for seen in rounds])  # q'
     q = (played - gamma * np.stack([seen.design for seen in rounds])) / (1 - gamma)

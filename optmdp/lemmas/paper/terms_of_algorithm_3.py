@@ -20,7 +20,7 @@ def measure(trial: Trial, episodes: int) -> Terms:
     kept = Run(K, [], [])
     learner = printed_algorithm(H, budget=K // 4, shrink=(K / 256) ** -0.25)
     run = recorded_run(trial, learner, K, partial(kept.keep, mdp))
-    c, first = kept.episodes[0].constants, run.task.parameters["exploration_episodes"]
+    c, first = kept.episodes[0].constants, run.learner.task.parameters["exploration_episodes"]
     best, known = run.best_policy, kept.episodes[0].known
     reached, good = mdp.occupancy(best).sum(axis=-1), instance.occupancy_within(best, known)
     centre = _centres(trial, good)

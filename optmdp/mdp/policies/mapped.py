@@ -33,7 +33,8 @@ class MappedPolicy(Policy):
         change, inner = self.change, self.inner.arrays()
         if inner is None or not isinstance(change, FeatureMap) or {"map", "padded"} & set(inner):
             return None
-        return inner | {"map": change.matrices, "constant": change.constant}
+        parts = {name: getattr(change, name) for name in ("constant", "limits", "centre", "radius")}
+        return inner | {"map": change.matrices} | {k: v for k, v in parts.items() if v is not None}
 
 
 class PaddedPolicy(MappedPolicy):

@@ -24,7 +24,7 @@ PairFunction: TypeAlias = Callable[[Features, slice], Floats]
 Arrays: TypeAlias = dict[str, Any]  # a policy as data: see `optmdp.mdp.policies.saved`
 
 ALL_LAYERS = slice(None)
-FORMAT, VERSION = "optmdp policy", 1
+FORMAT, VERSION = "optmdp policy", 2
 
 
 class _HasTable(Protocol):

@@ -2,8 +2,11 @@
 
 The file is a NumPy archive, read without pickle. Beside `format` and `version` it holds either
 
-    a rule:   `rule`, the fields of `Costs`, `accuracy`, and any `map`, `constant` and `padded`; or
+    a rule:   `rule`, the fields of `Costs`, `accuracy`, any fields of its `FeatureMap`, and
+              `padded`; or
     a table:  `table` (H, S, A), and the fields of the `Features` that it is for.
+
+The map's matrices are named `map`. Version 2 added its `limits`, `centre` and `radius`.
 """
 
 from dataclasses import fields
@@ -67,7 +70,8 @@ def _rule_policy(arrays: Arrays) -> Policy:
     terms = {field.name: arrays[field.name] for field in fields(Costs) if field.name in arrays}
     policy: Policy = rule(Costs(**terms) if terms else no_costs)
     if "map" in arrays:
-        policy = MappedPolicy(policy, FeatureMap(arrays["map"], float(arrays["constant"])))
+        parts = arrays.get("limits"), arrays.get("centre"), float(arrays.get("radius", np.inf))
+        policy = MappedPolicy(policy, FeatureMap(arrays["map"], float(arrays["constant"]), *parts))
     return PaddedPolicy(policy, int(arrays["padded"])) if "padded" in arrays else policy
 
 
@@ -87,6 +91,8 @@ def _checked(arrays: Arrays) -> Arrays:
         layers, dimension, width = arrays["map"].shape
         shape = layers, dimension, 1 if width == 1 else dimension
         arrays["map"] = checks.shaped("map", arrays["map"], shape)
+        if "centre" in arrays:
+            arrays["centre"] = checks.shaped("centre", arrays["centre"], (dimension,))
     return arrays
 
 

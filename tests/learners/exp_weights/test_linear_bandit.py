@@ -8,9 +8,9 @@ from optmdp.solvers import Solvers
 from tests.learners.driver import arena_and_task
 
 
-def fixed_weights(count, eta, gamma=0.0):
+def fixed_weights(count):
     task = arena_and_task("random", 1)[1]
-    return Weights(count, gamma, StepSize(task, eta, damping=0), task.scale)
+    return Weights(count, StepSize(task, damping=0))
 
 
 def flat_points(count, rank, seed=0):
@@ -44,15 +44,18 @@ def test_a_rough_design_explores_every_direction():
 
 
 def test_a_weight_comes_back_from_far_below_the_smallest_float():
-    weights = fixed_weights(2, eta=1.0)
-    weights.charge(np.array([1e6, 0]), np.zeros(2), 1)
-    assert draw(weights.mixed_with(np.zeros(2))[None], np.array([1e-99, 0.999])).tolist() == [1, 1]
-    weights.charge(np.array([0, 1e6]), np.zeros(2), 1)
-    assert weights.mixed_with(np.zeros(2)).tolist() == [0.5, 0.5]
+    weights = fixed_weights(2)
+    weights.charge(np.array([1e6, 0]), np.zeros(2), eta=1)
+    assert draw(weights.mixed_with(np.zeros(2), 0)[None], np.array([1e-99, 0.999])).tolist() == [
+        1,
+        1,
+    ]
+    weights.charge(np.array([0, 1e6]), np.zeros(2), eta=1)
+    assert weights.mixed_with(np.zeros(2), 0).tolist() == [0.5, 0.5]
 
 
 def test_a_new_arm_starts_level_with_the_leader():
-    weights = fixed_weights(2, eta=np.log(2))
-    weights.charge(np.array([3.0, 5]), np.array([0.0, 3]), 1)
+    weights = fixed_weights(2)
+    weights.charge(np.array([3.0, 5]), np.array([0.0, 3]), eta=np.log(2))
     weights.admit(1)
-    assert weights.mixed_with(np.zeros(3)) == pytest.approx([0.2, 0.4, 0.4])
+    assert weights.mixed_with(np.zeros(3), 0) == pytest.approx([0.2, 0.4, 0.4])

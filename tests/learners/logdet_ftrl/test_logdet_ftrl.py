@@ -58,7 +58,7 @@ def test_the_default_preset_equals_a_transcription_of_the_manual(mdp, shared):
     task.shared_transitions = task.shared_losses = shared
     refreshes, played, batches = [], [], []
     task.observer = refreshes.append
-    plays = start(make_learner("logdet-ftrl"), task)
+    plays = start(make_learner("logdet-ftrl"), task).plays
     play = next(plays)
     while len(refreshes) < 6:
         played.append(play.policy.table(task.states))

@@ -77,7 +77,7 @@ def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau,
     With `shared`, the layers pool their transitions and their losses.
     """
     H, S, A, d = phi.shape
-    seen = list(explored)
+    seen, raw = list(explored), list(explored)
 
     def data(h):
         layers = [h] if not shared else range(H if h == H - 1 else H - 1)
@@ -86,9 +86,20 @@ def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau,
     def Lambda(h):
         return np.eye(d) + sum(np.outer(phi[h, s, a], phi[h, s, a]) for s, a, _ in data(h))
 
+    def usual_range():
+        losses, m = np.array(raw)[..., 2], max(2, len(str(len(raw))))
+        if shared:
+            return np.sort(losses.min(axis=1))[m - 1], np.sort(losses.max(axis=1))[-m]
+        return np.sort(losses, axis=0)[[m - 1, -m]]
+
     def spread():
-        losses, skipped = np.array(seen)[..., 2], max(0, len(str(len(seen))) - 2)
-        return sorted(losses.max(axis=1))[-1 - skipped] - sorted(losses.min(axis=1))[skipped]
+        low, high = usual_range()
+        return np.max(high - low)
+
+    def clipped(episode):
+        (low, high), (states, actions, losses) = usual_range(), zip(*episode, strict=True)
+        losses = np.clip(losses, low - H * spread(), high + spread())
+        return list(zip(states, actions, losses, strict=True))
 
     known = [
         (np.vecdot(phi[h] @ np.linalg.inv(Lambda(h)), phi[h]) <= rho**2).all(1) for h in range(H)
@@ -104,9 +115,9 @@ def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau,
         strain = swings / (0.02 * spread() * H * K**0.75)
         lengths.append(max(2 * tau / max(1, strain), 4 * d))
         n, ramp = len(episodes), len(seen) / K
-        before = spread()
+        raw += episodes
+        episodes = list(map(clipped, episodes))
         seen += episodes
-        bonuses *= min(1, spread() / before)
 
         sigma, theta, level = [], np.zeros((H, d)), np.zeros(H)
         for h in range(H):

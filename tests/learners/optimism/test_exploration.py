@@ -9,7 +9,7 @@ from tests.learners.driver import arena_and_task
 
 
 def largest_chance_of_an_unknown_state(mdp, history, rho):
-    unknown = ~exploration.known_states(history.inverse, rho)(mdp.features)
+    unknown = (mdp.features.norm(history.inverse) > rho).any(axis=-1)
     layers = np.eye(mdp.horizon)[:, :, None, None]
     return max(-mdp.plan(-layer * unknown[..., None] * np.ones(mdp.actions))[1] for layer in layers)
 

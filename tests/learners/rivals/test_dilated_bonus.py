@@ -23,7 +23,7 @@ def test_exploring_with_the_cover_leaves_the_estimate_of_q_unbiased():
     arena, task = arena_and_task("random:dimension=3", 10**6)
     mdp, episodes = arena.mdp, 100_000
     policy = greedy_policy(lambda states, layers: states.dot(arena.mdp.theta[layers]))
-    cover = Cover([uniform_policy()], known=None)
+    cover = Cover([uniform_policy()], inverse=None, level=None)
     depths = task.rng.integers(-1, mdp.horizon, size=episodes)
     batch = arena.play(Play(cover.mixed_with(policy, depths, task.rng), episodes))
     half = Half(batch, batch, ridge_inverse(batch.gram / episodes, 0.0))

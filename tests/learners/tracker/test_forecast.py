@@ -20,7 +20,7 @@ def bandit(features):
     def show(actions, losses):
         actions, losses = np.array([actions]), np.array([losses], float)
         batch = Batch(task.states, 0 * actions, actions, losses)
-        task.scale.meet(losses)
+        task.scale.spread = max(task.scale.spread, np.ptp(losses))
         history.add(batch)
         forecaster.update(batch)
 
@@ -30,7 +30,7 @@ def bandit(features):
 @given(st.integers(0, 999), st.integers(0, len(BANK) - 1))
 def test_each_filter_is_the_gaussian_process_that_it_stands_for(seed, index):
     rng, (drift, swing, rho, _) = np.random.default_rng(seed), BANK[index]
-    features = rng.dirichlet(np.ones(3), 5)  # so the vector of ones is the constant 1
+    features = rng.dirichlet(np.ones(3), 5)
     forecaster, show = bandit(features)
     sizes = rng.integers(1, 6, 8)
     actions, losses = rng.integers(5, size=sizes.sum()), rng.normal(size=sizes.sum())
@@ -42,9 +42,9 @@ def test_each_filter_is_the_gaussian_process_that_it_stands_for(seed, index):
         return VAGUE * (1 + swing) + drift * walked + swing * rho ** abs(s - t)
 
     times = np.repeat(sizes.cumsum() - (sizes + 1) / 2, sizes)
-    x, level = features[actions], losses[: sizes[0]].mean()
+    x = features[actions]
     covariance = kernel(times[:, None], times) * (x @ x.T) + np.eye(len(x))
-    expected = level + x.T * kernel(times, len(x)) @ np.linalg.solve(covariance, losses - level)
+    expected = x.T * kernel(times, len(x)) @ np.linalg.solve(covariance, losses)
     assert_allclose(forecaster.forecast(index)[0][0], expected, atol=1e-6)
 
 

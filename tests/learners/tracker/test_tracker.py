@@ -77,7 +77,7 @@ def test_a_new_action_is_tried_whatever_the_losses_level():
 
 
 def test_its_steps_go_through_the_backends():
-    (usage,) = optmdp.run("lock", "trap", "tracker", "clarabel", episodes=3).solved
+    (usage,) = optmdp.run("lock", "trap", "tracker", "clarabel", episodes=6).solved
     assert (usage["model"], usage["solver"]) == ("logdet-step", "clarabel")
 
 

@@ -12,8 +12,7 @@ from numpy.testing import assert_allclose
 import optmdp
 from optmdp.learners import LEARNERS, Learner, Play
 from optmdp.learners.exp_weights import ExpWeights
-from optmdp.learners.scale import LossScale
-from optmdp.linalg.feature_map import whitening
+from optmdp.linalg.whitening import whitening
 from optmdp.mdp import Policy, from_arrays, from_table, make_mdp, uniform_policy
 from optmdp.mdp.discretise import discretise
 from optmdp.mdp.normal_form import normal_form
@@ -78,21 +77,6 @@ def test_whitened_features_fill_the_ball_whatever_map_they_went_through(seed):
     assert_allclose(np.linalg.norm(plain.values, axis=-1).max(axis=(1, 2)), 1)
     losses = np.random.default_rng(seed).uniform(-1, 1, DENSE.theta.shape)
     assert np.linalg.norm(plain.fit(DENSE.features.dot(losses)), axis=1).max() <= (1.2 * 4) ** 0.5
-
-
-def test_a_lone_spike_sets_no_unit_and_recurring_ones_do():
-    scale, usual = LossScale(), np.tile([[2.0, 5.0]], 500)
-    scale.meet(np.c_[usual, 1e6, -1e6])
-    assert (scale.least, scale.spread) == (2, 3)
-    scale.meet(np.c_[usual, [[1e6] * 3]])
-    assert scale.spread == 1e6 - 2
-
-
-def test_a_run_recovers_from_one_spike():
-    losses = np.tile([0.6, 0.4], (20_000, 1))
-    losses[50] += 60
-    arms = from_arrays(np.eye(2)[None, None])
-    assert optmdp.run(arms, losses, episodes=len(losses)).ratio < 0.2
 
 
 def shown_to_a_plug_in(run):
@@ -168,33 +152,6 @@ def test_a_user_s_class_acts_on_raw_features(form):
     assert result.ratio < 0.2
 
 
-def agent_ratio(features_at, episodes=2000):
-    """An agent's regret over uniform play's, in the last quarter of a contextual bandit."""
-    rng, regrets = np.random.default_rng(0), []
-    agent = optmdp.Agent(dimension=3, horizon=1, actions=4, episodes=episodes)
-    for k in range(episodes):
-        features = features_at(k, rng.normal(size=(4, 3)))
-        losses = 300 + features[:, 1:] @ [2e4, 0.05]
-        action = agent.act(features)
-        agent.observe(losses[action])
-        regrets.append((losses[action] - losses.min(), losses.mean() - losses.min()))
-    ours, uniform = np.sum(regrets[-episodes // 4 :], axis=0)
-    return ours / uniform, agent.task.notes
-
-
-def test_unlisted_features_may_grow_and_a_column_may_start_late():
-    def late(k, noise):
-        return noise * [0, 1e-3, 1e3 * (k > 300)] + [1, 0, 0]
-
-    def growing(k, noise):
-        return noise * [0, 1e-3, 1e3] * (1e3 if k > 300 else 1) + [1, 0, 0]
-
-    (first, quiet), (second, notes) = agent_ratio(late), agent_ratio(growing)
-    assert max(first, second) < 0.1
-    assert not quiet
-    assert "started again" in notes[0]
-
-
 @pytest.mark.parametrize("learner", ["logdet-ftrl", "lsvi-ucb", "po-lsbe"])
 def test_one_loss_vector_is_pooled_over_layers_whose_features_differ(learner):
     losses = np.tile(DENSE.theta[0], (3000, 1))
@@ -236,10 +193,19 @@ def test_a_policy_reads_no_rounding_in_redundant_features_without_a_constant(lea
     assert_allclose(result.policy(0, nudged), result.policy.table(mdp.features)[0], atol=1e-4)
 
 
-@pytest.mark.parametrize("learner", ["logdet-ftrl", "tracker", "po-lsbe", "uob-reps"])
-def test_a_cost_that_every_policy_pays_at_the_end_does_not_matter(learner):
-    dear = replace(DENSE, theta=DENSE.theta + np.array([[0], [0], [100]]))
-    assert ratio(dear, learner) < 1.25 * plain_ratio(learner) + 0.03
+@pytest.mark.parametrize("learner", LEARNERS)
+@settings(max_examples=2)
+@given(st.integers(0, 2), st.sampled_from([-1e6, -2, 0.7, 30]))
+def test_a_cost_that_every_policy_pays_in_one_layer_does_not_matter(learner, layer, fee):
+    dear = replace(DENSE, theta=DENSE.theta + fee * np.eye(3)[layer, :, None])
+    assert_alike(ratio(dear, learner), plain_ratio(learner))
+
+
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "tracker", "psrl", "lsvi-ucb"])
+@pytest.mark.parametrize("fee", [-0.5, 100])  # the first leaves no hint of the prize's size
+def test_a_lock_is_opened_whatever_its_last_layer_costs(learner, fee):
+    lock = make_mdp("lock")
+    assert ratio(replace(lock, theta=lock.theta + fee * np.eye(5)[4, :, None]), learner) < 0.3
 
 
 def test_the_level_of_discounted_costs_does_not_matter():

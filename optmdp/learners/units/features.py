@@ -1,0 +1,119 @@
+"""Whitening for features that cannot be listed, and so come a batch at a time."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from optmdp.arrays import Bools, Floats
+from optmdp.learners.units.basis import Basis
+from optmdp.learners.units.fence import Extremes, witnesses
+from optmdp.linalg.feature_map import FeatureMap
+from optmdp.linalg.whitening import john_position
+from optmdp.mdp import Features
+
+RADIUS = (
+    2.0  # the diameter of the unit ball, so no point that was fitted is further from its centre
+)
+
+
+class _Fit(NamedTuple):
+    matrix: Floats  # T: (d, d), or (d, 1) if it is diagonal
+    used: Bools  # the coordinates of the image in which some point is not 0
+    rounding: float  # in the others
+
+
+class FeatureUnits:
+    """Keeps a basis in which all features so far lie near the unit ball, and fill it.
+
+    A feature *fits* if its image is within RADIUS of the centre, and in the span of those fitted.
+    The map is fitted again when some do not, but only to those within the columns' `Fence`. Each
+    such refit adds a direction or at least doubles the ball's volume, so there are few.
+    """
+
+    def __init__(self, dimension: int, constant: float, sample: Features | None) -> None:
+        self._extremes = Extremes(dimension)
+        self._points = np.empty((0, dimension))  # those that the map is fitted to
+        self._sparse = False
+        size = dimension + bool(constant)
+        self._fit = _Fit(np.ones((size, 1)), np.zeros(size, bool), 0.0)
+        self._map = FeatureMap(
+            self._fit.matrix[None], constant, centre=np.zeros(size), radius=RADIUS
+        )
+        self.basis = Basis(self._map)
+        if sample is not None:
+            sample = Features.of(sample.dense(), sample.available)
+            self.meet(sample)
+            self.cover(sample, sample.shape[1])
+
+    def meet(self, states: Features) -> bool:
+        """Take in the features (H, n, A) of the latest episodes. False if all of them fit."""
+        if unusual := bool(self._misfits(states).any()):
+            self._extremes.meet_states(states)
+        return unusual
+
+    def cover(self, states: Features, episodes: int) -> None:
+        """Make all these features fit, but for those beyond the fence."""
+        if not (fence := self._extremes.fence(witnesses(episodes))):
+            return
+        if (new := self._misfits(states) & fence.admits(states.values, fence.widths)).any():
+            if not len(self._points):
+                self._sparse = _are_indicators(states.values[states.available])
+            self._refit(states.values[new])
+
+    def admits(self, played: Features) -> Bools:
+        """Whether each episode's features (H, n) fit. A new indicator is taken for a usual one."""
+        return np.asarray(~self._misfits(played, any_span=self._sparse).any(axis=0))
+
+    def _misfits(self, pairs: Features, any_span: bool = False) -> Bools:
+        images = self._map.linear_part(pairs.values, self._fit.matrix)
+        outside = abs(images[..., ~self._fit.used]).max(axis=-1, initial=0) > self._fit.rounding
+        images -= np.asarray(self._map.centre)
+        far = np.vecdot(images, images) > RADIUS**2
+        return np.asarray(pairs.available & (far if any_span else far | outside))
+
+    def _refit(self, new: Floats) -> None:
+        old, earlier = self._fit, self._map.lifted(self._points)
+        self._points = np.concatenate([self._points, new])
+        points = self._map.lifted(self._points)
+        if self._sparse:
+            fit = _rescaling(points, len(new[0]))
+            self._take(fit, np.diag(np.where(old.used, (fit.matrix / old.matrix)[:, 0], 1)))
+        else:
+            matrix, rank, rounding = john_position(points)
+            fit = _Fit(matrix, np.arange(len(matrix)) < rank, rounding)
+            self._take(fit, _change(earlier, old, fit))
+
+    def _take(self, fit: _Fit, change: Floats) -> None:
+        centre = self._map.linear_part(self._points, fit.matrix).mean(axis=0)
+        self._fit, self._map = fit, replace(self._map, matrices=fit.matrix[None], centre=centre)
+        self.basis.refit(self._map, change)
+
+
+def _change(points: Floats, old: _Fit, new: _Fit) -> Floats:
+    """The M (d, d) that takes these points' old images to their new ones.
+
+    Only its rows for the used coordinates are determined. The others are made orthonormal, so that
+    a learner's prior and bonus for a direction not yet seen keep the size that it gave them.
+    """
+    if not len(points):
+        return np.eye(len(new.matrix))
+    used = np.linalg.lstsq(points @ old.matrix[:, old.used], points @ new.matrix)[0]
+    return np.vstack([used, np.linalg.svd(used)[2][len(used) :]])
+
+
+def _are_indicators(points: Floats) -> bool:
+    """Whether the points (N, d) are mostly 0 and otherwise of one size, as tiles are."""
+    sizes = abs(points)
+    plain = (sizes == 0) | (sizes == sizes.max(axis=1, keepdims=True))
+    return bool(plain.all() and np.count_nonzero(points) <= points.size / 4)
+
+
+def _rescaling(points: Floats, indicators: int) -> _Fit:
+    """A diagonal map, under which sparse features stay sparse, and so fast to compute with."""
+    units = abs(points).max(axis=0)
+    used = units > 0
+    usual = units[:indicators][used[:indicators]]  # a constant may follow them
+    units[~used] = np.median(usual) if len(usual) else 1
+    longest = np.linalg.norm(points / units, axis=1).max()
+    return _Fit(1 / (units * longest)[:, None], used, 0.0)

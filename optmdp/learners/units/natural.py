@@ -1,0 +1,66 @@
+"""Units that come from the data, as the built-in learners take them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from optmdp.arrays import Floats
+from optmdp.learners.base import Batch, Task
+from optmdp.learners.units.basis import Basis
+from optmdp.learners.units.converter import Converter
+from optmdp.learners.units.features import FeatureUnits
+from optmdp.learners.units.losses import LossUnits
+from optmdp.learners.units.tables import spans_constant, table_map
+from optmdp.linalg.whitening import as_one_layer
+
+
+class NaturalUnits(Converter):
+    """Features are whitened, and losses are in units of their own range.
+
+    A layer's level is taken off its losses, which leaves them linear only if the constant 1 is. So
+    features gain a constant coordinate, unless they are known to span it.
+
+    An episode with a wild loss or feature is shown clipped, which bounds its harm to a sum of
+    estimates. Least squares would keep that error for ever, on what may be a pair's only sample. So
+    it joins `Batch.confirmed` only once others like it have shown that it was not wild.
+    """
+
+    def __init__(self, problem: Task) -> None:
+        super().__init__(problem)
+        self._losses = LossUnits(problem.horizon, problem.shared_losses)
+        self._features: FeatureUnits | None = None
+        self._waiting: Batch | None = None  # the episodes that are not confirmed yet
+        self._episodes, self.task.scale = 0, self._losses.scale
+        if problem.states:
+            states = problem.states[:1] if problem.shared_transitions else problem.states
+            self._use(Basis(table_map(states, self._by_layer)))
+            return
+        spanned = problem.sample is not None and spans_constant(as_one_layer(problem.sample))
+        self._features = FeatureUnits(problem.dimension, float(not spanned), problem.sample)
+        self._use(self._features.basis)
+
+    def _inward(self, batch: Batch) -> Batch:
+        self._episodes += len(batch)
+        unusual = self._losses.meet(batch.losses, self._episodes)
+        if self._features:
+            unusual |= self._features.meet(batch.action_features)
+        if not unusual:
+            return self._shown(batch, self._losses.exact)
+
+        episodes = batch if self._waiting is None else self._waiting.followed_by(batch)
+        admitted = self._losses.admits(episodes.losses)
+        if self._features:
+            self._features.cover(episodes.action_features, self._episodes)
+            admitted &= self._features.admits(episodes.features)
+        everything = bool(admitted.all())
+        self._waiting = None if everything else episodes[np.flatnonzero(~admitted)]
+        confirmed = episodes if everything else episodes[np.flatnonzero(admitted)]
+        confirmed = self._shown(confirmed, self._losses.exact)
+        return self._shown(batch, self._losses.clipped, confirmed)
+
+    def _shown(
+        self, batch: Batch, show: Callable[[Floats], Floats], confirmed: Batch | None = None
+    ) -> Batch:
+        change, losses = self.task.basis.feature_map, show(batch.losses)
+        table = change(batch.table) if change else batch.table
+        return Batch(table, batch.states, batch.actions, losses, confirmed)

@@ -1,0 +1,53 @@
+"""The units that the paper assumes: features of norm at most 1, and losses in [0, 1]."""
+
+from dataclasses import replace
+
+from optmdp.learners.base import Batch, Task
+from optmdp.learners.units.basis import Basis
+from optmdp.learners.units.converter import Converter
+from optmdp.mdp import Features
+from optmdp.mdp.checks import TOLERANCE
+from optmdp.mdp.normal_form import in_unit_ball, normal_map
+
+_RESTARTED = "the inputs outgrew their first units, so the learner started again"
+
+
+class NormalForm(Converter):
+    """A fixed map, which changes nothing that is in that form already.
+
+    Such a learner relies on its units, and cannot convert what it has learnt. So where an input
+    outgrows the map, the map is made again and the learner starts afresh.
+    """
+
+    def __init__(self, problem: Task, stretch: float) -> None:
+        super().__init__(problem)
+        self._stretch, self._sample = stretch, problem.states or problem.sample
+        self._range = problem.loss_range() if problem.loss_range else (0.0, 1.0)
+        self._low, self._width = 0.0, 1.0
+        if self._sample:
+            self._fit(self._sample)
+
+    def _inward(self, batch: Batch) -> Batch | None:
+        change, losses = self.task.basis.feature_map, (batch.losses - self._low) / self._width
+        table = change(batch.table) if change else batch.table
+        losses_fit = abs(losses - 0.5).max() <= 0.5 + TOLERANCE
+        if losses_fit and (self.problem.states or in_unit_ball(table)):
+            return replace(batch, table=table, losses=losses)
+        if not losses_fit:  # leave as much room again on each side
+            low, high = batch.losses.min(), batch.losses.max()
+            low, high = min(low, self._range[0]), max(high, self._range[1])
+            self._range = 2 * low - high, 2 * high - low
+        joined = self.problem.states or (self._sample and self._sample.followed_by(batch.table))
+        self._sample = joined or batch.table
+        self._fit(self._sample)
+        if _RESTARTED not in self.task.notes:
+            self.task.notes.append(_RESTARTED)
+        return None
+
+    def _fit(self, sample: Features) -> None:
+        change, self._low, self._width = normal_map(
+            sample, self._by_layer, *self._range, self._stretch
+        )
+        if change and not self.problem.states:
+            change = change.times(0.5)  # room for new states
+        self._use(Basis(change))
