@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 from threadpoolctl import ThreadpoolController
@@ -17,15 +17,22 @@ _held = threading.Lock()
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread.
 
-    SciPy and some solvers have a BLAS of their own, which a learner may load late. One that loads
-    meanwhile reads the environment, and afterwards gets as many threads as the others.
-
     The limit is the process's, and only the thread that set it can lift it. So a run that finds it
     set by another leaves it alone.
     """
-    if not _held.acquire(blocking=False):
+    with ExitStack() as stack:
+        if _held.acquire(blocking=False):
+            stack.callback(_held.release)
+            stack.enter_context(_limited())
         yield
-        return
+
+
+@contextmanager
+def _limited() -> Iterator[None]:
+    """SciPy and some solvers have a BLAS of their own, which a learner may load late.
+
+    One that loads meanwhile reads the environment, and afterwards gets the others' threads.
+    """
     loaded, given = _libraries(len(sys.modules)), os.environ.get(_SETTING)
     threads = {library["filepath"]: library["num_threads"] for library in loaded.info()}
     os.environ[_SETTING] = "1"
@@ -38,7 +45,6 @@ def one_blas_thread() -> Iterator[None]:
         for library in _libraries(len(sys.modules)).lib_controllers:
             if library.filepath not in threads:
                 library.set_num_threads(max(threads.values(), default=1))
-        _held.release()
 
 
 @lru_cache(maxsize=1)

@@ -107,11 +107,8 @@ class FeatureMap:
         if not len(matrices) or states.dimension != self.raw_dimension:
             found = f"features of d = {states.dimension} met a policy for d = {self.raw_dimension}"
             raise InputError(f"{found}: give both the same d, and layers below the horizon")
-        if (
-            matrices.shape[2] == states.width == 1
-            and states.dimension == self.dimension
-            and self.centre is None
-        ):
+        only_rescales = states.dimension == self.dimension and self.centre is None
+        if only_rescales and matrices.shape[2] == states.width == 1:
             diagonals = np.broadcast_to(matrices[..., 0], (len(states.offsets), states.dimension))
             return replace(states, values=states.dot(diagonals.copy())[..., None])
         points = states.dense().reshape(len(states.offsets), -1, states.dimension)

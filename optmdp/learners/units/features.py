@@ -12,9 +12,7 @@ from optmdp.linalg.feature_map import FeatureMap
 from optmdp.linalg.whitening import john_position
 from optmdp.mdp import Features
 
-RADIUS = (
-    2.0  # the diameter of the unit ball, so no point that was fitted is further from its centre
-)
+RADIUS = 2.0  # the unit ball's diameter, so every fitted point is this near the centre
 
 
 class _Fit(NamedTuple):
@@ -28,7 +26,11 @@ class FeatureUnits:
 
     A feature *fits* if its image is within RADIUS of the centre, and in the span of those fitted.
     The map is fitted again when some do not, but only to those within the columns' `Fence`. Each
-    such refit adds a direction or at least doubles the ball's volume, so there are few.
+    such refit adds a direction or enlarges the ball by a factor, so there are few. What does not
+    fit is pulled in to RADIUS, so no bonus or cost is extrapolated far beyond the data.
+
+    The map is John's position, which no invertible change of the features affects. That would make
+    indicators dense, and far slower to compute with, so their columns are only rescaled.
     """
 
     def __init__(self, dimension: int, constant: float, sample: Features | None) -> None:

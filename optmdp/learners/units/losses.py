@@ -24,16 +24,18 @@ class LossUnits:
 
     The levels are the low ends of the losses' first fence, and the unit is its first width. Until
     it has one, every loss within it is 0 in any unit, so neither choice changes what was shown.
-    Layers that share their losses have one level, which keeps their loss vectors equal.
+    Layers that share their losses have one level, which keeps their loss vectors equal. Unless
+    `levelled`, the levels are 0.
 
     A loss is confirmed if it is within one width of the fence of m witnesses. A learner may try a
     dear pair m times just to have its loss confirmed, and that pair must not set the scale for all
     the others. So the scale, and the clip, come from a fence with a witness for each digit of k.
     """
 
-    def __init__(self, horizon: int, shared: bool) -> None:
+    def __init__(self, horizon: int, shared: bool, levelled: bool = True) -> None:
         layers = 1 if shared else horizon
         self._horizon, self._shared, self._extremes = horizon, shared, Extremes(layers)
+        self._levelled = levelled
         self._confirming: Fence | None = None
         self._usual: Fence | None = None
         self._digits, self._levels, self._unit = 0, np.zeros((layers, 1)), 0.0
@@ -80,7 +82,9 @@ class LossUnits:
 
     def _measure(self, confirming: Fence, usual: Fence) -> None:
         width = float(confirming.widths.max())
-        if self._confirming is None or not (self._unit or width):
+        if not self._levelled:
+            self._unit = self._unit or width or float(abs(confirming.low).max())
+        elif self._confirming is None or not (self._unit or width):
             self._levels = confirming.low[:, None]
         self._confirming, self._usual, self._unit = confirming, usual, self._unit or width
         # Where nearly all losses are equal, the few others are the whole signal.

@@ -27,17 +27,19 @@ class NaturalUnits(Converter):
 
     def __init__(self, problem: Task) -> None:
         super().__init__(problem)
-        self._losses = LossUnits(problem.horizon, problem.shared_losses)
         self._features: FeatureUnits | None = None
-        self._waiting: Batch | None = None  # the episodes that are not confirmed yet
-        self._episodes, self.task.scale = 0, self._losses.scale
+        levelled = True
         if problem.states:
             states = problem.states[:1] if problem.shared_transitions else problem.states
-            self._use(Basis(table_map(states, self._by_layer)))
-            return
-        spanned = problem.sample is not None and spans_constant(as_one_layer(problem.sample))
-        self._features = FeatureUnits(problem.dimension, float(not spanned), problem.sample)
-        self._use(self._features.basis)
+            change, levelled = table_map(states, self._by_layer)
+            self._use(Basis(change))
+        else:
+            spanned = problem.sample is not None and spans_constant(as_one_layer(problem.sample))
+            self._features = FeatureUnits(problem.dimension, float(not spanned), problem.sample)
+            self._use(self._features.basis)
+        self._losses = LossUnits(problem.horizon, problem.shared_losses, levelled)
+        self._waiting: Batch | None = None  # the episodes that are not confirmed yet
+        self._episodes, self.task.scale = 0, self._losses.scale
 
     def _inward(self, batch: Batch) -> Batch:
         self._episodes += len(batch)

@@ -12,20 +12,22 @@ from optmdp.mdp import Features
 from optmdp.mdp.factored import constant_vector
 
 
-def table_map(states: Features, by_layer: bool) -> FeatureMap | None:
-    """John's position, with the constant. None where that changes nothing, as on one-hot features.
+def table_map(states: Features, by_layer: bool) -> tuple[FeatureMap | None, bool]:
+    """The map into John's position, or None if they are in it, and whether the image spans 1.
 
-    One wild value would squash the rest of its column, so it gets a column of its own.
+    One-hot features stay one-hot. Dense ones gain the constant if they lack it, and a wild value,
+    which would squash the rest of its column, gets a column of its own.
     """
     layers = states if by_layer or states.shape[0] == 1 else as_one_layer(states)
-    constant = float(not spans_constant(layers))
-    limits = _limits_of_wild_columns(states) if constant or states.width > 1 else None
-    if limits is None and not constant:
+    spanned = spans_constant(layers)
+    if states.width < states.dimension:
         change = whitening(layers, by_layer=True)
-        return None if (change.matrices == 1).all() else change
-    added = int(constant) + (0 if limits is None else int(np.isfinite(limits[0]).sum()))
-    lift = FeatureMap(np.ones((1, states.dimension + added, 1)), constant, limits)
-    return replace(lift, matrices=whitening(lift(layers), by_layer=True).matrices)
+        return None if (change.matrices == 1).all() else change, spanned
+    limits = _limits_of_wild_columns(states)
+    added = (not spanned) + (0 if limits is None else int(np.isfinite(limits[0]).sum()))
+    lift = FeatureMap(np.ones((1, states.dimension + added, 1)), float(not spanned), limits)
+    lifted = lift(layers) if added else layers
+    return replace(lift, matrices=whitening(lifted, by_layer=True).matrices), True
 
 
 def spans_constant(states: Features) -> bool:

@@ -217,3 +217,12 @@ def test_the_level_of_discounted_costs_does_not_matter():
 
 def test_a_constant_that_is_added_is_explored_like_any_direction():
     assert ratio(no_constant_mdp(), "psrl") < 0.1
+
+
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "tracker", "psrl"])
+def test_one_hot_features_without_a_constant_keep_their_losses_level(learner):
+    rng = np.random.default_rng(0)
+    features = rng.uniform(0.2, 1, (30, 3, 1)) * np.eye(3)
+    mdp = from_arrays([features], theta=[[700, 900, 1000]], start=np.full(30, 1 / 30))
+    assert mdp.features.width == 1
+    assert ratio(mdp, learner) < 0.15

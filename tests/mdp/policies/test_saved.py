@@ -146,3 +146,15 @@ def test_files_of_format_1_open():
     answer = load_policy(SAMPLES / "policy.npz")(1, [[[0.0, 0.0], [0.0, 100.0]]])
     assert_allclose(answer, [[(5**0.5 - 1) / 2, (3 - 5**0.5) / 2]])
     assert load_policy(SAMPLES / "table.npz")(0, np.eye(4)[None, 2:]).tolist() == [[0.25, 0.75]]
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("pulled-in.npz", [1.4, 1.4]),  # costs 2.8, and the wild action only its radius, 2
+        ("limits.npz", [0.0, 0.0]),  # costs 0, and the wild value's own column -100
+    ],
+)
+def test_files_of_format_2_open(name, other):
+    policy = load_policy(SAMPLES.with_name("format-2") / name)
+    assert policy(0, [[[100.0, 0.0], other], [[3.0, 0.0], [0.0, 1.0]]]).tolist() == [[1, 0], [0, 1]]
