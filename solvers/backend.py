@@ -1,12 +1,15 @@
 """What every backend is, and what a solve returns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, ClassVar, Generic
 
 from optmdp.arrays import Floats
 from optmdp.errors import InputError, reraise_interrupt
-from optmdp.models.contract import Answer, Certificate, Model, Status
+from optmdp.models.contract import Answer, Capability, Certificate, Form, Language, Model, Status
+
+AnyModel = type[Model[Any]] | Model[Any]
 
 ACCURACY = {"low": 1e-2, "medium": 1e-4, "high": 1e-9}
 
@@ -57,12 +60,33 @@ class Backend(ABC):
     may_crash: bool = True  # whether an exception from `attempt` is a status, and not our own bug
 
     @abstractmethod
-    def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
+    def solves(self, model: AnyModel) -> bool:
         """Whether this backend can solve such a model."""
 
     @abstractmethod
     def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
         """Try to solve `model`."""
+
+
+class Adapter(Backend):
+    """A modelling language's solver `name`. `options` go to it as they are, and override ours."""
+
+    language: ClassVar[Language]
+    capabilities: set[Capability]
+    may_crash = False  # the solver's own crashes are caught where it is called
+
+    def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
+        self.name, self.options = name.lower(), dict(options or {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.options)  # what it has built stays behind
+
+    def solves(self, model: AnyModel) -> bool:
+        return self._form(model) is not None
+
+    def _form(self, model: AnyModel) -> Form | None:
+        mine = (form for form in model.forms if form.language is self.language)
+        return next((form for form in mine if form.needs <= self.capabilities), None)
 
 
 @dataclass(frozen=True)

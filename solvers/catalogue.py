@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from optmdp.errors import InputError, unknown
-from optmdp.models import MODELS, Model, model_class
-from optmdp.solvers.backend import Backend, accuracy_of
+from optmdp.models import MODELS, is_built_in, model_class
+from optmdp.solvers.backend import AnyModel, Backend, accuracy_of
 from optmdp.solvers.native import NativeBackend
 from optmdp.solvers.specs import EVERY_MODEL, SolverSpec, option_value, parse_solvers
 from optmdp.specs import load_object
@@ -95,7 +95,7 @@ def backend_table() -> list[dict[str, Any]]:
     ]
 
 
-def able_backends(model: type[Model[Any]] | Model[Any]) -> Iterator[Backend]:
+def able_backends(model: AnyModel) -> Iterator[Backend]:
     """The standard backends that solve `model`, fastest first, each loaded only when reached."""
     for name in ("native", *BACKENDS):
         try:
@@ -104,3 +104,11 @@ def able_backends(model: type[Model[Any]] | Model[Any]) -> Iterator[Backend]:
             continue
         if backend.solves(model):
             yield backend
+
+
+def refusal(solver: str, *models: AnyModel) -> InputError:
+    """The error for a solver that takes none of these models. It names those that do."""
+    able = dict.fromkeys(other.name for model in models for other in able_backends(model))
+    kinds = [model if isinstance(model, type) else type(model) for model in models]
+    names = " or ".join(kind.name if is_built_in(kind) else kind.__name__ for kind in kinds)
+    return InputError(f"{solver} cannot solve {names}: use {', '.join(able) or 'another'}")

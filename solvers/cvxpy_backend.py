@@ -10,8 +10,8 @@ import cvxpy as cp
 import numpy as np
 
 from optmdp.errors import InputError
-from optmdp.models.contract import Answer, Form, Language, Model, Outcome, Program
-from optmdp.solvers.backend import Attempt, Backend, Request, crash_report
+from optmdp.models.contract import Answer, Language, Model, Outcome, Program
+from optmdp.solvers.backend import Adapter, Attempt, Request, crash_report
 from optmdp.solvers.cvxpy_internals import Compiled, capabilities_of, conic_solvers
 
 
@@ -89,13 +89,13 @@ class _Call:
         return np.inf if self.deadline is None else self.deadline - perf_counter()
 
 
-class CvxpyBackend(Backend):
-    """The CVXPY solver `name`. `options` go to it as they are, and override ours."""
+class CvxpyBackend(Adapter):
+    """The CVXPY solver `name`."""
 
-    may_crash = False  # the solver's own crashes are caught where it is called
+    language = Language.CVXPY
 
     def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
-        self.name, self.options = name.lower(), dict(options or {})
+        super().__init__(name, options)
         if self.name not in conic_solvers():
             raise InputError(f"CVXPY does not find {name}: `optmdp list` shows how to install it")
         self.capabilities = capabilities_of(name)
@@ -104,12 +104,6 @@ class CvxpyBackend(Backend):
         self._last: tuple[object, dict[Hashable, Any]] = (None, {})  # an answer and its iterates
         if self.options:
             self._try_options()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self.options)  # compiled problems stay behind
-
-    def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
-        return self._form(model) is not None
 
     def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
         form, limit = self._form(model), request.time_limit
@@ -146,10 +140,6 @@ class CvxpyBackend(Backend):
         except Exception as error:  # Clarabel raises the base class
             reason = " ".join(str(error).split()).rstrip(".")
             raise InputError(f"{self.name} refuses an option ({reason}): see its manual") from None
-
-    def _form(self, model: type[Model[Any]] | Model[Any]) -> Form | None:
-        mine = (form for form in model.forms if form.language is Language.CVXPY)
-        return next((form for form in mine if form.needs <= self.capabilities), None)
 
     def _solve(self, program: Program, accuracy: float, call: _Call) -> Outcome:
         if call.seconds_left <= 0:

@@ -7,7 +7,7 @@ from typing import Any
 from optmdp.errors import InputError
 from optmdp.models import MODELS, model_class
 from optmdp.models.contract import Answer, Model
-from optmdp.solvers.backend import Attempt, Backend, Request
+from optmdp.solvers.backend import AnyModel, Attempt, Backend, Request
 from optmdp.specs import load_object
 
 ENTRY_POINTS = "optmdp.backends"
@@ -21,7 +21,7 @@ class _BothLanguages(Backend):
     def __init__(self, backends: Sequence[Backend]) -> None:
         self.name, self._backends = backends[0].name, backends
 
-    def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
+    def solves(self, model: AnyModel) -> bool:
         return any(backend.solves(model) for backend in self._backends)
 
     def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:

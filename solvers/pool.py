@@ -8,14 +8,13 @@ from time import perf_counter
 from typing import Any
 
 from optmdp.errors import InputError, SolveError
-from optmdp.models import is_built_in, model_class
+from optmdp.models import model_class
 from optmdp.models.contract import Answer, Model, Status
-from optmdp.solvers.backend import ACCURACY, Backend, Request, Solution, accuracy_of
-from optmdp.solvers.catalogue import Choice, able_backends, choose
+from optmdp.solvers.backend import ACCURACY, AnyModel, Backend, Request, Solution, accuracy_of
+from optmdp.solvers.catalogue import Choice, able_backends, choose, refusal
 from optmdp.solvers.judge import judge
 from optmdp.solvers.specs import EVERY_MODEL, SolverSpec, parse_solvers
 
-AnyModel = type[Model[Any]] | Model[Any]
 Listener = Callable[[Model[Any], Request[Any], Solution[Any]], object]
 
 # Each is told of every solve in this thread, whichever `Solvers` does it.
@@ -68,7 +67,7 @@ class Solvers:
             backend = choice.backend
             able = [model for model in used if backend is None or backend.solves(model)]
             if backend and used and not able:
-                raise _refusal(backend, *used)
+                raise refusal(backend.name, *used)
             self._choices = {model.name: choice for model in able}
             self._rest = replace(choice, backend=None) if used else choice
         else:
@@ -138,7 +137,7 @@ class Solvers:
         if backend is None:
             raise InputError(f"no standard solver handles this {model.name}: name one that can")
         if not backend.solves(model):
-            raise _refusal(backend, model)
+            raise refusal(backend.name, model)
         if choice.backend or not self._rest.backend:  # or the named one may suit the next instance
             self._routes[key] = choice, backend
         return choice, backend
@@ -233,15 +232,8 @@ def _choices_by_model(
     choices = {name: choose(one) for name, one in specs.items()}
     for name, choice in choices.items():
         if choice.backend and not choice.backend.solves(named[name]):
-            raise _refusal(choice.backend, named[name])
+            raise refusal(choice.backend.name, named[name])
     return choices
-
-
-def _refusal(backend: Backend, *models: AnyModel) -> InputError:
-    able = dict.fromkeys(other.name for model in models for other in able_backends(model))
-    kinds = [model if isinstance(model, type) else type(model) for model in models]
-    names = " or ".join(kind.name if is_built_in(kind) else kind.__name__ for kind in kinds)
-    return InputError(f"{backend.name} cannot solve {names}: use {', '.join(able) or 'another'}")
 
 
 def _verdict(request: Request[Any], solution: Solution[Any]) -> str:

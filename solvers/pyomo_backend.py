@@ -26,8 +26,8 @@ from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
 
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
-from optmdp.models.contract import Answer, Capability, Form, Language, Model, Outcome, Program
-from optmdp.solvers.backend import Attempt, Backend, Request, crash_report
+from optmdp.models.contract import Answer, Capability, Language, Model, Outcome, Program
+from optmdp.solvers.backend import Adapter, Attempt, Request, crash_report
 
 _GLOBAL_SOLVERS = {"scip", "baron", "couenne"}  # whose "infeasible" holds for a nonconvex model
 
@@ -36,24 +36,18 @@ if multiprocessing.parent_process():
     dependencies.capture_output_lock = threading.Lock()
 
 
-class PyomoBackend(Backend):
-    """The Pyomo solver `name`. `options` go to it as they are, and override ours."""
+class PyomoBackend(Adapter):
+    """The Pyomo solver `name`."""
 
-    may_crash = False  # the solver's own crashes are caught where it is called
+    language = Language.PYOMO
 
     def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
-        self.name, self.options = name.lower(), dict(options or {})
+        super().__init__(name, options)
         self._kind = {"highs": _Highs, "scip": _Scip}.get(self.name, _Other)
         self.capabilities = self._kind.examine(self.name, self.options)
         if self.name in _GLOBAL_SOLVERS:
             self.capabilities.add(Capability.NONCONVEX)
         self._instance = lru_cache(maxsize=64)(self._build)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self.options)  # built models stay behind
-
-    def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
-        return self._form(model) is not None
 
     def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
         form, outcomes, build_seconds = self._form(model), set(), 0.0
@@ -76,10 +70,6 @@ class PyomoBackend(Backend):
         x = model.solve_with(form, solve, request.accuracy)
         status = ", ".join(sorted(status for status, _ in outcomes)) or "not needed"
         return Attempt(x, status, build_seconds, any(late for _, late in outcomes))
-
-    def _form(self, model: type[Model[Any]] | Model[Any]) -> Form | None:
-        mine = (form for form in model.forms if form.language is Language.PYOMO)
-        return next((form for form in mine if form.needs <= self.capabilities), None)
 
     def _build(self, formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> "_Instance":
         return self._kind(formulate(*shape), self.name, self.options)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from math import inf, nan
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from optmdp.comparison.results import Comparison, environment
 from optmdp.comparison.sandbox import CRASHED, STOPPED, Job, JobResult, Sandbox
 from optmdp.comparison.trials import TimedSolve
 from optmdp.errors import InputError
-from optmdp.models import Model
 from optmdp.solvers import Backend
 from optmdp.solvers.backend import accuracy_of
-from optmdp.solvers.catalogue import able_backends, choose, survey
+from optmdp.solvers.catalogue import choose, refusal, survey
 from optmdp.specs import whole_number
 
 SKIPPED = JobResult("skipped", "not tried, after it hung or crashed on this model")
@@ -58,8 +57,10 @@ def compare(
     solves = [_cut(solve, batch) for solve in recording.solves]
     if not solves:
         raise InputError("no problem was recorded: choose a learner that solves some model")
+    models = [solve.model for solve in solves]
     for entrant in chosen if solvers else []:
-        _check_able(entrant, [solve.model for solve in solves])
+        if not any(map(entrant.backend.solves, models)):
+            raise refusal(entrant.label, *{model.name: model for model in models}.values())
 
     plan = [list(_jobs(solve, chosen, time_limit)) for solve in solves]
     total, trials = sum(map(len, plan)), list[TimedSolve]()
@@ -96,15 +97,6 @@ def entrants(
         label += f" #{len(found) + 1}" if label in found else ""
         found[label] = Entrant(label, choice.backend, [choice.accuracy or a for a in accuracies])
     return list(found.values())
-
-
-def _check_able(entrant: Entrant, models: list[Model[Any]]) -> None:
-    if not any(map(entrant.backend.solves, models)):
-        kinds = {model.name: model for model in models}
-        able = dict.fromkeys(one.name for model in kinds.values() for one in able_backends(model))
-        raise InputError(
-            f"{entrant.label} cannot solve {' or '.join(kinds)}: use {', '.join(able)}"
-        )
 
 
 def _cut(solve: Recorded, most: int) -> Recorded:
