@@ -4,35 +4,28 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from optmdp import defaults
-from optmdp.cli.output import JsonFlag, print_json, print_table
+from optmdp.cli.output import JsonFlag, option, print_json, print_table
 from optmdp.errors import InputError
 
 if TYPE_CHECKING:
     from optmdp.attacks.outcome import Attack
 
 
-def _option(meaning: str, metavar: str, default: object = True) -> Any:
-    shown = default if isinstance(default, bool) else str(default)
-    return typer.Option(help=meaning, metavar=metavar, show_default=shown)
-
-
 def command(
     mdp: Annotated[
-        list[str], _option("A name, a Gymnasium id or a file.", "SPEC", defaults.ATTACK_MDP)
+        list[str], option("A name, a Gymnasium id or a file.", "SPEC", defaults.ATTACK_MDP)
     ] = [],
-    learner: Annotated[list[str], _option("Who is attacked.", "SPEC", defaults.LEARNER)] = [],
-    episodes: Annotated[str, _option("Such as 1e5.", "K")] = str(defaults.ATTACK_EPISODES),
-    solver: Annotated[str, _option("Who solves the learner's models.", "SPEC")] = "auto",
+    learner: Annotated[list[str], option("Who is attacked.", "SPEC", defaults.LEARNER)] = [],
+    episodes: Annotated[str, option("Such as 1e5.", "K")] = str(defaults.ATTACK_EPISODES),
+    solver: Annotated[str, option("Who solves the learner's models.", "SPEC")] = "auto",
     budget: Annotated[
-        int | None, _option("Runs for the search.", "N", "20 to 2,000, by cost")
+        int | None, option("Runs for the search.", "N", "20 to 2,000, by cost")
     ] = None,
-    seeds: Annotated[int, _option("Measure on the seeds 0 to N - 1.", "N")] = 32,
-    seed: Annotated[int, _option("Decides the search.", "N")] = 0,
+    seeds: Annotated[int, option("Measure on the seeds 0 to N - 1.", "N")] = 32,
+    seed: Annotated[int, option("Decides the search.", "N")] = 0,
     out: Annotated[
-        Path | None, _option("Save the sequence, and a plot beside it.", "FILE.npy")
+        Path | None, option("Save the sequence, and a plot beside it.", "FILE.npy")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -63,14 +56,12 @@ def command(
 
 def _check(pairs: list[tuple[str, str]], solver: str, out: Path | None) -> None:
     """Refuse a bad spec or output before the first search."""
-    from optmdp.experiments.plan.grid import read_experiment
     from optmdp.experiments.runner import input_files
     from optmdp.experiments.store.outputs import check_not_input
     from optmdp.experiments.store.records import check_writable
 
     mdps, learners = zip(*pairs, strict=True)
-    grid = {"mdp": mdps, "learner": learners, "solver": solver}
-    inputs = input_files(read_experiment(None, grid).entries)
+    inputs = input_files(None, {"mdp": mdps, "learner": learners, "solver": solver})
     if out:
         if len(pairs) > 1:
             raise InputError("--out holds one sequence: give one --mdp and one --learner")

@@ -5,40 +5,36 @@ import textwrap
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from optmdp import defaults
-from optmdp.cli.output import JsonFlag, print_json, print_table, progress_bar
+from optmdp.cli.output import JsonFlag, option, print_json, print_table, progress_bar
 from optmdp.errors import InputError
 
 if TYPE_CHECKING:
     from optmdp.comparison import Comparison
 
 
-def _option(meaning: str, metavar: str, default: str | bool = True) -> Any:
-    return typer.Option(help=meaning, metavar=metavar, show_default=default)
-
-
 def command(
     recording: Annotated[
         Path | None, typer.Argument(help="A recording to replay, in place of making one.")
     ] = None,
-    mdp: Annotated[list[str], _option("Record on this MDP.", "SPEC", "two of random")] = [],
-    learner: Annotated[list[str], _option("Record this learner.", "SPEC", "every model")] = [],
+    mdp: Annotated[list[str], option("Record on this MDP.", "SPEC", "two of random")] = [],
+    learner: Annotated[list[str], option("Record this learner.", "SPEC", "every model")] = [],
     model: Annotated[
-        list[str], _option("Pose this model, or load it for a recording.", "NAME")
+        list[str], option("Pose this model, or load it for a recording.", "NAME")
     ] = [],
-    adversary: Annotated[str, _option("Record against this.", "SPEC")] = defaults.ADVERSARY,
-    episodes: Annotated[float, _option("The length of each recorded run.", "K")] = 1e4,
-    seed: Annotated[int, _option("Its seed.", "N")] = 0,
-    keep: Annotated[int, _option("Solves of each model to keep from a run.", "N")] = 4,
-    solver: Annotated[list[str], _option("A backend to replay on.", "SPEC", "all installed")] = [],
-    accuracy: Annotated[list[str], _option("low, medium, high or a gap.", "LEVEL", "medium")] = [],
-    time_limit: Annotated[float, _option("For one solve.", "SECONDS")] = 5.0,
-    batch: Annotated[int, _option("Problems to replay from each solve.", "N")] = 4,
-    out: Annotated[Path | None, _option("Save recording, rows and figures here.", "DIR")] = None,
+    adversary: Annotated[str, option("Record against this.", "SPEC")] = defaults.ADVERSARY,
+    episodes: Annotated[float, option("The length of each recorded run.", "K")] = 1e4,
+    seed: Annotated[int, option("Its seed.", "N")] = 0,
+    keep: Annotated[int, option("Solves of each model to keep from a run.", "N")] = 4,
+    solver: Annotated[list[str], option("A backend to replay on.", "SPEC", "all installed")] = [],
+    accuracy: Annotated[list[str], option("low, medium, high or a gap.", "LEVEL", "medium")] = [],
+    time_limit: Annotated[float, option("For one solve.", "SECONDS")] = 5.0,
+    batch: Annotated[int, option("Problems to replay from each solve.", "N")] = 4,
+    out: Annotated[Path | None, option("Save recording, rows and figures here.", "DIR")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Replay the problems that learners solve on several backends, and certify every answer."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from optmdp import defaults
-from optmdp.cli.output import JsonFlag, print_json, print_table
+from optmdp.cli.output import JsonFlag, option, print_json, print_table
 from optmdp.errors import InputError
 from optmdp.files import spreadsheet_cell, write_whole
 
@@ -41,9 +41,7 @@ MEANINGS = {
 
 def command(
     mdp: Annotated[str, typer.Argument(help="An MDP spec.")] = defaults.MDP,
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Write the optimal policy here.")
-    ] = None,
+    policy: Annotated[Path | None, option("Write the optimal policy here.", "FILE.csv")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Describe an MDP: its sizes, norms, misspecification and optimal value."""

@@ -1,4 +1,4 @@
-"""What commands print: tables or JSON on standard output, and the rest on standard error."""
+"""What commands share: flags, tables or JSON on standard output, and progress on standard error."""
 
 import json
 import math
@@ -9,7 +9,16 @@ from typing import Annotated, Any
 
 import typer
 
+
+def option(meaning: str, metavar: str, default: object = None) -> Any:
+    """A flag. `default` is what help shows in place of the parameter's own."""
+    shown = True if default is None else str(default)
+    return typer.Option(help=meaning, metavar=metavar, show_default=shown)
+
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+JobsFlag = Annotated[int, option("Worker processes.", "N")]
+ClusterFlag = Annotated[str | None, option("Run on this Dask scheduler.", "ADDRESS")]
 
 
 def print_json(data: Any) -> None:

@@ -18,7 +18,6 @@ def recorded(
         yield
         return
     from optmdp.comparison import Recorder
-    from optmdp.experiments.plan.grid import read_experiment
     from optmdp.experiments.runner import input_files
     from optmdp.experiments.store.outputs import check_not_input
     from optmdp.experiments.store.records import check_writable
@@ -26,7 +25,7 @@ def recorded(
     if on_workers:
         raise InputError("--record sees only the runs of this process: drop --jobs and --cluster")
     check_writable(path.parent)
-    check_not_input(path, [*input_files(read_experiment(file, flags).entries), file or Path()])
+    check_not_input(path, [*input_files(file, flags), file or Path()])
     with Recorder() as recorder:
         yield
     recording = recorder.recording(f"the runs recorded in {path.name}")

@@ -7,7 +7,7 @@ import typer
 
 from optmdp import defaults
 from optmdp.cli.conclude import concluding
-from optmdp.cli.output import JsonFlag, print_json, print_table
+from optmdp.cli.output import ClusterFlag, JobsFlag, JsonFlag, option, print_json, print_table
 from optmdp.cli.record import recorded
 
 if TYPE_CHECKING:
@@ -17,30 +17,29 @@ if TYPE_CHECKING:
 MOST_NOTES = 5  # for each learner
 
 
-def _axis(meaning: str, default: object, metavar: str = "SPEC") -> Any:
-    return typer.Option(help=meaning, show_default=str(default), metavar=metavar)
-
-
 def command(
     experiment: Annotated[
         Path | None, typer.Argument(help="An experiment file, in TOML. Flags replace its keys.")
     ] = None,
-    mdp: Annotated[list[str], _axis("A name, a Gymnasium id or a file.", defaults.MDP)] = [],
-    adversary: Annotated[list[str], _axis("Who chooses the losses.", defaults.ADVERSARY)] = [],
-    learner: Annotated[list[str], _axis("Who chooses the policies.", defaults.LEARNER)] = [],
-    solver: Annotated[list[str], _axis("Who solves the learner's models.", "auto")] = [],
-    episodes: Annotated[list[str], _axis("Such as 1e6.", defaults.EPISODES, "K")] = [],
-    seeds: Annotated[int | None, _axis("Run the seeds 0 to N - 1.", 1, "N")] = None,
+    mdp: Annotated[
+        list[str], option("A name, a Gymnasium id or a file.", "SPEC", defaults.MDP)
+    ] = [],
+    adversary: Annotated[
+        list[str], option("Who chooses the losses.", "SPEC", defaults.ADVERSARY)
+    ] = [],
+    learner: Annotated[
+        list[str], option("Who chooses the policies.", "SPEC", defaults.LEARNER)
+    ] = [],
+    solver: Annotated[list[str], option("Who solves the learner's models.", "SPEC", "auto")] = [],
+    episodes: Annotated[list[str], option("Such as 1e6.", "K", defaults.EPISODES)] = [],
+    seeds: Annotated[int | None, option("Run the seeds 0 to N - 1.", "N", 1)] = None,
     out: Annotated[
-        Path | None,
-        typer.Option(help="Keep runs, CSV tables and a plot here, and resume.", metavar="DIR"),
+        Path | None, option("Keep runs, CSV tables and a plot here, and resume.", "DIR")
     ] = None,
-    jobs: Annotated[int, typer.Option(help="Worker processes.", metavar="N")] = 1,
-    cluster: Annotated[
-        str | None, typer.Option(help="Run on this Dask scheduler.", metavar="ADDRESS")
-    ] = None,
+    jobs: JobsFlag = 1,
+    cluster: ClusterFlag = None,
     record: Annotated[
-        Path | None, typer.Option(help="Save the problems solved, for `compare`.", metavar="FILE")
+        Path | None, option("Save the problems solved, for `compare`.", "FILE")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

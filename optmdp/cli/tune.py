@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from optmdp.cli.conclude import concluding
-from optmdp.cli.output import JsonFlag, print_json, print_table
+from optmdp.cli.output import ClusterFlag, JobsFlag, JsonFlag, option, print_json, print_table
 from optmdp.cli.run import print_results
 
 if TYPE_CHECKING:
@@ -16,22 +16,12 @@ if TYPE_CHECKING:
 
 def command(
     experiment: Annotated[Path, typer.Argument(help="An experiment file, in TOML.")],
-    trials: Annotated[
-        int | None, typer.Option(help="For each learner.", metavar="N", show_default="20")
-    ] = None,
-    episodes: Annotated[
-        list[str], typer.Option(help="Replace the file's K.", metavar="K", show_default=False)
-    ] = [],
-    seeds: Annotated[
-        int | None, typer.Option(help="Test on the seeds 0 to N - 1.", metavar="N")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="Keep everything here, and resume.", metavar="DIR")
-    ] = None,
-    jobs: Annotated[int, typer.Option(help="Worker processes.", metavar="N")] = 1,
-    cluster: Annotated[
-        str | None, typer.Option(help="Run on this Dask scheduler.", metavar="ADDRESS")
-    ] = None,
+    trials: Annotated[int | None, option("For each learner.", "N", 20)] = None,
+    episodes: Annotated[list[str], option("Replace the file's K.", "K")] = [],
+    seeds: Annotated[int | None, option("Test on the seeds 0 to N - 1.", "N")] = None,
+    out: Annotated[Path | None, option("Keep everything here, and resume.", "DIR")] = None,
+    jobs: JobsFlag = 1,
+    cluster: ClusterFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Tune each learner equally, and compare the winners on instances that tuning never saw."""

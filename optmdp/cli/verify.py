@@ -1,6 +1,7 @@
 """`optmdp verify`."""
 
 import sys
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -49,8 +50,6 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Hunt for counterexamples to the paper's lemmas or yours. Exits with 1 if one is violated."""
-    from itertools import product
-
     from optmdp.lemmas import LEMMAS, Verdict
     from optmdp.lemmas.check import pending_reports
 

@@ -1,7 +1,7 @@
 """Run an experiment: plan it, check it, do what its folder lacks, and save each run as it ends."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -120,8 +120,9 @@ class Runner:
         return workers.here(missing, watcher.advanced, refuse=alone)
 
 
-def input_files(entries: Sequence[Entry]) -> list[Path]:
-    """Every file that these specs read, plug-ins included."""
+def input_files(file: Path | None, grid: Mapping[str, Any]) -> list[Path]:
+    """Every file that the specs of this experiment read, plug-ins included."""
+    entries = read_experiment(file, grid).entries
     with running(entries):
         return [source.path for entry in entries for source in resolve(entry).sources]
 
