@@ -1,5 +1,6 @@
 """How a command that ran an experiment ends: its folder's tables and plot, and its failures."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,8 +28,6 @@ def concluding(results: "Results", as_json: bool) -> Iterator[None]:
 
 def _export(results: "Results", folder: Path) -> str:
     """Write the folder's tables and this command's plot, and say where they are."""
-    import shlex
-
     from optmdp.experiments import load_results
     from optmdp.experiments.report.figures import learner_styles
     from optmdp.experiments.report.plots import plot_runs
@@ -41,7 +40,7 @@ def _export(results: "Results", folder: Path) -> str:
     shown = [replace(s, records=[r for r in s.records if r.key in asked]) for s in known]
     if series := [s for s in shown if s.records]:
         looks = learner_styles(learner_specs(known))
-        plot, whole = plot_runs(series, looks, folder / "regret.png")
+        plot, whole = plot_runs(series, looks, folder)
         lines.append(f"Plot    {plot}{'' if whole else ' (the first panels)'}")
     return "\n".join([*lines, f"For a full report: optmdp report {shlex.quote(str(folder))}"])
 

@@ -19,7 +19,7 @@ _COLUMNS = 3
 def performance_ratios(trials: Sequence[TimedSolve]) -> dict[str, Floats]:
     """Each solver's sorted times over the best for the same solve; infinite where it failed."""
     times = {(t.solver, t.solve): t.seconds for t in trials if t.status == "optimal"}
-    solvers, solves = list(grouped(trials, _solver)), {trial.solve for trial in trials}
+    solvers, solves = dict.fromkeys(t.solver for t in trials), {trial.solve for trial in trials}
     table = np.array([[times.get((one, solve), np.inf) for solve in solves] for one in solvers])
     best = table.min(axis=0)
     return dict(zip(solvers, np.sort(table / np.where(best < np.inf, best, 1)), strict=True))
@@ -48,7 +48,7 @@ def plot_sizes(trials: Sequence[TimedSolve]) -> bytes:
         figure = Figure(layout="constrained")
         for axes, panel, style in _panels(figure, trials, "numbers in the model", "time a solve"):
             solved = [trial for trial in panel if trial.status == "optimal"]
-            for solver, own in grouped(solved, _solver).items():
+            for solver, own in grouped(solved, lambda t: t.solver).items():
                 ordered = sorted(own, key=lambda t: t.size)
                 alike = grouped(ordered, lambda t: round(2 * np.log2(t.size))).values()
                 medians = [np.median([(t.size, t.seconds) for t in some], axis=0) for some in alike]
@@ -69,7 +69,7 @@ def _panels(
     panels = grouped((t for t in trials if t.start == "cold"), lambda t: (t.model, t.accuracy))
     columns, rows = min(len(panels), _COLUMNS), -(-len(panels) // _COLUMNS)
     figure.set_size_inches(3.8 * columns + 1.2, 2.9 * rows)
-    style, legend = styles(grouped(trials, _solver)), dict[str, Any]()
+    style, legend = styles(t.solver for t in trials), dict[str, Any]()
     for place, ((model, accuracy), panel) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, place, xscale="log", xlabel=across, ylabel=up)
         axes.set_title(f"{model}, to a gap of {accuracy:g}")
@@ -79,7 +79,3 @@ def _panels(
         lines, names = axes.get_legend_handles_labels()
         legend |= zip(names, lines, strict=True)
     figure.legend(legend.values(), legend, loc="outside right upper", frameon=False)
-
-
-def _solver(trial: TimedSolve) -> str:
-    return trial.solver

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -94,4 +92,4 @@ def standard_recording(
             except InputError as error:
                 solves, source = [], f"no {name}, since {error}"
             parts.append(Recording(solves, [source]))
-    return reduce(add, parts)
+    return sum(parts, Recording([], []))

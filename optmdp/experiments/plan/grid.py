@@ -162,26 +162,19 @@ def read_keys(table: Mapping[str, Any], *others: str) -> dict[str, Any]:
 def _values(table: Mapping[str, Any], folder: Path) -> Values:
     values: Values = {}
     for key, given in read_keys(table).items():
-        items = _listed(given)
+        single = isinstance(given, str | Mapping) or not hasattr(given, "__len__")
+        items = [given] if single else list(given)
         if key in AXES:
             values[key] = [entry for item in items for entry in _entries(key, item, folder)]
         elif key == "episodes":
             values[key] = [None if K is None else _count(key, K, 1, MAX_EPISODES) for K in items]
-        elif _is_single(given):
+        elif single:
             values[key] = list(range(_count(key, given, 1, MAX_RUNS)))
         else:
             values[key] = [_count("a seed", item, 0, 2**63) for item in items]
         if not values[key]:
             raise InputError(f"{key} is empty: give at least one, or leave the key out")
     return values
-
-
-def _is_single(given: Any) -> bool:
-    return isinstance(given, str | Mapping) or not hasattr(given, "__len__")
-
-
-def _listed(given: Any) -> list[Any]:
-    return [given] if _is_single(given) else list(given)
 
 
 def _entries(axis: str, item: Any, folder: Path) -> list[Entry]:

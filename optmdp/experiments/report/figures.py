@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -18,7 +17,6 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.ticker import EngFormatter
 
 from optmdp.errors import InputError
-from optmdp.experiments.store.outputs import Outputs
 from optmdp.learners import LEARNERS
 from optmdp.specs import parse_spec
 
@@ -119,11 +117,6 @@ def rendered(figure: Figure, kind: str = "png") -> bytes:
     undated = {"CreationDate": None} if kind == "pdf" else {}  # the same runs give the same file
     figure.savefig(content, format=kind, dpi=DPI, metadata=undated)
     return content.getvalue()
-
-
-def save(figure: Figure, path: Path) -> Path:
-    """Returns where it went, which is elsewhere if `path` is a file of the user's."""
-    return Outputs(path.parent).write(path.name, rendered(figure, path.suffix[1:]))
 
 
 def styles(names: Iterable[str]) -> Styles:

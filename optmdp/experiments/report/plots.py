@@ -19,11 +19,12 @@ from optmdp.experiments.report.figures import (
     drawing,
     fitted,
     letters,
-    save,
+    rendered,
     short,
 )
 from optmdp.experiments.report.intervals import margins
 from optmdp.experiments.report.replicates import Replicates, by_problem, grouped
+from optmdp.experiments.store.outputs import Outputs
 
 MOST_PANELS = 12  # in the plot of a command's runs
 _LETTER, _LINE = 0.066, 0.135  # inches of text
@@ -173,8 +174,9 @@ def _sheet(panels: Sequence[Panel], looks: Styles, spread: str) -> tuple[Figure,
     return figure, frames
 
 
-def plot_runs(series: Sequence[Replicates], looks: Styles, path: Path) -> tuple[Path, bool]:
+def plot_runs(series: Sequence[Replicates], looks: Styles, folder: Path) -> tuple[Path, bool]:
     """One sheet with a panel for each problem. Returns its path, and whether all had room."""
     panels = list(by_problem(series).values())
     with drawing(name for s in series for name in (s.mdp, s.adversary, s.learner)):
-        return save(regret_figure(panels[:MOST_PANELS], looks), path), len(panels) <= MOST_PANELS
+        sheet = rendered(regret_figure(panels[:MOST_PANELS], looks))
+    return Outputs(folder).write("regret.png", sheet), len(panels) <= MOST_PANELS

@@ -5,22 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from optmdp.experiments.report.figures import amount, has_maths
-from optmdp.experiments.report.intervals import MeanInterval
 from optmdp.experiments.report.paired_comparison import Contest, beats, difference
 from optmdp.experiments.report.replicates import Exponent
 from optmdp.experiments.store.outputs import Outputs
 
+_NAMES = "mdp", "adversary", "learner"
 _PROBLEM = "mdp", "adversary", "episodes"
-_FINALS = (
-    "mdp",
-    "adversary",
-    "learner",
-    "episodes",
-    "regret",
-    "deviation",
-    "uniform_regret",
-    "ratio",
-)
+_FINALS = *_NAMES, "episodes", "regret", "deviation", "uniform_regret", "ratio"
 _MEANS = "dynamic_regret", "uniform_dynamic_regret", "value", "best_value", "uniform_value"
 _ESCAPES = str.maketrans(
     {each: f"\\{each}" for each in "{}$&#_%"}
@@ -47,18 +38,15 @@ def write_csv_tables(
     header = [*_PROBLEM, "learner", "rival", "difference", "low", "high", "seeds", "significant"]
     outputs.write_csv("differences.csv", header, _differences(contests))
     slopes = ([*key, *fit] for key, fit in fits.items())
-    outputs.write_csv("exponents.csv", [*_FINALS[:3], *Exponent._fields], slopes)
+    outputs.write_csv("exponents.csv", [*_NAMES, *Exponent._fields], slopes)
 
 
 def _differences(contests: Sequence[Contest]) -> Iterator[list[object]]:
     for contest in contests:
+        problem = contest.mdp, contest.adversary, contest.episodes
         for first, second in combinations(contest.ranking, 2):
             if found := difference(first, second):
-                names = [
-                    *(getattr(contest, key) for key in _PROBLEM),
-                    first.learner,
-                    second.learner,
-                ]
+                names = *problem, first.learner, second.learner
                 significant = beats(first, second) or beats(second, first)
                 yield [*names, found.mean, *(found.ends or (None, None)), found.seeds, significant]
 
@@ -130,12 +118,8 @@ def _lead(contest: Contest, maths: bool) -> list[str]:
     names.append(escaped(second.learner, maths))
     if (lead := contest.behind(second)) is None:
         return [*names, "--", "--", "0"]
-    return [*names, _number(amount(lead.mean)), _interval(lead), str(lead.seeds)]
-
-
-def _interval(found: MeanInterval) -> str:
-    ends = [_number(amount(end, found.mean)) for end in found.ends or ()]
-    return " to ".join(ends) or "--"
+    interval = " to ".join(_number(amount(end, lead.mean)) for end in lead.ends or ())
+    return [*names, _number(amount(lead.mean)), interval or "--", str(lead.seeds)]
 
 
 def _number(text: str) -> str:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from optmdp.errors import InputError, unknown
-from optmdp.experiments.plan.grid import Entry, Experiment, Grid, read_grids, read_keys
+from optmdp.experiments.plan.grid import Entry, Experiment, read_grids, read_keys
 from optmdp.experiments.plan.jobs import check, plan
 from optmdp.experiments.plan.settings import Part, resolve
+from optmdp.experiments.report.replicates import grouped
 from optmdp.experiments.tuning.ranges import Range, read_range
 from optmdp.learners import make_learner
 from optmdp.mdp.catalogue import FAMILIES
@@ -64,11 +65,8 @@ def read_setup(test: Experiment, trials: int | None, same_lengths: bool) -> Setu
             drawn = {} if held_out else {"mdp": list(map(_redrawn, grid.entries["mdp"]))}
             grids.append(grid.having(keys | drawn))
     trials = whole_number("trials", str(count if trials is None else trials), 1, MAX_TRIALS)
-    return Setup(Experiment(_distinct(grids)), trials, ranges)
-
-
-def _distinct(grids: list[Grid]) -> list[Grid]:
-    return list({repr(grid): grid for grid in grids}.values())
+    distinct = {repr(grid): grid for grid in grids}
+    return Setup(Experiment(list(distinct.values())), trials, ranges)
 
 
 def _redrawn(entry: Entry) -> Entry:
@@ -103,10 +101,8 @@ def check_held_out(setup: Setup, test: Experiment) -> None:
 
 def contenders(setup: Setup) -> list[Contender]:
     """Each distinct learner, with the ranges of its class and those of the file in their place."""
-    spellings: dict[str, list[Entry]] = {}
-    for entry in setup.instances.entries:
-        if entry.axis == "learner":
-            spellings.setdefault(resolve(entry).setting.spec, []).append(entry)
+    learners = (entry for entry in setup.instances.entries if entry.axis == "learner")
+    spellings = grouped(learners, lambda entry: resolve(entry).setting.spec)
     names = {
         spec: next((entry.label for entry in entries if entry.label), entries[0].spec.strip())
         for spec, entries in spellings.items()
