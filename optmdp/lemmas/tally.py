@@ -1,6 +1,5 @@
 """What one claim came to in each of a lemma's trials."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,9 +48,6 @@ class Tally:
             self.worst = worse(self.worst, Worst.of(seed, sides, self.yardstick))
         self._unread = []
         return self
-
-    def failures(self) -> Iterator[Reading]:
-        return (reading for reading in self.readings if reading.excess)
 
     def _reading(self, seed: int, sides: Sides) -> Reading:
         within = sides.most <= self.yardstick.allowed(sides)

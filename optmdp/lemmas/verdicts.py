@@ -84,7 +84,7 @@ def judge(tally: Tally, allowed: float, real: list[int]) -> Finding:
         verdict, reason = Verdict.UNDECIDED, f"{unproved} of {trials} trials are left open"
         if real:
             reason = f"{count}, which a failure probability of {allowed:.2g} could explain"
-        elif noisy := len(list(tally.failures())):
+        elif noisy := sum(reading.excess is not None for reading in readings):
             reason = f"rounding could explain the excess in {noisy} of {trials} trials"
     elif not any(reading.bites for reading in readings):
         verdict, reason = Verdict.VACUOUS, "the bound is above the trivial one"

@@ -40,9 +40,7 @@ class EstomLemma(Lemma):
     trials: ClassVar[int] = 10
     effort: ClassVar[int | None] = 600
     caveat: ClassVar[str] = "with `--data uniform`, the transitions are synthetic: drawn as counts"
-    on_synthetic: ClassVar[str] = (
-        ""  # the claim that is also tested on MDPs that the search chooses
-    )
+    on_synthetic: ClassVar[str] = ""  # the claim also tested on MDPs that the search chooses
 
     samples: float | None = Field(None, ge=1, le=1e14)  # n, and then K too
     policies: int = Field(4, ge=1, le=256)
@@ -101,11 +99,8 @@ class EstomLemma(Lemma):
 
         The transitions that they meet are chance. There are so many that a small bias would show.
         """
-        design, d, H = (
-            trial.design,
-            trial.instance.mdp.dimension,
-            min(trial.instance.mdp.horizon, 3),
-        )
+        design, given = trial.design, trial.instance.mdp
+        d, H = given.dimension, min(given.horizon, 3)
         features = design.dirichlet(np.full(d, 2 / d), (H, STATES, ACTIONS))
         psi = design.dirichlet(np.full(STATES, 0.5), (H - 1, d))
         mdp = from_arrays(features, psi, start=design.dirichlet(np.ones(STATES)))

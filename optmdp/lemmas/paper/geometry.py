@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.linalg import trace
 from pydantic import Field
 
 from optmdp.arrays import Floats
@@ -89,7 +90,7 @@ class LiftedDivergence(BarrierLemma):
             (g, G), (h, H) = _moments(phi, p), _moments(phi, q)
             inverse = np.linalg.inv(H)
             distance = np.vecdot(g - h, np.matvec(inverse, g - h))
-            unlifted = _trace(inverse @ G) - np.linalg.slogdet(inverse @ G).logabsdet - phi.shape[1]
+            unlifted = trace(inverse @ G) - np.linalg.slogdet(inverse @ G).logabsdet - phi.shape[1]
 
             lifted = barrier.divergence(p, q)
             witness = {"features": barrier.features, "p": p, "q": q}
@@ -140,9 +141,9 @@ class Hoelder(BarrierLemma):
             inverse = np.linalg.inv(X)
             A, other = _symmetric(trial.rng.normal(size=(2, *X.shape)))
             B = np.stack([other, inverse @ A @ inverse])  # the second is the case of equality
-            right = np.sqrt(_trace(A @ inverse @ A @ inverse) * _trace(B @ X @ B @ X))
+            right = np.sqrt(trace(A @ inverse @ A @ inverse) * trace(B @ X @ B @ X))
             witness = {"A": A, "B": B, "X": X}
-            yield Bound("Hoelder's inequality", _trace(A @ B), right, witness=witness)
+            yield Bound("Hoelder's inequality", trace(A @ B), right, witness=witness)
 
 
 class Stability(BarrierLemma):
@@ -189,7 +190,3 @@ def _moments(phi: Floats, p: Floats) -> tuple[Floats, Floats]:
 
 def _symmetric(matrices: Floats) -> Floats:
     return np.asarray(matrices + matrices.mT) / 2
-
-
-def _trace(matrices: Floats) -> Floats:
-    return np.asarray(np.linalg.trace(matrices))

@@ -36,7 +36,6 @@ class Episode(NamedTuple):
 
 
 class Run(NamedTuple):
-    total: int  # K, with the exploration
     episodes: list[Episode]  # those after the exploration
     losses: list[Quadratic]  # Gamma_k - B_k, which FTRL is fed
 
@@ -84,9 +83,8 @@ def _run(trial: Trial) -> Run:
     mdp = trial.instance.mdp
     budget = 8 * mdp.dimension * mdp.horizon
     # One more episode, since a learner is not sent the batch that ends its run.
-    run = Run(budget + 2 * TAU * EPOCHS + 1, [], [])
-    arena = trial.instance.arena(run.total, trial.seed)
-    task = arena.task(trial.solvers)
+    arena = trial.instance.arena(budget + 2 * TAU * EPOCHS + 1, trial.seed)
+    run, task = Run([], []), arena.task(trial.solvers)
     task.observer = partial(run.keep, mdp)
     drive(start(printed_algorithm(mdp.horizon, budget), task).plays, arena)
     return run

@@ -17,7 +17,7 @@ def measure(trial: Trial, episodes: int) -> Terms:
     """With the paper's powers of K, and factors that move the policy in a run that can be made."""
     instance, mdp, K = trial.instance, trial.instance.mdp, episodes
     d, H = mdp.dimension, mdp.horizon
-    kept = Run(K, [], [])
+    kept = Run([], [])
     learner = printed_algorithm(H, budget=K // 4, shrink=(K / 256) ** -0.25)
     run = recorded_run(trial, learner, K, partial(kept.keep, mdp))
     c, first = kept.episodes[0].constants, run.learner.task.parameters["exploration_episodes"]

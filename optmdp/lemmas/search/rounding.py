@@ -19,22 +19,19 @@ MILD = 0.01  # an excess of this share is clear, and needs no extreme case
 BISECTIONS = 7
 
 
-def nudged(tape: Tape, step: float, seed: int) -> Tape:
+def _nudged(cases: Cases, case: Case, step: float, direction: int = 0) -> Case:
     """Each continuous latent moved by about `step`: a normal one in proportion to its size."""
-    rng = np.random.default_rng(seed)
-    return {
-        kind: [
-            z + step * rng.normal(size=z.shape) * (z if kind.limit == NORMAL_TAIL else 1)
-            for z in ([] if kind.discrete else draws)
-        ]
-        or draws
-        for kind, draws in tape.items()
-    }
+    rng, tape = np.random.default_rng(direction), dict(case.tape)
+    for kind, draws in case.tape.items():
+        if not kind.discrete:
+            normal = kind.limit == NORMAL_TAIL
+            tape[kind] = [z + step * rng.normal(size=z.shape) * (z if normal else 1) for z in draws]
+    return cases.run(case.seed, tape)
 
 
 def is_steady(cases: Cases, case: Case, tolerance: float) -> bool:
     """Whether a tiny change leaves the score within this share of itself."""
-    other = cases.run(case.seed, nudged(case.tape, tolerance / 1e4, cases.tried))
+    other = _nudged(cases, case, tolerance / 1e4, cases.tried)
     return abs(other.score - case.score) <= tolerance * abs(case.score)
 
 
@@ -59,7 +56,7 @@ def is_real(cases: Cases, case: Case, blind: float = 0.0) -> bool:
     tiny = margin <= ROUNDING
     longest = max(np.clip(10 * share, 1e-6, 1e-4), tiny * share / 30)
     for direction, step in enumerate(np.geomspace(longest, 1e-12, RUNGS)):
-        forth, back = (_sides(_near(cases, case, way * step, direction), entry) for way in WAYS)
+        forth, back = (_sides(_nudged(cases, case, way * step, direction), entry) for way in WAYS)
         bend = (forth - centre) - (back - centre) * WAYS[0] / WAYS[1]
         if not CLEARANCE * abs(bend).sum() <= margin:
             return False
@@ -73,10 +70,6 @@ def is_real(cases: Cases, case: Case, blind: float = 0.0) -> bool:
     return share > blind or not still.all()
 
 
-def _near(cases: Cases, case: Case, step: float, direction: int = 0) -> Case:
-    return cases.run(case.seed, nudged(case.tape, step, direction))
-
-
 def _sides(case: Case, entry: int) -> Floats:
     if case.sides is None or entry >= len(case.sides.left):
         return np.full(2, np.nan)
@@ -85,14 +78,14 @@ def _sides(case: Case, entry: int) -> Floats:
 
 def _still(cases: Cases, case: Case, entry: int) -> Bools:
     """Whether a tiny change leaves each side exactly as it was."""
-    return np.asarray(~(abs(_sides(_near(cases, case, 1e-6), entry) - _sides(case, entry)) > 0))
+    return np.asarray(~(abs(_sides(_nudged(cases, case, 1e-6), entry) - _sides(case, entry)) > 0))
 
 
 def _staircase(cases: Cases, case: Case, entry: int) -> Bools:
     """Whether each side is still again where it first differs, as log(1 + x) is near x = 1e-16."""
     differs, stairs = np.zeros((2, 2), bool)
     for step in (-1e-3, 1e-3, -0.01, 0.01, -0.1, 0.1, -1, 1):
-        other = _near(cases, case, step)
+        other = _nudged(cases, case, step)
         if (first := ~differs & (abs(_sides(other, entry) - _sides(case, entry)) > 0)).any():
             differs, stairs = differs | first, stairs | first & _still(cases, other, entry)
     return np.asarray(stairs)
