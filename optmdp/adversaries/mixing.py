@@ -137,16 +137,13 @@ class Phased(Mixing):
         return np.asarray(phase & 1 == 1)
 
 
-class Trap(Mixing):
+class Trap(Switching):
     """A costly decoy, then everything gets cheaper, so stale estimates are never revisited."""
 
     name: ClassVar[str] = "trap"
     ends: ClassVar[tuple[Floats, Floats]] = (DECOY + ONE) / 2, (OWN + ZERO) / 2
 
     at: float = Field(0.1, ge=0, le=1)
-
-    def share(self, k: Ints, episodes: int) -> Bools:
-        return k >= self.at * episodes
 
 
 class Drifting(Mixing):

@@ -17,6 +17,7 @@ from optmdp.arrays import Floats, finite_array
 from optmdp.errors import InputError
 from optmdp.mdp import MDP, Features
 from optmdp.mdp.checks import MAX_MAGNITUDE, WITHIN_LIMIT
+from optmdp.specs import write_spec
 
 _BLOCK_NUMBERS = 2**18
 
@@ -102,9 +103,6 @@ def block_size(shape: tuple[int, ...]) -> int:
 
 def label(name: str, adversary: Adversary, source: str) -> str:
     """A spec for an adversary whose field `source` is shown as `name`."""
-    options = [
-        f"{key}={str(getattr(adversary, key)).lower()}"
-        for key, field in type(adversary).model_fields.items()
-        if key != source and getattr(adversary, key) != field.default
-    ]
-    return f"{name}:{','.join(options)}" if options else name
+    fields = type(adversary).model_fields
+    values = {key: getattr(adversary, key) for key in fields if key != source}
+    return write_spec(name, {key: v for key, v in values.items() if v != fields[key].default})
