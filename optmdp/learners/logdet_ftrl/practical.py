@@ -39,8 +39,7 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
             known = KnownStates(task, history.inverse, c.rho)
         policy = basis.keep(ftrl_step(size.rate(c.eta / (2 * c.tau)) * total.value), Change.policy)
 
-        # A log is one epoch, so that the first policy of the learner's own rests on all of it.
-        tau = options.tau or min(task.logged, task.largest_batch) // 2 or size.half_length(c.tau)
+        tau = options.tau or _half_length(task, size.half_length(c.tau))
         halves = yield from play(policy.value, tau, c.gamma * c.tau / tau, pool)
         alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
         for half in halves:
@@ -55,6 +54,11 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
         q = from_returns(halves, c.baseline) if by_returns else backups(halves, policy.value)
         total.value = total.value.plus_linear(2 * tau * q)
         size.follow(history, policy.value, q, 2 * tau)
+
+
+def _half_length(task: Task, tau: int) -> int:
+    """A log's last epoch ends with it, so that the first policy played rests on all of it."""
+    return task.logged // 2 if 2 <= task.logged < 4 * tau else tau
 
 
 def _converted(change: Change, total: Quadratic) -> Quadratic:

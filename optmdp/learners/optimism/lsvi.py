@@ -50,7 +50,10 @@ def optimistic_policy(
 
 
 class RegretMinimiser(ABC):
-    """What EGS plays with: it is told each reward, in [0, 1] an episode, before it acts."""
+    """What EGS plays with: it is told each reward, in [0, 1] an episode, before it acts.
+
+    In an agent, it must convert its state when `task.basis` changes, as a `History` does.
+    """
 
     @abstractmethod
     def __init__(self, task: Task, episodes: int) -> None:

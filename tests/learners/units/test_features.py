@@ -11,7 +11,7 @@ from optmdp.learners import Change, make_learner
 from optmdp.learners.exp_weights import ExpWeights
 from optmdp.learners.parts import History
 from optmdp.learners.units.features import FeatureUnits
-from optmdp.mdp import Policy, from_arrays
+from optmdp.mdp import Policy, from_arrays, uniform_policy
 from tests.learners.units.streams import FROM_LOGS, bandit, last_ratio, play, ratio, watcher
 
 
@@ -159,3 +159,16 @@ def test_a_users_class_acts_on_raw_features_in_every_basis(form):
     learner = ExpWeights(policies=theta[None] if form == "thetas" else [greedy])
     taken = play(learner, features, features @ theta)[1]
     assert (taken == (features @ theta).argmin(axis=1)).all()
+
+
+@pytest.mark.parametrize("learner", FROM_LOGS)
+def test_a_long_log_of_uniform_play_opens_a_lock(learner):
+    lock, layers = optmdp.make_mdp("lock:horizon=4"), np.arange(4)[:, None]
+    _, states, actions = lock.rollout(
+        [uniform_policy()], np.zeros(1001, int), np.random.default_rng(0)
+    )
+    features = lock.features.dense()[layers, states].reshape(-1, 3, 4)
+    losses, episodes = lock.losses[layers, states, actions], np.tile(range(1001), 4)
+    log = optmdp.Log(features, actions.ravel(), losses.ravel(), episodes)
+    agent = optmdp.Agent(learner, dimension=4, horizon=4, actions=3, start_from=log)
+    assert lock.value(agent.policy) - lock.plan()[1] < 0.05
