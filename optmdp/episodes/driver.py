@@ -11,16 +11,16 @@ from optmdp.episodes.arena import Arena
 from optmdp.errors import InputError, unknown
 from optmdp.learners import Batch, Learner, Play, Plays, Task
 from optmdp.learners.units.converter import Converter
+from optmdp.learners.units.fixed import FixedUnits
 from optmdp.learners.units.natural import NaturalUnits
-from optmdp.learners.units.normal_form import NormalForm
 from optmdp.mdp import MDP, Policy
 from optmdp.mdp.limits import ARENA, Sizes, check_memory
 from optmdp.mdp.normal_form import MAX_STRETCH
 
 _CONVERTERS: dict[str, Callable[[Task], Converter]] = {
     "natural": NaturalUnits,
-    "valid": partial(NormalForm, stretch=inf),
-    "paper": partial(NormalForm, stretch=MAX_STRETCH),
+    "valid": partial(FixedUnits, stretch=inf),
+    "paper": partial(FixedUnits, stretch=MAX_STRETCH),
     "raw": Converter,
 }
 

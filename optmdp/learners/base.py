@@ -43,6 +43,9 @@ class Task:
     # Its units, which are brought up to date before each batch.
     scale: LossScale = field(default_factory=lambda: LossScale(np.zeros((1, 1))))
     basis: Basis = field(default_factory=Basis)
+    unconfirmed_gains: Floats | None = (
+        None  # (H, d), to take off a sum of phi times confirmed losses
+    )
 
     # What the learner writes, for the run's result.
     parameters: dict[str, Any] = field(default_factory=dict)  # the constants that it settled on
@@ -86,7 +89,8 @@ class Batch:
         """The episodes to fit least squares to, which may be none. Each comes once, unclipped.
 
         They are this batch's own, less any with a wild loss or feature, plus earlier ones that no
-        longer look wild. Only a learner with natural units ever sees a difference.
+        longer look wild. Only a learner with natural units ever sees a difference. Take this
+        before any slice, which does not keep the record.
         """
         return self if self._confirmed is None else self._confirmed
 

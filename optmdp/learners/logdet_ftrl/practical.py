@@ -62,7 +62,7 @@ def _half_length(task: Task, tau: int) -> int:
 
 
 def _converted(change: Change, total: Quadratic) -> Quadratic:
-    return Quadratic(change.bonus(total.matrix), change.estimate(total.vector))
+    return Quadratic(change.bonus(total.matrix), change.weights(total.vector))
 
 
 def _ftrl_step(task: Task, c: LogdetOptions) -> Callable[[PairFunction], Policy]:

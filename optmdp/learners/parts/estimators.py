@@ -51,7 +51,7 @@ class Backups:
         self._history, self._baseline, self._pool = history, baseline, pool
         # One theta needs one prior, which layers with the same features have anyway.
         self._jointly = pool and task.horizon > 1 and not task.shared_transitions
-        self._excess = task.basis.keep(np.zeros(history.gram.shape[:2]), Change.estimate)
+        self._excess = task.basis.keep(np.zeros(history.gram.shape[:2]), Change.weights)
 
     def __call__(self, halves: Sequence[Half], policy: Policy) -> Floats:
         """q for the epoch's `policy`. The history must hold the epoch already."""

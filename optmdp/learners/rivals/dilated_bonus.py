@@ -90,7 +90,7 @@ class DilatedBonus(SteppingLearner):
         policies, rng, keep = self.policies(task), task.rng, task.basis.keep
         size, backups = c.step_size(task), Backups(task, history, True, task.shared_losses)
         baseline, cover = c.estimator in _WITH_BASELINE, keep(first, converted_cover)
-        linear = keep(np.zeros(history.gram.shape[:2]), Change.estimate)  # Q less the later bonuses
+        linear = keep(np.zeros(history.gram.shape[:2]), Change.weights)  # Q less the later bonuses
         own_bonuses = keep(np.zeros_like(history.gram), Change.bonus)
         for c in self.settled(task):
             rate = size.rate(c.eta / (2 * c.tau))

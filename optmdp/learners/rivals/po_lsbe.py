@@ -135,7 +135,7 @@ class _Costs:
         self._total += weight
 
     def convert(self, change: Change) -> None:
-        self._q, self._weights = change.estimate(self._q), change.estimate(self._weights)
+        self._q, self._weights = change.weights(self._q), change.weights(self._weights)
         self._inverses = change.bonus(self._inverses)
 
     def so_far(self, rate: float, c: PoLsbe) -> PairFunction:

@@ -33,7 +33,9 @@ class LossRegression:
     def fit(self, ridge: float, level: Floats) -> tuple[Floats, Floats]:
         """theta (H, d), shrunk towards each layer's `level` (H, 1), and (ridge I + gram)^-1."""
         inverse, prior = ridge_inverse(self.gram, ridge), level * self._history.states.constant_fit
-        return prior + product(inverse, self._moment - product(self.gram, prior)), inverse
+        gains = self._task.unconfirmed_gains
+        moment = self._moment if gains is None else self._moment - gains
+        return prior + product(inverse, moment - product(self.gram, prior)), inverse
 
     def play_length(self, growth: float) -> int:
         """Episodes until the data has grown by this share, or a tenth of it is forgotten."""

@@ -114,9 +114,14 @@ class Forecaster:
         self.doubt += (growth + min(surprise, UNSEEN)) * self._identity
 
     def convert(self, change: Change) -> None:
-        both = Change(np.kron(np.eye(2), change.matrix).astype(float))  # on mu and on x
-        self._means, self._covariances = both.weights(self._means), both.form(self._covariances)
-        self.doubt = change.form(self.doubt)
+        """A belief widens as the features grow, but to no more than the vaguest prior."""
+        both = Change(np.kron(np.eye(2), change.matrix).astype(float), reach=math.sqrt(VAGUE))
+        variances, axes = np.linalg.eigh(both.form(self._covariances))
+        kept = variances.clip(0, VAGUE * (1 + BANK[:, 1].max()))
+        shrinkage = np.divide(kept, variances, out=np.ones_like(kept), where=variances > kept)
+        self._means = np.matvec(axes, shrinkage * np.vecmat(both.weights(self._means), axes))
+        self._covariances = np.ascontiguousarray(axes * kept[..., None, :] @ axes.mT)
+        self.doubt = change.bonus(self.doubt)
 
     def _ranges(self, states: Features) -> Floats:
         """The range of the pairs' average losses in each of the L layers."""

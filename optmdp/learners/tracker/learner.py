@@ -12,7 +12,7 @@ from optmdp.learners.optimism.optimistic_backup import Optimism, optimistic_back
 from optmdp.learners.parts.history import History
 from optmdp.learners.tracker.forecast import Forecaster
 from optmdp.learners.tracker.safeguard import Safeguard
-from optmdp.linalg.matrices import ridge_inverse
+from optmdp.linalg.matrices import product, ridge_inverse
 from optmdp.mdp import uniform_policy
 from optmdp.mdp.costs import Costs
 from optmdp.mdp.limits import Footprint
@@ -80,6 +80,8 @@ class Tracker(Learner):
         doubts = states.squared_norm(doubt) + unit * counts.of_states()
 
         theta, errors = forecaster.forecast(followed)
+        if task.unconfirmed_gains is not None:
+            theta = theta - product(inverse, task.unconfirmed_gains)
         errors = (self.optimism**2 * errors).repeat(horizon // len(errors), axis=0)
         share = (TRANSITION_BONUS * self.optimism) ** 2
         optimism = Optimism(doubts, *map(states.squared_norm, (errors, share * inverse)))

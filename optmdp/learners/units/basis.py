@@ -14,21 +14,17 @@ from optmdp.mdp.policies.mapped import MappedPolicy
 
 T = TypeVar("T")
 
-EXTRAPOLATION = 4.0  # how many times the range of its data an estimate is carried; a fence spans 3
-
 
 class Change:
     """Every feature phi becomes M' phi. Each method converts one kind of thing to match.
 
-    Vectors are (..., d) and matrices (..., d, d).
+    Vectors are (..., d) and matrices (..., d, d). Sums of features convert exactly. So do functions
+    of them, unless the features have outgrown the old ones by more than `reach` in some direction.
+    A function fitted to the old ones is not extrapolated further, as its errors would grow with it.
     """
 
-    def __init__(self, matrix: Floats) -> None:
-        self.matrix = matrix
-
-    @cached_property
-    def inverse(self) -> Floats:
-        return np.asarray(np.linalg.inv(self.matrix), float)
+    def __init__(self, matrix: Floats, reach: float = 4.0) -> None:
+        self.matrix, self._reach = matrix, reach
 
     def sum(self, vectors: Floats) -> Floats:
         """Features, or sums of multiples of them."""
@@ -40,31 +36,24 @@ class Change:
 
     def weights(self, vectors: Floats) -> Floats:
         """The v of a linear function phi' v."""
-        return vectors @ self.inverse.T
+        return vectors @ self._inverse.T
 
     def form(self, matrices: Floats) -> Floats:
         """The N of a quadratic function phi' N phi."""
-        return self.inverse @ matrices @ self.inverse.T
-
-    def estimate(self, vectors: Floats) -> Floats:
-        """`weights`, for estimates that are added up for ever, and their errors with them.
-
-        Features that have grown a thousandfold would make those errors a thousand times larger.
-        """
-        return vectors @ self._inverse_within(EXTRAPOLATION).T
+        return self._inverse @ matrices @ self._inverse.T
 
     def bonus(self, matrices: Floats) -> Floats:
-        """`form`, for a sum of past bonuses. On the unit ball it stays no larger than it was."""
-        inverse = self._inverse_within(1.0)
-        return inverse @ matrices @ inverse.T
+        """`form`, for a sum of past bonuses, which must stay no larger on the unit ball."""
+        return Change(self.matrix, reach=1.0).form(matrices)
 
     def policy(self, policy: Policy) -> Policy:
-        return MappedPolicy(policy, FeatureMap(self.inverse[None]))
+        return MappedPolicy(policy, FeatureMap(self._inverse[None]))
 
-    def _inverse_within(self, stretch: float) -> Floats:
-        """M^-1, with no singular value above `stretch`."""
-        left, stretches, right = np.linalg.svd(self.inverse)
-        return np.asarray(left * np.minimum(stretches, stretch) @ right)
+    @cached_property
+    def _inverse(self) -> Floats:
+        """M^-1, with no singular value above the reach."""
+        left, singular, right = np.linalg.svd(self.matrix)
+        return np.asarray(right.T / np.maximum(singular, 1 / self._reach) @ left.T)
 
 
 class Convertible(Protocol):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from optmdp.learners.base import Batch, Play, Plays, Task
 from optmdp.learners.units.basis import Basis
-from optmdp.mdp import Mixture, Policy
+from optmdp.mdp import Features, Mixture, Policy
 from optmdp.mdp.limits import policies_kept
 from optmdp.mdp.policies.mapped import MappedPolicies, MappedPolicy
 
@@ -40,8 +40,7 @@ class Converter:
 
     def _inward(self, batch: Batch) -> Batch | None:
         """The batch in the learner's units, or None if the learner must start again."""
-        change = self.task.basis.feature_map
-        return replace(batch, table=change(batch.table)) if change else batch
+        return batch
 
     def _outward(self, play: Play) -> Play:
         (policy, episodes), change = play, self.task.basis.feature_map
@@ -57,7 +56,8 @@ class Converter:
         """Tell the learner of the problem's features in this basis."""
         task, problem, change = self.task, self.problem, basis.feature_map
         task.basis, task.dimension = basis, change.dimension if change else problem.dimension
-        task.states, task.sample = (
-            change(table) if change and table else table
-            for table in (problem.states, problem.sample)
-        )
+        task.states, task.sample = (t and self._image(t) for t in (problem.states, problem.sample))
+
+    def _image(self, table: Features) -> Features:
+        change = self.task.basis.feature_map
+        return change(table) if change else table

@@ -68,11 +68,12 @@ class Extremes:
         least = values.min(axis=(0, 2), where=real, initial=np.inf)
         self.meet(least, values.max(axis=(0, 2), where=real, initial=-np.inf))
 
-    def fence(self, m: int) -> Fence | None:
-        """From the m-th least episode to the m-th greatest, so m - 1 wild ones do not move it.
+    def fence(self, below: int, above: int) -> Fence | None:
+        """From the episode that is `below`-th from the bottom to the `above`-th from the top.
 
-        None until most episodes lie within it: of the first two, either may be the wild one.
+        The more extreme ones do not move it. It is None until there are enough episodes to leave
+        some between its ends: of the first two, either may be the wild one.
         """
-        if len(self._least) < min(2 * m - 1, _KEPT):
+        if len(self._least) < min(below + above - 1, _KEPT):
             return None
-        return Fence(self._least[m - 1], self._greatest[m - 1])
+        return Fence(self._least[below - 1], self._greatest[above - 1])

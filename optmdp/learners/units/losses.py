@@ -15,30 +15,30 @@ class LossScale:
     The spread starts at 1. It is the unit of a learner's steps and bonuses.
     """
 
-    least: Floats  # (H, 1), or (1, 1) for all layers
+    least: Floats  # (H, 1), or (1, 1) if the layers share their losses
     spread: float = 1.0
 
 
 class LossUnits:
     """A loss y of layer h is shown as (y - level_h) / unit.
 
-    The levels are the low ends of the losses' first fence, and the unit is its first width. Until
-    it has one, every loss within it is 0 in any unit, so neither choice changes what was shown.
-    Layers that share their losses have one level, which keeps their loss vectors equal. Unless
-    `levelled`, the levels are 0.
+    The levels are the low ends of the losses' first fence, and the unit is its first width above 0.
+    Before that, the confirmed losses all equal their levels and are shown as 0. So the unit can be
+    chosen late, and nothing that a learner was shown needs converting. Layers that share their
+    losses have one level, which keeps their loss vectors equal. If not `levelled`, all are 0.
 
-    A loss is confirmed if it is within one width of the fence of m witnesses. A learner may try a
-    dear pair m times just to have its loss confirmed, and that pair must not set the scale for all
-    the others. So the scale, and the clip, come from a fence with a witness for each digit of k.
+    There are two fences. The first confirms a loss that is within one width of it. The second gives
+    the scale and the clip, and asks one more witness of a high loss: a learner may try a dear pair
+    again just to have it confirmed, and a pair that it then avoids must not set the scale.
     """
 
     def __init__(self, horizon: int, shared: bool, levelled: bool = True) -> None:
         layers = 1 if shared else horizon
-        self._horizon, self._shared, self._extremes = horizon, shared, Extremes(layers)
-        self._levelled = levelled
+        self._horizon, self._shared, self._levelled = horizon, shared, levelled
+        self._extremes, self._witnesses = Extremes(layers), 0
         self._confirming: Fence | None = None
         self._usual: Fence | None = None
-        self._digits, self._levels, self._unit = 0, np.zeros((layers, 1)), 0.0
+        self._levels, self._unit = np.zeros((layers, 1)), 0.0
         self.scale = LossScale(np.zeros((layers, 1)))
 
     def meet(self, losses: Floats, episodes: int) -> bool:
@@ -46,14 +46,16 @@ class LossUnits:
         least = greatest = losses.T
         if self._shared:
             least, greatest = losses.min(axis=0)[:, None], losses.max(axis=0)[:, None]
-        low, high, digits = least.min(axis=0), greatest.max(axis=0), len(str(episodes))
+        low, high = least.min(axis=0), greatest.max(axis=0)
         if self._extremes.would_keep(low, high):
             self._extremes.meet(least, greatest)
-        if self._usual and self._usual.spans(low, high) and digits == self._digits:
+        m, more = witnesses(episodes), witnesses(10 * episodes)
+        if self._usual and self._usual.spans(low, high) and more == self._witnesses:
             return False
-        if fence := self._extremes.fence(witnesses(episodes)):
-            self._measure(fence, self._extremes.fence(max(2, digits)) or fence)
-            self._digits = digits
+        if fence := self._extremes.fence(m, m):
+            self._set_units(fence)
+            self._set_scale(fence, self._extremes.fence(m, more) or fence)
+            self._witnesses = more
         return True
 
     def admits(self, losses: Floats) -> Bools:
@@ -68,26 +70,29 @@ class LossUnits:
     def clipped(self, losses: Floats) -> Floats:
         """At one spread above the usual losses, and at H below them.
 
-        A rare reward, when first seen, must still outweigh the dearest path to it. Whatever the
-        sequence, at most m episodes lie beyond each end of a fence of m witnesses, so all that is
-        ever clipped is a few times m H the whole range: recurring losses count in full.
+        So a reward, when first seen, still outweighs the dearest path to it. Fewer episodes lie
+        beyond a fence than it has witnesses, m, and each m that are clipped double its width. So
+        whatever the sequence, all that is ever clipped is O(m) times the losses' whole range.
         """
         if self._usual is None:
             return np.zeros(losses.shape)
         width = self.scale.spread * self._unit
         low, high = self._usual.limits(self._horizon * width, width)
         within = losses.clip(low[:, None], high[:, None])
-        # A loss that is the first to differ is its own unit.
+        # With no unit yet, a loss that differs from the others is shown as 1 above or below them.
         return self.exact(within) if self._unit else np.asarray(np.sign(losses - within))
 
-    def _measure(self, confirming: Fence, usual: Fence) -> None:
-        width = float(confirming.widths.max())
-        if not self._levelled:
-            self._unit = self._unit or width or float(abs(confirming.low).max())
-        elif self._confirming is None or not (self._unit or width):
-            self._levels = confirming.low[:, None]
-        self._confirming, self._usual, self._unit = confirming, usual, self._unit or width
+    def _set_units(self, fence: Fence) -> None:
+        if self._unit:
+            return
+        self._unit = float(fence.widths.max())
+        if not self._levelled:  # equal losses are then not shown as 0, and need a unit at once
+            self._unit = self._unit or float(abs(fence.low).max())
+        elif self._confirming is None or not self._unit:
+            self._levels = fence.low[:, None]
+
+    def _set_scale(self, confirming: Fence, usual: Fence) -> None:
+        self._confirming, self._usual = confirming, usual
         # Where nearly all losses are equal, the few others are the whole signal.
-        if width := float(usual.widths.max()) or width:
-            self.scale.least = self.exact(usual.low[:, None])
-            self.scale.spread = width / self._unit
+        if width := float(usual.widths.max() or confirming.widths.max()):
+            self.scale.least, self.scale.spread = self.exact(usual.low[:, None]), width / self._unit

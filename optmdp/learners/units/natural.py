@@ -11,6 +11,7 @@ from optmdp.learners.units.converter import Converter
 from optmdp.learners.units.features import FeatureUnits
 from optmdp.learners.units.losses import LossUnits
 from optmdp.learners.units.tables import spans_constant, table_map
+from optmdp.linalg.matrices import pooled
 from optmdp.linalg.whitening import as_one_layer
 
 
@@ -39,6 +40,7 @@ class NaturalUnits(Converter):
             self._use(self._features.basis)
         self._losses = LossUnits(problem.horizon, problem.shared_losses, levelled)
         self._waiting: Batch | None = None  # the episodes that are not confirmed yet
+        self._own = np.empty(0, bool)  # whether the learner chose each of them, and not a log
         self._episodes, self.task.scale = 0, self._losses.scale
 
     def _inward(self, batch: Batch) -> Batch:
@@ -54,15 +56,33 @@ class NaturalUnits(Converter):
         if self._features:
             self._features.cover(episodes.action_features, self._episodes)
             admitted &= self._features.admits(episodes.features)
-        everything = bool(admitted.all())
-        self._waiting = None if everything else episodes[np.flatnonzero(~admitted)]
-        confirmed = episodes if everything else episodes[np.flatnonzero(admitted)]
-        confirmed = self._shown(confirmed, self._losses.exact)
-        return self._shown(batch, self._losses.clipped, confirmed)
+        numbers = np.arange(self._episodes - len(batch), self._episodes)
+        self._own = np.append(self._own, numbers >= self.problem.logged)[~admitted]
+        self._waiting = episodes[np.flatnonzero(~admitted)] if len(self._own) else None
+        self.task.unconfirmed_gains = self._unconfirmed_gains()
+        confirmed = episodes[np.flatnonzero(admitted)] if len(self._own) else episodes
+        return self._shown(batch, self._losses.clipped, self._shown(confirmed, self._losses.exact))
+
+    def _unconfirmed_gains(self) -> Floats | None:
+        """The sum of phi times the gain, over each waiting episode's step of greatest gain.
+
+        A gain is how far a loss lies below the usual ones, up to K^(1/4) spreads. Taken off a fit,
+        it buys about that many more tries of the pair: enough to confirm a reward that comes fairly
+        often, and next to nothing if it was a glitch.
+        """
+        if self._waiting is None:
+            return None
+        task, waiting = self.task, self._shown(self._waiting, self._losses.exact)
+        below = task.scale.least - waiting.losses
+        gains = below.clip(0, task.episodes**0.25 * task.scale.spread) * self._own
+        if not gains.any():
+            return None
+        greatest = np.arange(len(gains))[:, None] == below.argmax(axis=0)
+        total = waiting.features.sum(gains * greatest)
+        return pooled(total) if task.shared_losses else total
 
     def _shown(
         self, batch: Batch, show: Callable[[Floats], Floats], confirmed: Batch | None = None
     ) -> Batch:
-        change, losses = self.task.basis.feature_map, show(batch.losses)
-        table = change(batch.table) if change else batch.table
-        return Batch(table, batch.states, batch.actions, losses, confirmed)
+        table = self._image(batch.table)
+        return Batch(table, batch.states, batch.actions, show(batch.losses), confirmed)

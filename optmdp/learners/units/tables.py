@@ -36,12 +36,18 @@ def spans_constant(states: Features) -> bool:
 
 def _limits_of_wild_columns(states: Features) -> Floats | None:
     """The fence (2, d) of the columns that cross it, with each state as a witness."""
+    if states.shape[1] < 3:  # too few to tell by, so each pair is a witness
+        pairs = states.shape[0], -1, 1
+        states = Features.of(
+            states.values.reshape(*pairs, states.width), states.available.reshape(pairs)
+        )
     extremes = Extremes(states.dimension)
     extremes.meet_states(states)
-    whole, fence = extremes.fence(1), extremes.fence(witnesses(states.shape[1]))
+    m = witnesses(states.shape[1])
+    whole, fence = extremes.fence(1, 1), extremes.fence(m, m)
     if whole is None or fence is None:
         return None
     low, high = fence.limits(fence.widths, fence.widths)
-    # A column that only one state uses is that state's own already.
+    # A column that is constant but for one state has nothing else that could be squashed.
     wild = ((whole.low < low) | (high < whole.high)) & (fence.widths > 0)
     return np.where(wild, [low, high], [[-np.inf], [np.inf]]) if wild.any() else None

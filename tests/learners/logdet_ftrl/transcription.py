@@ -87,10 +87,11 @@ def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau,
         return np.eye(d) + sum(np.outer(phi[h, s, a], phi[h, s, a]) for s, a, _ in data(h))
 
     def usual_range():
-        losses, m = np.array(raw)[..., 2], max(2, len(str(len(raw))))
+        losses, digits = np.array(raw)[..., 2], len(str(len(raw)))
+        below, above = max(2, digits - 1), max(2, digits)
         if shared:
-            return np.sort(losses.min(axis=1))[m - 1], np.sort(losses.max(axis=1))[-m]
-        return np.sort(losses, axis=0)[[m - 1, -m]]
+            return np.sort(losses.min(axis=1))[below - 1], np.sort(losses.max(axis=1))[-above]
+        return np.sort(losses, axis=0)[[below - 1, -above]]
 
     def spread():
         low, high = usual_range()

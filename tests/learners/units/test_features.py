@@ -10,6 +10,7 @@ import optmdp
 from optmdp.learners import Change, make_learner
 from optmdp.learners.exp_weights import ExpWeights
 from optmdp.learners.parts import History
+from optmdp.learners.units.basis import Basis
 from optmdp.learners.units.features import FeatureUnits
 from optmdp.mdp import Policy, from_arrays, uniform_policy
 from tests.learners.units.streams import FROM_LOGS, bandit, last_ratio, play, ratio, watcher
@@ -115,6 +116,39 @@ def test_one_wild_value_costs_next_to_nothing(learner, seed, episode, size, loss
     assert last_ratio(play(learner, wild, losses)[1], losses, 200) < 0.2
 
 
+@pytest.mark.parametrize("learner", [*FROM_LOGS, "dilated-bonus"])
+@pytest.mark.parametrize("seed", range(2))
+def test_features_whose_first_few_are_nearly_dependent_are_learnt(learner, seed):
+    rng = np.random.default_rng(seed)
+    places = rng.random((400, 1, 1)) + 0.05 * np.arange(4)[:, None]
+    bumps = np.exp(-((places - np.linspace(0, 1, 10)) ** 2) / 0.02)
+    losses = bumps @ rng.normal(size=10)
+    assert last_ratio(play(learner, bumps, losses)[1], losses, 150) < 0.5
+
+
+def test_features_that_begin_like_indicators_are_still_whitened():
+    features, theta = bandit(0, 400)
+    features[:5] = 0
+    losses, thin = features @ theta, features @ (1 + 0.01 * np.eye(3))
+    assert last_ratio(play("psrl", thin, losses)[1], losses, 100) < 0.05
+
+
+def test_features_that_never_stop_moving_take_few_refits(monkeypatch):
+    refits, refit = [], Basis.refit
+    monkeypatch.setattr(Basis, "refit", lambda *given: refits.append(refit(*given)))
+    places = np.linspace(0, 1, 1000)[:, None, None] + 0.02 * bandit(0, 1000, dimension=1)[0]
+    bumps = np.exp(-((places - np.linspace(0, 1, 20)) ** 2) / 0.002)
+    play(watcher(lambda _: len), bumps, np.zeros((1000, 4)))
+    assert len(refits) < 2 * np.log(4000) / np.log(1.25)
+
+
+def test_one_wild_value_among_a_lone_states_actions_does_not_hide_its_column():
+    features, theta = bandit(3, 1, actions=20)
+    mdp, wild = from_arrays([features], theta=[theta]), features.copy()
+    wild[0, mdp.losses.argmax(), abs(theta).argmax()] = 1e4
+    assert optmdp.run(mdp.with_features([wild]), "stationary", "psrl", episodes=1000).ratio < 0.03
+
+
 @pytest.mark.parametrize("learner", FROM_LOGS)
 def test_a_bonus_does_not_draw_an_agent_to_a_wild_action_that_it_knows_is_bad(learner, tmp_path):
     features, theta = bandit(2, 300)
@@ -145,7 +179,7 @@ def test_a_short_log_is_enough(learner, dimension, wild):
     theta, actions = rng.normal(size=dimension), rng.integers(5, size=steps)
     losses = features[range(steps), actions] @ theta
     if wild:
-        losses[0], features[1, :, 0] = 1e6, 1e6
+        losses[[0, -1]], features[1, :, 0] = (1e6, -1e6), 1e6
     log = optmdp.Log(features, actions, losses)
     agent = optmdp.Agent(learner, dimension=dimension, horizon=1, actions=5, start_from=log)
     assert ratio(agent.policy(0, new), new @ theta) < (0.1 if learner in FROM_LOGS[1:3] else 0.5)

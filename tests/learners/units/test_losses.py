@@ -69,6 +69,16 @@ def test_a_pair_that_is_dear_and_avoided_does_not_blur_the_others(learner):
     assert policy.table(arms.features)[0, 0, 2] > 0.9
 
 
+@pytest.mark.parametrize("learner", ["logdet-ftrl", "tracker"])
+def test_a_large_reward_that_comes_only_now_and_then_is_found(learner):
+    arms, ratios = from_table(np.ones((4, 1, 1)), costs=[[0, 1, 2, 3]], horizon=1), []
+    for seed in range(5):
+        losses = np.tile([0.0, 1, 2, 3], (K, 1))
+        losses[:, 3] -= 1000 * (np.random.default_rng(seed).random(K) < 0.3)
+        ratios.append(optmdp.run(arms, losses, learner, seed=seed).ratio)
+    assert np.median(ratios) < 0.3
+
+
 def test_a_learner_is_sent_each_loss_once_and_exactly_but_for_a_wild_one():
     rng, confirmed = np.random.default_rng(0), []
     losses = 500 + rng.random(60) * np.where(np.isin(range(60), [10, 40]), 1e4, 1)
@@ -99,6 +109,6 @@ def test_the_spread_is_the_widest_layers_range_less_its_extremes(seed, batch):
     losses = rng.standard_cauchy((3, 1200)) + 1e3 * rng.normal(size=(3, 1))
     for first in range(0, 1200, batch):
         units.meet(losses[:, first : first + batch], min(first + batch, 1200))
-    low, high = np.sort(units.exact(losses))[:, [3, -4]].T  # four witnesses, from episode 1,000
+    low, high = np.sort(units.exact(losses))[:, [2, -4]].T  # the witnesses from episode 1,000
     assert_allclose(units.scale.least[:, 0], low, atol=1e-9)
     assert units.scale.spread == pytest.approx(max(high - low))

@@ -12,7 +12,7 @@ from optmdp.mdp.normal_form import in_unit_ball, normal_map
 _RESTARTED = "the inputs outgrew their first units, so the learner started again"
 
 
-class NormalForm(Converter):
+class FixedUnits(Converter):
     """A fixed map, which changes nothing that is in that form already.
 
     Such a learner relies on its units, and cannot convert what it has learnt. So where an input
@@ -28,8 +28,7 @@ class NormalForm(Converter):
             self._fit(self._sample)
 
     def _inward(self, batch: Batch) -> Batch | None:
-        change, losses = self.task.basis.feature_map, (batch.losses - self._low) / self._width
-        table = change(batch.table) if change else batch.table
+        table, losses = self._image(batch.table), (batch.losses - self._low) / self._width
         losses_fit = abs(losses - 0.5).max() <= 0.5 + TOLERANCE
         if losses_fit and (self.problem.states or in_unit_ball(table)):
             return replace(batch, table=table, losses=losses)
