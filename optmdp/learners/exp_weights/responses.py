@@ -13,7 +13,7 @@ from optmdp.linalg.transitions import Transitions
 from optmdp.models import BestPolicy
 
 RIDGE = 0.01  # only enough to invert: a ridge of 1 would lose a pair's first visits half their mass
-RANDOM = 12  # responses to random bonuses and weights
+RANDOM = 11  # responses to random bonuses and weights
 STRETCH = 0.08  # the share of the episodes so far that one fit of the losses covers
 GROWTH = 1.4  # the factor by which the data must grow before responses are due again
 LONGEST = 1 / 8  # the share of the run after which they are due in any case
@@ -56,9 +56,10 @@ class Responses:
     def thetas(self, bonus: float) -> Floats:
         """(n, H, d): the best policies in the estimated MDP.
 
-        The first two answer the mean loss, without the bonus and with it. The others draw each
-        pair's bonus and each stretch's weight at random. So they head for different unknown places,
-        and include policies that a change in the losses would make best.
+        The first two answer the mean loss, without the bonus and with it. The third answers the
+        bonus alone, as a reward not yet found may be any multiple of the spread. The others draw
+        each pair's bonus and each stretch's weight at random. So they head for different unknown
+        places, and include policies that a change in the losses would make best.
         """
         history, scale, rng = self._history, self._task.scale, self._task.rng
         states, (factors, psi), (fits, lengths) = (
@@ -67,16 +68,20 @@ class Responses:
             self._fits(),
         )
         start, bonuses = history.starts / history.starts.sum(), bonus * states.norm(history.inverse)
-        draws = [(0.0, 1.0), (1.0, 1.0)] + [
-            (rng.exponential(size=states.shape), rng.exponential(size=len(fits)))
-            for _ in range(RANDOM)
-        ]
-        self._answered, thetas = history.episodes, []
-        for optimism, weights in draws:
+
+        def mean_loss(weights: Floats) -> Floats:
             # Mass that the estimate loses costs nothing more, so losses count from the least.
-            theta = np.average(fits, axis=0, weights=weights * lengths)
-            losses = states.dot(theta) - scale.least[..., None]
-            model = BestPolicy(factors, psi, start, losses / scale.spread - optimism * bonuses)
+            theta = np.average(fits, axis=0, weights=weights)
+            return (states.dot(theta) - scale.least[..., None]) / scale.spread
+
+        def random_costs() -> Floats:
+            optimism = rng.exponential(size=states.shape)
+            return mean_loss(rng.exponential(lengths)) - optimism * bonuses
+
+        losses = mean_loss(lengths)
+        self._answered, thetas = history.episodes, []
+        for costs in losses, losses - bonuses, -bonuses, *(random_costs() for _ in range(RANDOM)):
+            model = BestPolicy(factors, psi, start, costs)
             q = model.q_values(self._task.solvers.solve(model).x.actions)
             thetas.append(states.fit(np.where(states.available, q, 0)))
         return np.array(thetas)

@@ -121,6 +121,12 @@ def test_best_responses_close_the_class_gap(mdp):
     assert grown.ratio < fixed.ratio
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_distant_prize_is_found_though_it_dwarfs_the_losses_met_on_the_way(seed):
+    lock = "lock:horizon=6,seed=11"
+    assert optmdp.run(lock, "stationary", "exp-weights", episodes=10_000, seed=seed).ratio < 0.4
+
+
 def test_the_argmins_backend_changes_nothing():
     learner = "exp-weights:policies=8,grow=false"
     native, highs = (
