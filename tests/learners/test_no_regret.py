@@ -58,3 +58,9 @@ def test_the_other_steps_adapt_too(learner):
 def test_faint_losses_that_turn_loud(learner):
     losses = np.where(np.arange(K)[:, None] < 4000, [0, 0.02], [0, 1])
     assert regret(losses, learner) < 0.3
+
+
+@pytest.mark.parametrize("estimator", ["backups", "returns"])
+def test_without_a_baseline_a_dropped_pair_is_retried_when_everything_gets_cheaper(estimator):
+    learner = f"logdet-ftrl:baseline=false,estimator={estimator}"
+    assert optmdp.run("lock", "trap", learner, episodes=10 * K).ratio < 0.2

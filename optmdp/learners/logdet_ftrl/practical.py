@@ -50,8 +50,10 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
                 total.value -= len(new) * task.scale.spread * bonus
                 if task.observer:
                     task.observer(Refresh(c, policy.value, half, history, z, bonus))
-        by_returns = c.estimator == "returns"
-        q = from_returns(halves, c.baseline) if by_returns else backups(halves, policy.value)
+        if c.estimator == "returns":
+            q = from_returns(halves, c.baseline, task.scale.least_to_go(task.horizon))
+        else:
+            q = backups(halves, policy.value)
         total.value = total.value.plus_linear(2 * tau * q)
         size.follow(history, policy.value, q, 2 * tau)
 

@@ -43,10 +43,13 @@ def half_of(own: Batch, other: Batch, gamma: float, pool: bool) -> Half:
     return Half(own, other, ridge_inverse(gram / len(other), gamma))
 
 
-def estimate_q(half: Half) -> Floats:
-    """The half's mean of q_{k,h} = Sigma^-1 phi(s_h, a_h) sum_{t >= h} loss_t, equation (12)."""
+def estimate_q(half: Half, least: Floats | float = 0) -> Floats:
+    """The half's mean of q_{k,h} = Sigma^-1 phi(s_h, a_h) sum_{t >= h} loss_t, equation (12).
+
+    The sums count from their `least` (H, 1), so the ridge makes a rarely played pair look good.
+    """
     batch = half.episodes
-    return product(half.sigma_inverse, batch.features.sum(batch.losses_to_go)) / len(batch)
+    return product(half.sigma_inverse, batch.features.sum(batch.losses_to_go - least)) / len(batch)
 
 
 def estimate_centred_q(half: Half) -> Floats:

@@ -26,9 +26,10 @@ def _joint_constant_fit(states: Features) -> Floats:
     return as_one_layer(states).constant_fit.repeat(states.shape[0], axis=0)
 
 
-def from_returns(halves: Sequence[Half], baseline: bool) -> Floats:
-    """The epoch's mean of equation (12), which regresses each episode's loss-to-go."""
-    return np.asarray(np.mean([*map(estimate_centred_q if baseline else estimate_q, halves)], 0))
+def from_returns(halves: Sequence[Half], baseline: bool, least: Floats | float = 0) -> Floats:
+    """The epoch's mean of equation (12), which regresses each loss-to-go less its `least`."""
+    each = [estimate_centred_q(half) if baseline else estimate_q(half, least) for half in halves]
+    return np.asarray(np.mean(each, axis=0))
 
 
 class Backups:
@@ -43,12 +44,14 @@ class Backups:
         prior_h = b_h u_h + RECALL (theta_h - b_h u_h of the epoch before)
 
     with b_h the layer's mean loss and u the `constant_fit`. So a pair that is no longer played
-    soon looks as good as those that are. With `pool` all layers have one theta, and the halves must
-    have been played with `pool` too.
+    soon looks as good as those that are. Without one, b_h is the least loss, which is the paper's
+    0, and nothing is recalled. With `pool` all layers have one theta, and the halves must have been
+    played with `pool` too.
     """
 
     def __init__(self, task: Task, history: History, baseline: bool, pool: bool) -> None:
         self._history, self._baseline, self._pool = history, baseline, pool
+        self._scale = task.scale
         # One theta needs one prior, which layers with the same features have anyway.
         self._jointly = pool and task.horizon > 1 and not task.shared_transitions
         self._excess = task.basis.keep(np.zeros(history.gram.shape[:2]), Change.weights)
@@ -58,8 +61,9 @@ class Backups:
         states, batches = self._history.states, [half.episodes for half in halves]
         count = sum(map(len, batches))
         unit = _joint_constant_fit(states) if self._jointly else states.constant_fit
-        level = sum(batch.losses.sum(axis=1, keepdims=True) for batch in batches) / count
-        level = self._baseline * np.asarray(np.mean(level) if self._pool else level)
+        means = sum(batch.losses.sum(axis=1, keepdims=True) for batch in batches) / count
+        level = means if self._baseline else self._scale.least
+        level = np.asarray(np.mean(level) if self._pool else level)
         theta = prior = level * unit + self._baseline * RECALL * self._excess.value
         for batch, _, sigma_inverse in halves:
             moment = batch.features.sum(batch.losses) - product(batch.gram, prior)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import ClassVar
 
 import numpy as np
@@ -92,6 +91,10 @@ class DilatedBonus(SteppingLearner):
         baseline, cover = c.estimator in _WITH_BASELINE, keep(first, converted_cover)
         linear = keep(np.zeros(history.gram.shape[:2]), Change.weights)  # Q less the later bonuses
         own_bonuses = keep(np.zeros_like(history.gram), Change.bonus)
+
+        def to_go(batch: Batch) -> Floats:
+            return batch.losses_to_go - task.scale.least_to_go(task.horizon)
+
         for c in self.settled(task):
             rate = size.rate(c.eta / (2 * c.tau))
             played = policies(_costs(rate * linear.value, rate * own_bonuses.value, cover.value))
@@ -115,7 +118,7 @@ class DilatedBonus(SteppingLearner):
                 if c.estimator == "backups":
                     returns.append(half_of(half.episodes, half.other, gamma, task.shared_losses))
                 else:
-                    returns.append(weighted(half, attrgetter("losses_to_go"), depth, baseline))
+                    returns.append(weighted(half, to_go, depth, baseline))
             by_backups = c.estimator == "backups"
             q = backups(returns, policy) if by_backups else from_returns(returns, baseline)
             linear.value = linear.value + 2 * tau * (q - spread * from_returns(bonuses, baseline))

@@ -78,7 +78,8 @@ class PoLsbe(SteppingLearner):
             if c.estimator == "backups":
                 q = backups(halves, policy)
             else:
-                q = from_returns(halves, baseline=c.estimator == "centred")
+                least = task.scale.least_to_go(task.horizon)
+                q = from_returns(halves, c.estimator == "centred", least)
             costs.add(2 * tau * q)
             size.follow(history, policy, q, 2 * tau)
 

@@ -18,6 +18,10 @@ class LossScale:
     least: Floats  # (H, 1), or (1, 1) if the layers share their losses
     spread: float = 1.0
 
+    def least_to_go(self, horizon: int) -> Floats:
+        """(H, 1): the sum of the least losses from each layer on."""
+        return np.broadcast_to(self.least, (horizon, 1))[::-1].cumsum(axis=0)[::-1]
+
 
 class LossUnits:
     """A loss y of layer h is shown as (y - level_h) / unit.
