@@ -32,7 +32,7 @@ class Change:
 
     def gram(self, matrices: Floats) -> Floats:
         """Sums of multiples of phi phi'."""
-        return self.matrix.T @ matrices @ self.matrix
+        return _congruent(matrices, self.matrix)
 
     def weights(self, vectors: Floats) -> Floats:
         """The v of a linear function phi' v."""
@@ -40,7 +40,7 @@ class Change:
 
     def form(self, matrices: Floats) -> Floats:
         """The N of a quadratic function phi' N phi."""
-        return self._inverse @ matrices @ self._inverse.T
+        return _congruent(matrices, self._inverse.T)
 
     def bonus(self, matrices: Floats) -> Floats:
         """`form`, for a sum of past bonuses, which must stay no larger on the unit ball."""
@@ -54,6 +54,14 @@ class Change:
         """M^-1, with no singular value above the reach."""
         left, singular, right = np.linalg.svd(self.matrix)
         return np.asarray(right.T / np.maximum(singular, 1 / self._reach) @ left.T)
+
+
+def _congruent(matrices: Floats, by: Floats) -> Floats:
+    """B' N B for each N. Where B is diagonal, as for indicators, that takes d^2 steps, not d^3."""
+    diagonal = np.diagonal(by)
+    if np.count_nonzero(by) == np.count_nonzero(diagonal):
+        return matrices * np.outer(diagonal, diagonal)
+    return by.T @ matrices @ by
 
 
 class Convertible(Protocol):
