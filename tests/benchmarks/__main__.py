@@ -1,5 +1,6 @@
 """Print the benchmarks as Markdown: `python -m tests.benchmarks [TOPIC ...]`."""
 
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -24,7 +25,7 @@ def verdict(row):
     return f"{float(f'{row.target:.3g}'):g}" + ("" if row.ratio >= row.target else " **missed**")
 
 
-for topic in sys.argv[1:] or TOPICS:
+def show(topic):
     print(f"\n### {topic}\n\n| job | baseline | optmdp | baseline's | ratio | target |")
     print("|---|---|--:|--:|--:|--:|")
     with threadpool_limits(1):
@@ -34,3 +35,10 @@ for topic in sys.argv[1:] or TOPICS:
             print(
                 f"| {row.job} | {row.baseline} | {costs} | {ratio} | {verdict(row)} |", flush=True
             )
+
+
+if len(sys.argv) == 2:
+    show(sys.argv[1])
+else:  # a process each, as a child's peak memory starts from its parent's
+    for topic in sys.argv[1:] or TOPICS:
+        subprocess.run([sys.executable, "-m", __package__, topic], check=True)
