@@ -34,7 +34,8 @@ def play(agent, steps):
 
 
 def regret(actions, steps):
-    return (COSTS[steps, actions] - COSTS[steps].min(axis=1)).sum()
+    best = [COSTS[t, [0, 1, 3] if t % 5 == 0 else slice(None)].min() for t in steps]
+    return (COSTS[steps, actions] - best).sum()
 
 
 @pytest.mark.parametrize("learner", [*FROM_LOGS, "po-lsbe"])

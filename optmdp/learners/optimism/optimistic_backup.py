@@ -14,7 +14,7 @@ from optmdp.linalg.transitions import Transitions
 class Optimism(NamedTuple):
     """The parts of the bonus b in `optimistic_backup`, each (H, S, A)."""
 
-    doubts: Floats
+    bonuses: Floats
     errors: Floats  # variances of the losses
     widths: Floats  # multiples of |phi|^2 in the norm of the inverse
 
@@ -32,15 +32,17 @@ def optimistic_backup(
     losses: Floats,
     optimism: Optimism | None = None,
 ) -> OptimisticFit:
-    """The Bellman recursion, with V* the least V_{h+1} of any state that a transition led to:
+    """The Bellman recursion, where V_{h+1} spans [V*, V* + R] on the states reached so far:
 
         w_h       = inverse_h  sum_s' psi_h(s') (V_{h+1}(s') - V*)
         v_h       = the variance of V_{h+1}(s') about that fit, block by block
-        b_h(s, a) = doubts(s, a) + sqrt(errors(s, a) + v_h widths(s, a))
-        V_h(s)    = min_a  losses(s, a) + phi' w_h - b_h(s, a)
+        f_h(s, a) = clip(phi' w_h, 0, R)
+        b_h(s, a) = bonuses + min(sqrt(errors + v_h widths), sqrt(errors) + f_h(s, a))
+        V_h(s)    = min_a  losses(s, a) + f_h(s, a) - b_h(s, a)
 
     So the ridge in `inverse` shrinks towards V*, and a constant added to a layer's `losses`
-    (H, S, A) changes nothing.
+    (H, S, A) changes nothing. The clip and the minimum say that the next state's mean value lies in
+    that span, even for an optimist. Without them, errors could multiply from layer to layer.
     """
     optimism = optimism or Optimism(*[np.zeros(states.shape)] * 3)
     return OptimisticFit(*_backward(states.stored, transitions.stored, inverse, losses, *optimism))
@@ -52,7 +54,7 @@ def _backward(
     transitions: tuple[Floats, Ints, Ints, Ints],
     inverse: Floats,
     losses: Floats,
-    doubts: Floats,
+    given: Floats,
     errors: Floats,
     widths: Floats,
 ) -> tuple[Floats, Floats, Floats]:
@@ -60,34 +62,48 @@ def _backward(
     horizon, size, actions = losses.shape
     weights, variances = np.zeros((horizon, dimension)), np.zeros((horizon, dimension))
     values, bonuses, later_bonuses = np.zeros(size), np.zeros(size), np.zeros(dimension)
+    reach = most_bonus = 0.0
     for h in range(horizon - 1, -1, -1):
         if h < horizon - 1:
-            entries = layer_of(mass, h), layer_of(starts, h), layer_of(successors, h)[: sizes[h]]
-            sums = _moments(entries, values, bonuses, dimension)
+            reached = layer_of(successors, h)[: sizes[h]]
+            best, reach, most_bonus = _extremes(reached, values, bonuses)
+            entries = layer_of(mass, h), layer_of(starts, h), reached
+            sums = _moments(entries, values, best, bonuses, dimension)
             _regress(sums, inverse[h], weights[h], variances[h], later_bonuses)
         phi, offsets, available = layer_of(features, h), layer_of(blocks, h), layer_of(real, h)
         for s in range(size):
             values[s] = np.inf
             for a in range(actions):
-                block, q, later = np.uint64(offsets[s, a]), losses[h, s, a], 0.0
+                block, ahead, later = np.uint64(offsets[s, a]), 0.0, 0.0
                 for i in range(np.uint64(phi.shape[2])):
-                    q += phi[s, a, i] * weights[h, block + i]
+                    ahead += phi[s, a, i] * weights[h, block + i]
                     later += phi[s, a, i] * later_bonuses[block + i]
-                error = errors[h, s, a] + variances[h, block] * widths[h, s, a]
-                bonus = doubts[h, s, a] + np.sqrt(max(error, 0.0))
-                if available[s, a] and q - bonus < values[s]:
-                    values[s], bonuses[s] = q - bonus, bonus + later
+                ahead = min(max(ahead, 0.0), reach)
+                own = max(errors[h, s, a], 0.0)
+                error = np.sqrt(own + max(variances[h, block] * widths[h, s, a], 0.0))
+                bonus = given[h, s, a] + min(error, np.sqrt(own) + ahead)
+                q = losses[h, s, a] + ahead - bonus
+                if available[s, a] and q < values[s]:
+                    values[s], bonuses[s] = q, bonus + min(max(later, 0.0), most_bonus)
     return weights, variances, bonuses
 
 
 @kernel
+def _extremes(reached: Ints, values: Floats, bonuses: Floats) -> tuple[float, float, float]:
+    """V*, the range R of the values and the greatest bonus, among these states. 0 if none."""
+    best, worst, most_bonus = np.inf, -np.inf, 0.0
+    for state in reached:
+        best, worst = min(best, values[np.uint64(state)]), max(worst, values[np.uint64(state)])
+        most_bonus = max(most_bonus, bonuses[np.uint64(state)])
+    return (best, worst - best, most_bonus) if len(reached) else (0.0, 0.0, 0.0)
+
+
+@kernel
 def _moments(
-    entries: tuple[Floats, Ints, Ints], values: Floats, bonuses: Floats, dimension: int
+    entries: tuple[Floats, Ints, Ints], values: Floats, best: float, bonuses: Floats, dimension: int
 ) -> Floats:
     """The sums over s' of psi(s') times 1, V - V*, its square, and the bonuses, as (d, 4)."""
-    (mass, starts, successors), best, sums = entries, np.inf, np.zeros((dimension, 4))
-    for successor in successors:
-        best = min(best, values[np.uint64(successor)])
+    (mass, starts, successors), sums = entries, np.zeros((dimension, 4))
     for e in range(len(successors)):
         block, successor = np.uint64(starts[e]), np.uint64(successors[e])
         excess, bonus = values[successor] - best, bonuses[successor]

@@ -1,153 +1,105 @@
-"""Forecasts of the loss vectors, from a bank of Kalman filters with different time scales.
-
-A filter's variances are multiples of the noise's, which is estimated from its errors. So the
-losses may have any unit.
-"""
+"""Forecasts of the loss vectors, under whichever of a few hypotheses has forecast best."""
 
 import math
 
 import numpy as np
 
-from optmdp.arrays import Floats
-from optmdp.compiled import kernel
-from optmdp.learners.base import Batch, Task
-from optmdp.learners.parts.history import History
-from optmdp.learners.tracker.kalman import (
-    advance,
-    compress,
-    condition,
-    predict,
-    squared_length,
-    variance_along,
-)
-from optmdp.learners.units.basis import Change
-from optmdp.mdp import Features
+from optmdp.arrays import Bools, Floats
+from optmdp.learners.base import Task
+from optmdp.learners.tracker.evidence import Evidence
+from optmdp.learners.tracker.kalman import RHO, KalmanFilter, Motion
 
-# The last column is the bonus, in standard deviations. What soon changes is worth less to know.
-BANK = np.array(
-    [  # drift, swing, rho, optimism
-        [0, 0, 0, 1.0],  # the mean of all losses so far
-        [3e-4, 0, 0, 0.5],
-        [3e-3, 0.3, 0.8, 0.3],
-        [0.03, 3, 0.8, 0.25],
-        [0.1, 30, 0.8, 0.2],  # the latest loss, fading into the mean
-        [100, 0, 0, 0.15],  # the latest loss
-    ]
-)
-VAGUE = 1e4  # the prior variance of the slow part
-UNSEEN = 5.0  # the doubt of a direction that was never seen
-UNUSUAL = 32.0  # an error of more standard deviations than this is a surprise
+# Each hypothesis has its bonus, in standard deviations: what soon changes is worth less to know.
+HYPOTHESES = {
+    Motion(): 1.0,  # the losses stay as they are
+    Motion(drift=3e-4): 0.5,
+    Motion(drift=3e-3, swing=0.3): 0.3,
+    Motion(drift=0.03, swing=3.0): 0.25,
+    Motion(drift=0.1, swing=30.0): 0.2,  # forecasts the latest loss, fading into the mean
+    Motion(drift=100.0): 0.15,  # forecasts the latest loss
+    Motion(level=0.01): 1.0,  # the gaps stay as they are, on a level that moves
+    Motion(level=1.0): 1.0,
+    Motion(drift=1.0, level=100.0): 0.5,
+}
+HUBER = 10.0  # in judging a filter, no error counts for more units than this
+SURPRISING = 32.0  # standard deviations, past which an error is neither noise nor drift
 
 
 class Forecaster:
-    """Follows the filter whose squared errors are least, with the weight k on episode k.
+    """Runs a filter for each hypothesis, and follows the one whose squared errors are least.
 
-    `unit` is the widest layer's range of its pairs' average losses, which noise hardly widens.
-
-    `doubt` (L, d, k) is how many units each direction may have moved unseen, in ways that no filter
-    expects. It grows with time and with each surprise, and seeing a direction clears it. L is 1 if
-    the layers share their losses, and H otherwise.
+    Episode k has the weight k in that choice. Results have L layers: 1 if the layers share their
+    losses, and H otherwise.
     """
 
-    def __init__(self, task: Task, history: History, hazard: float) -> None:
-        self._task, self._history = task, history
-        layers, width = 1 if task.shared_losses else task.horizon, history.states.width
-        self._identity = np.tile(np.eye(width), (layers, task.dimension // width, 1))
-        self.doubt, self.unit = UNSEEN * self._identity, math.inf
-        self._hazard = hazard / (layers * task.dimension)
+    def __init__(self, task: Task, width: int) -> None:
+        layers = 1 if task.shared_losses else task.horizon
+        self._shape, blocks = (layers, task.dimension), layers * task.dimension // width
+        self._filters = [KalmanFilter(motion, layers, blocks, width) for motion in HYPOTHESES]
+        self._optimism = list(HYPOTHESES.values())
+        self._squared_errors, self._noise_variances = _Means(), _Means()
+        self._episodes = self._best = 0
+        for each in self._filters:
+            task.basis.watch(each)
 
-        blocks = layers * task.dimension // width
-        variances = np.stack([VAGUE * (1 + BANK[:, 1]), BANK[:, 1]], axis=1).repeat(width, axis=1)
-        self._means = np.zeros((len(BANK), blocks, 2 * width))
-        self._covariances = (variances[:, None, None] * np.eye(2 * width)).repeat(blocks, axis=1)
-        self._last_seen = np.full(blocks, np.inf)
-        self._squares, self._noises = _Means(), _Means()
-        self._episodes = self.best = 0
-        task.basis.watch(self)
+    @property
+    def motion(self) -> Motion:
+        """The hypothesis that is followed."""
+        return self._filters[self._best].motion
 
     @property
     def error(self) -> float:
         """The root mean square error of the forecasts."""
-        return math.sqrt(self._squares[self.best])
+        return math.sqrt(self._squared_errors[self._best])
 
-    def movement(self, index: int) -> float:
-        """How far a filter expects a loss to move in one episode."""
-        drift, swing, rho, _ = BANK[index].tolist()
-        return math.sqrt(self._noises[index] * (drift + swing * (1 - rho**2)))
+    @property
+    def movement(self) -> float:
+        """How far a pair's loss is expected to move in one episode, apart from the level."""
+        drift, swing, _ = self.motion
+        return math.sqrt(self._noise_variances[self._best] * (drift + swing * (1 - RHO**2)))
 
-    def slow_part(self, index: int) -> Floats:
-        """A filter's estimate of mu, (H, d)."""
-        return self._for_each_layer(self._means[index, :, : self.doubt.shape[2]])
+    @property
+    def slow_part(self) -> Floats:
+        """The estimate of mu, (L, d)."""
+        return self._filters[self._best].slow_part.reshape(self._shape)
 
-    def forecast(self, index: int) -> tuple[Floats, Floats]:
-        """A filter's next loss vectors (H, d), and the matrices (L, d, k) of a pair's bonus."""
-        ages, motion = self._episodes - self._last_seen, BANK[index]
-        mean, covariance = _forecast(self._means[index], self._covariances[index], motion, ages)
-        covariance *= motion[3] ** 2 * self._noises[index]
-        return self._for_each_layer(mean), covariance.reshape(self.doubt.shape)
+    def forecast(self) -> tuple[Floats, Floats]:
+        """The next loss vectors (L, d), and matrices N (L, d, k) for the bonus |phi|_N."""
+        theta, covariance = self._filters[self._best].forecast(float(self._episodes))
+        covariance *= self._optimism[self._best] ** 2 * self._noise_variances[self._best]
+        return theta.reshape(self._shape), covariance.reshape(*self._shape, -1)
 
-    def update(self, batch: Batch) -> None:
-        """Take in a batch that the history holds, as if all its episodes came at its middle."""
-        states, count, spread = self._history.states, len(batch), self._task.scale.spread
-        phi, width = self._layered(batch.features), states.width
-        losses = batch.losses.reshape(phi.shape)
-        squares, noises, surprise = _update(
-            (self._means, self._covariances, self._last_seen),
-            self.doubt.reshape(-1, width, width),
-            (phi.gram().reshape(-1, width, width), phi.sum(losses).reshape(-1, width)),
-            float(np.vdot(losses, losses)),
-            self._episodes + (count - 1) / 2,
-            self.best,
-            UNUSUAL * math.sqrt(self._noises[self.best]),
-            self.unit,
-        )
-        kept = self._episodes / (self._episodes + count)
-        self._squares.add(squares, losses.size, kept)
+    def update(self, evidence: Evidence, episodes: int, familiar: Bools, unit: float) -> Floats:
+        """Take in some episodes, as if they all came at their middle.
+
+        Only errors in `familiar` directions tell the hypotheses apart. Returns the surprises: the
+        part of each error that neither noise nor drift explains, for a feature of length 1.
+        """
+        now = self._episodes + (episodes - 1) / 2
+        updates = np.array([each.update(evidence, now) for each in self._filters])
+        errors, innovations, variances = updates.swapaxes(0, 1)  # each (filters, N)
+        sizes = np.vecdot(evidence.rows, evidence.rows)
+        usual = np.sqrt(self._noise_variances[self._best] * variances[self._best])
+        surprises = familiar * (abs(errors[self._best]) - SURPRISING * usual) / np.sqrt(sizes)
+
+        most = (HUBER * max(unit, self.error)) ** 2
+        scatter = min(evidence.scatter, most * evidence.steps)
+        limits = most * np.maximum(sizes, 1)  # a row may stand for many steps
+        squares = np.minimum(errors**2, limits) @ familiar + scatter
+        noises = (np.minimum(innovations**2, limits) / variances).sum(axis=1) + scatter
+        kept = self._episodes / (self._episodes + episodes)
+        self._squared_errors.add(squares, evidence.steps, kept)
         # The noise is that of the last tenth of the run, or of the last 30 batches if fewer.
-        self._noises.add(noises, losses.size, min(kept**10, 1 - 1 / 30))
-        self._episodes, self.best = self._episodes + count, self._squares.least()
-
-        ranges = self._ranges(states).clip(spread / 1000, spread)
-        self.unit = float(ranges.max())
-        # A look at a pair can cost each layer's range, and doubt must come to outweigh their sum.
-        growth = self._hazard * ranges.sum() / self.unit * count / math.sqrt(self._episodes)
-        self.doubt += (growth + min(surprise, UNSEEN)) * self._identity
-
-    def convert(self, change: Change) -> None:
-        """A belief widens as the features grow, but to no more than the vaguest prior."""
-        both = Change(np.kron(np.eye(2), change.matrix).astype(float), reach=math.sqrt(VAGUE))
-        variances, axes = np.linalg.eigh(both.form(self._covariances))
-        kept = variances.clip(0, VAGUE * (1 + BANK[:, 1].max()))
-        shrinkage = np.divide(kept, variances, out=np.ones_like(kept), where=variances > kept)
-        self._means = np.matvec(axes, shrinkage * np.vecmat(both.weights(self._means), axes))
-        self._covariances = np.ascontiguousarray(axes * kept[..., None, :] @ axes.mT)
-        self.doubt = change.bonus(self.doubt)
-
-    def _ranges(self, states: Features) -> Floats:
-        """The range of the pairs' average losses in each of the L layers."""
-        averages = states.dot(self.slow_part(0)).reshape(len(self.doubt), -1)
-        real = states.available.reshape(averages.shape)
-        greatest = averages.max(axis=1, where=real, initial=-np.inf)
-        return np.asarray(greatest - averages.min(axis=1, where=real, initial=np.inf))
-
-    def _for_each_layer(self, means: Floats) -> Floats:
-        vectors = means.reshape(self.doubt.shape[:2])
-        return vectors.repeat(self._task.horizon // len(vectors), axis=0)
-
-    def _layered(self, pairs: Features) -> Features:
-        """The pairs, all in one layer if the layers share their losses."""
-        if not self._task.shared_losses:
-            return pairs
-        pairs = pairs.distinct_layers
-        flat = pairs.offsets.reshape(1, -1), pairs.available.reshape(1, -1)
-        return Features(pairs.values.reshape(1, -1, pairs.width), *flat, pairs.dimension)
+        self._noise_variances.add(noises, evidence.steps, min(kept**10, 1 - 1 / 30))
+        self._episodes, self._best = self._episodes + episodes, self._squared_errors.least()
+        return np.asarray(surprises)
 
 
 class _Means:
     """A weighted mean for each filter."""
 
     def __init__(self) -> None:
-        self._sums, self._weight = np.zeros(len(BANK)), 0.0
+        self._sums, self._weight = np.zeros(len(HYPOTHESES)), 0.0
 
     def __getitem__(self, index: int) -> float:
         return float(self._sums[index] / (self._weight or 1))
@@ -158,70 +110,3 @@ class _Means:
 
     def least(self) -> int:
         return int(self._sums.argmin())
-
-
-@kernel
-def _forecast(
-    means: Floats, covariances: Floats, motion: Floats, ages: Floats
-) -> tuple[Floats, Floats]:
-    """The mean and covariance of mu + x. Blocks never seen get 0: doubt stands for them."""
-    width = means.shape[1] // 2
-    theta, spread = np.zeros((len(means), width)), np.zeros((len(means), width, width))
-    for b in range(len(means)):
-        if ages[b] >= 0:
-            mean, covariance = means[b].copy(), covariances[b].copy()
-            advance(mean, covariance, motion, ages[b])
-            for i in range(2 * width):
-                theta[b, i % width] += mean[i]
-                for j in range(2 * width):
-                    spread[b, i % width, j % width] += covariance[i, j]
-    return theta, spread
-
-
-@kernel
-def _update(
-    filters: tuple[Floats, Floats, Floats],
-    doubts: Floats,
-    sums: tuple[Floats, Floats],
-    residual: float,
-    now: float,
-    best: int,
-    unusual: float,
-    unit: float,
-) -> tuple[Floats, Floats, float]:
-    """Each filter's squared errors, the same divided by their variances, and the surprise.
-
-    That is the largest part of an error that neither the best filter's variance nor doubt
-    explains, as a multiple of `unit`. `residual` comes as the batch's sum of squared losses.
-    """
-    (means, covariances, last_seen), (grams, moments) = filters, sums
-    squares, noises, surprise, width = np.zeros(len(BANK)), np.zeros(len(BANK)), 0.0, grams.shape[1]
-    rows, targets, gain = np.empty((width, width)), np.empty(width), np.empty(2 * width)
-    for b in range(len(grams)):
-        count = compress(grams[b], moments[b], rows, targets)
-        if count == 0:
-            continue
-        age, last_seen[b] = max(now - last_seen[b], 0.0), now
-        for f in range(len(BANK)):
-            advance(means[f, b], covariances[f, b], BANK[f], age)
-        for n in range(count):
-            row, size = rows[n], squared_length(rows[n])
-            residual -= targets[n] ** 2
-            # An error in a direction that was never seen says nothing of time scales.
-            if variance_along(covariances[0, b], row, gain) < VAGUE / 100 * size:
-                for f in range(len(BANK)):
-                    squares[f] += (targets[n] - predict(means[f, b], row)) ** 2
-                miss = abs(targets[n] - predict(means[best, b], row)) / np.sqrt(size)
-                variance = (1 + variance_along(covariances[best, b], row, gain)) / size
-                explained = 2 * variance_along(doubts[b], row, gain) / size
-                surprise = max(surprise, (miss - unusual * np.sqrt(variance)) / unit - explained)
-        for n in range(count):
-            condition(doubts[b], rows[n], 1 / VAGUE, gain)
-            for f in range(len(BANK)):
-                error = targets[n] - predict(means[f, b], rows[n])
-                variance = condition(covariances[f, b], rows[n], 1.0, gain)
-                noises[f] += error**2 / variance
-                for i in range(2 * width):
-                    means[f, b, i] += gain[i] * error / variance
-    residual = max(residual, 0.0)  # the scatter within the batch, which no filter explains
-    return squares + residual, noises + residual, surprise

@@ -1,17 +1,15 @@
-"""Forecast the losses, hope for the best of what was not seen lately, and replan often."""
+"""The learner `tracker`: keep a belief about the losses, and plan on its optimistic side."""
 
 import math
 from typing import ClassVar
 
 from pydantic import Field, PositiveInt
 
-from optmdp.arrays import Floats
 from optmdp.learners.base import Learner, Play, Plays, Task, Units
 from optmdp.learners.optimism.count_bonus import CountBonus
 from optmdp.learners.optimism.optimistic_backup import Optimism, optimistic_backup
 from optmdp.learners.parts.history import History
-from optmdp.learners.tracker.forecast import Forecaster
-from optmdp.learners.tracker.safeguard import Safeguard
+from optmdp.learners.tracker.belief import Belief
 from optmdp.linalg.matrices import product, ridge_inverse
 from optmdp.mdp import uniform_policy
 from optmdp.mdp.costs import Costs
@@ -21,7 +19,6 @@ from optmdp.specs import Ranges
 
 RIDGE = 0.03  # transitions to the best state, imagined for each direction
 TRANSITION_BONUS = 0.6  # in standard errors of the next state's value
-JITTER = 0.7  # doubt varies by this share between layers, so that no episode tries one pair H times
 WORK = 5000  # entries of the features and Gram matrices that replanning may read for each episode
 
 
@@ -35,7 +32,7 @@ class Tracker(Learner):
     ranges: ClassVar[Ranges] = {"optimism": (0.1, 10), "doubt": (0.025, 2.5), "eta": (2, 200)}
 
     optimism: float = Field(1.0, ge=0, le=1e6)  # multiplies the bonuses for errors of estimation
-    doubt: float = Field(0.25, ge=0, le=1e6)  # how fast what is not seen is doubted
+    doubt: float = Field(0.25, ge=0, le=1e6)  # the rate at which losses are believed to jump
     eta: float = Field(20.0, gt=0, le=1e6)  # the step size, on the sum of k episodes' costs
     memory: PositiveInt = 1024
 
@@ -44,57 +41,45 @@ class Tracker(Learner):
         return True
 
     def learn(self, task: Task) -> Plays:
-        history, step, H = History(task, self.memory), LogdetPolicies(task.solvers), task.horizon
-        forecaster = Forecaster(task, history, self.doubt)
-        safeguard, play = Safeguard(task, history, forecaster), Play(uniform_policy(), 1)
+        history, step = History(task, self.memory), LogdetPolicies(task.solvers)
+        belief, play = Belief(task, history, self.doubt), Play(uniform_policy(), 1)
         while True:
             if len(batch := (yield play).confirmed):
                 history.add(batch)
-                forecaster.update(batch)
-            elif not history.episodes:
-                continue
-            k, unit, inverse = history.episodes, forecaster.unit, ridge_inverse(history.gram, RIDGE)
+                belief.update(batch.features, batch.losses)
+            if history.episodes:
+                costs, bonus = self._plan(task, history, belief)
+                play = Play(step(costs), _length(task, history, belief, bonus))
 
-            followed = safeguard.choose(batch, inverse)
-            eta = self.eta * k / (unit + forecaster.error * math.sqrt(k) / 2)
-            costs, bonus = self._plan(task, history, inverse, forecaster, followed, eta)
-            # An old plan loses by seeking bonuses that it has had, and by losses that have moved.
-            waste = (5 * bonus / k**0.25 + 4 * math.sqrt(H) * forecaster.movement(followed)) / unit
-            play = Play(step(costs), _length(task, history, waste))
-
-    def _plan(
-        self,
-        task: Task,
-        history: History,
-        inverse: Floats,
-        forecaster: Forecaster,
-        followed: int,
-        eta: float,
-    ) -> tuple[Costs, float]:
+    def _plan(self, task: Task, history: History, belief: Belief) -> tuple[Costs, float]:
         """eta times the optimistic Q, and the bonus that an episode of its best policy collects."""
-        states, (horizon, dimension, width), unit = history.states, inverse.shape, forecaster.unit
-        jitter = task.rng.uniform(1 - JITTER, 1 + JITTER, (horizon, dimension // width, 1))
-        counts = CountBonus(history, inverse)
-        doubt = forecaster.doubt + counts.of_pairs()
-        doubt = unit * jitter.repeat(width, axis=1) * doubt
-        doubts = states.squared_norm(doubt) + unit * counts.of_states()
-
-        theta, errors = forecaster.forecast(followed)
+        states, k, inverse = history.states, history.episodes, ridge_inverse(history.gram, RIDGE)
+        theta, errors, jumps = belief.forecast()
         if task.unconfirmed_gains is not None:
             theta = theta - product(inverse, task.unconfirmed_gains)
-        errors = (self.optimism**2 * errors).repeat(horizon // len(errors), axis=0)
-        share = (TRANSITION_BONUS * self.optimism) ** 2
-        optimism = Optimism(doubts, *map(states.squared_norm, (errors, share * inverse)))
+        errors, share = self.optimism**2 * errors, (TRANSITION_BONUS * self.optimism) ** 2
+        new_states = belief.unit * CountBonus(history, inverse).of_states()
+        optimism = Optimism(
+            bonuses=states.squared_norm(jumps) + new_states,
+            errors=states.squared_norm(errors),
+            widths=states.squared_norm(share * inverse),
+        )
         plan = optimistic_backup(states, history.transitions, inverse, states.dot(theta), optimism)
 
+        # As in FTRL, the step on a sum of k costs falls like 1 / sqrt(k) where they are uncertain.
+        eta = self.eta * k / (belief.unit + belief.forecaster.error * math.sqrt(k) / 2)
         vector, errors = theta + plan.weights, errors + share * plan.variances[..., None] * inverse
-        costs = Costs(vector=eta * vector, matrix=-eta * doubt, bonus=eta**2 * errors)
-        return costs, float(history.starts @ plan.bonuses) / history.episodes
+        costs = Costs(vector=eta * vector, matrix=-eta * jumps, bonus=eta**2 * errors)
+        return costs, float(history.starts @ plan.bonuses) / k
 
 
-def _length(task: Task, history: History, waste: float) -> int:
-    """Episodes until a plan has wasted one unit, or on a large problem, has repaid its making."""
+def _length(task: Task, history: History, belief: Belief, bonus: float) -> int:
+    """Episodes until a plan has wasted one unit, or on a large problem, has repaid its making.
+
+    An old plan goes on seeking a `bonus` that its first episodes used up, and its losses move.
+    """
     k, work = history.episodes, (history.states.values.size + history.gram.size) / WORK
+    waste = 5 * bonus / k**0.25 + 4 * math.sqrt(task.horizon) * belief.forecaster.movement
     least = max(min(work, k / 100), min(work / 30, k / 5))  # the second binds on very large ones
-    length = max(min(1 / max(waste, 1e-9), k / 50), least)
+    length = max(min(1 / max(waste / belief.unit, 1e-9), k / 50), least)
     return max(1, min(int(length), task.largest_batch))

@@ -6,7 +6,6 @@ import pytest
 
 import optmdp
 from optmdp.learners import make_learner
-from optmdp.learners.tracker import safeguard
 from optmdp.mdp import from_arrays
 from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task
@@ -48,14 +47,6 @@ def test_rare_large_losses_are_the_signal():
 def test_a_lone_spike_is_forgotten(episode):
     spike = 1e6 * np.equal(K, episode)
     assert arms(spike, 1 + spike).ratio < 0.15
-
-
-def test_it_falls_back_when_the_best_forecaster_makes_the_worst_choices(monkeypatch):
-    level = 0.33 * (K // 27 % 2)
-    losses = np.where(K < 300, [[0.5], [0.6]], [level + 0.67, level + 0.67 * (K % 2)])
-    guarded = arms(*losses, seed=2).regret
-    monkeypatch.setattr(safeguard, "TOLERANCE", np.inf)
-    assert guarded < len(K) ** 0.75 / 2 < arms(*losses, seed=2).regret
 
 
 def test_it_never_reads_the_number_of_episodes():

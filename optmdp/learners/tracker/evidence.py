@@ -1,0 +1,66 @@
+"""A batch's losses as a few observations, so that a filter's work does not grow with the batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from optmdp.arrays import Floats, Ints
+from optmdp.compiled import kernel
+from optmdp.mdp import Features
+
+
+class Evidence(NamedTuple):
+    """N observations, target = row' theta_block + loading * level + noise, sorted by block.
+
+    They are an orthogonal transform of the steps' own, so the noise keeps its variance. For
+    example, n losses of one pair phi become one, with row = sqrt(n) phi and loading = sqrt(n).
+    """
+
+    blocks: Ints  # (N,), counted through all layers
+    rows: Floats  # (N, k)
+    loadings: Floats  # (N,)
+    targets: Floats  # (N,)
+    scatter: float  # the sum of squares that no theta explains
+    steps: int
+
+    @classmethod
+    def of(cls, pairs: Features, losses: Floats, shared: bool) -> "Evidence":
+        """From the pairs and losses (H, n). If the layers have `shared` losses, they are one."""
+        if shared:
+            flat = pairs.offsets.reshape(1, -1), pairs.available.reshape(1, -1)
+            pairs = Features(pairs.values.reshape(1, -1, pairs.width), *flat, pairs.dimension)
+        width = pairs.width
+        grams = pairs.gram().reshape(-1, width, width)
+        sums = (pairs.sum(each).reshape(-1, width) for each in (np.ones(losses.shape), losses))
+        rank = min(losses.size, len(grams) * width)  # at most
+        blocks, rows, loadings, targets = _factor(grams, *sums, rank)
+        scatter = max(0.0, float(np.vdot(losses, losses) - targets @ targets))
+        return cls(blocks, rows, loadings, targets, scatter, losses.size)
+
+
+@kernel
+def _factor(
+    grams: Floats, totals: Floats, moments: Floats, most: int
+) -> tuple[Ints, Floats, Floats, Floats]:
+    """Cholesky's rows, which have each block's sums of phi phi', phi and phi loss."""
+    count, width = 0, grams.shape[1]
+    blocks, rows = np.empty(most, np.int64), np.empty((most, width))
+    loadings, targets = np.empty(most), np.empty(most)
+    for b in range(len(grams)):
+        gram, trace = grams[b], 0.0
+        for i in range(width):
+            trace += gram[i, i]
+        for i in range(width):
+            if gram[i, i] > 1e-9 * trace and count < most:
+                root, row = np.sqrt(gram[i, i]), rows[count]
+                blocks[count] = b
+                loadings[count], targets[count] = totals[b, i] / root, moments[b, i] / root
+                for j in range(width):
+                    row[j] = gram[i, j] / root
+                for j in range(width):
+                    totals[b, j] -= row[j] * loadings[count]
+                    moments[b, j] -= row[j] * targets[count]
+                    for m in range(width):
+                        gram[j, m] -= row[j] * row[m]
+                count += 1
+    return blocks[:count], rows[:count], loadings[:count], targets[:count]

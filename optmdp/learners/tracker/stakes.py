@@ -1,0 +1,37 @@
+"""How much a choice can matter, by a measure that a few very dear pairs do not move."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from optmdp.arrays import Floats
+from optmdp.learners.tracker.kalman import VAGUE
+from optmdp.mdp import Features
+
+DEAR = 20.0  # a pair is dear if its excess is this many times the lowest decile of them all
+
+
+class Stakes(NamedTuple):
+    """A pair's excess is its mean loss less the least in its layer."""
+
+    unit: float  # the greatest excess of any pair that is not dear
+    path: float  # the sum over the layers of that, in units: the most that an ordinary path costs
+    excess: Floats  # (L, d), such that phi' excess is every pair's own
+
+    @classmethod
+    def of(cls, states: Features, theta: Floats, error: float, spread: float) -> "Stakes":
+        """For loss vectors (L, d) that are known up to `error`, and losses of this `spread`."""
+        means = states.dot(theta).reshape(len(theta), -1)
+        real = states.available.reshape(means.shape)
+        least = means.min(axis=1, where=real, initial=np.inf, keepdims=True)
+        excess = (means - least) * real
+        # The prior shrinks a mean by about 1 / VAGUE of itself, which must not break a tie.
+        gaps = excess[excess > 10 / VAGUE * abs(least) + 1e-12 * spread]
+        if len(gaps):
+            decile = np.partition(gaps, len(gaps) // 10)[len(gaps) // 10]
+            ordinary = excess <= DEAR * max(decile, error)
+            ranges = excess.max(axis=1, where=ordinary, initial=0).clip(max=spread)
+        else:
+            ranges = np.full(len(theta), spread)
+        unit = float(ranges.max())
+        return cls(unit, float(ranges.sum()) / unit, theta - least * states.constant_fit)
