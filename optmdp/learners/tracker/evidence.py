@@ -29,7 +29,10 @@ class Evidence(NamedTuple):
         if shared:
             flat = pairs.offsets.reshape(1, -1), pairs.available.reshape(1, -1)
             pairs = Features(pairs.values.reshape(1, -1, pairs.width), *flat, pairs.dimension)
-        width = pairs.width
+        (layers, count), width = pairs.shape, pairs.width
+        if count <= width == pairs.dimension and pairs.values.any(axis=-1).all():  # few already
+            rows, ones = pairs.values.reshape(-1, width), np.ones(losses.size)
+            return cls(np.arange(layers).repeat(count), rows, ones, losses.ravel(), 0.0, len(ones))
         grams = pairs.gram().reshape(-1, width, width)
         sums = (pairs.sum(each).reshape(-1, width) for each in (np.ones(losses.shape), losses))
         rank = min(losses.size, len(grams) * width)  # at most
