@@ -15,6 +15,15 @@ from optmdp.specs import Ranges
 AS_PRINTED = Constants(estimator="returns", baseline=False, ramp=False, refresh="episode")
 
 
+def bias_scale(task: Task, gamma: float) -> float:
+    """What beta must keep up with. The ridge biases a pair's estimate by about
+
+    gamma |phi|^2_{Sigma^-1} on a table,   sqrt(gamma) |phi|_{Sigma^-1} otherwise (Lemma 26).
+    """
+    is_table = task.states is not None and task.states.width == 1
+    return gamma if is_table else math.sqrt(gamma) / 8
+
+
 class LogdetOptions(SteppingLearner):
     """docs/logdet-ftrl.md has a table of what each means."""
 
@@ -72,20 +81,21 @@ class LogdetOptions(SteppingLearner):
     def practical_rule(self, task: Task) -> Constants:
         d, H, K = task.dimension, task.horizon, task.episodes
         tau, has_transitions = math.ceil(math.sqrt(K) / 2), H > 1
+        gamma = 0.1 / tau
         may_lack_data = has_transitions or task.logged > 0  # a log may never have tried an action
         return Constants(
             eta=600 / math.sqrt(H),
-            gamma=0.4 / tau,
-            beta=0.7 / (d * math.sqrt(K)),
+            gamma=gamma,
+            beta=bias_scale(task, gamma) / math.sqrt(d),
             alpha=0.25 * math.sqrt(K / d) * may_lack_data,
             tau=tau,
             rho=3 * K**-0.25,
             eps_cov=K**-0.25 / 4,
             exploration="pooled",
-            budget=2 * K**0.75 * has_transitions,
+            budget=0.5 * K**0.75 * has_transitions,
             minimiser="lsvi-ucb",
             estimator="backups",
-            baseline=True,
+            baseline=self.beta is not None,
             ramp=True,
             refresh="half-epoch" if self.estimator == "returns" else "epoch",
         )

@@ -3,13 +3,14 @@
 It is the loop of `printed`, in which each departure has a switch: see docs/logdet-ftrl.md.
 """
 
+import math
 from collections.abc import Callable
 
 from optmdp.errors import InputError
 from optmdp.learners.base import Plays, Task
 from optmdp.learners.logdet_ftrl.initial_exploration import explore
 from optmdp.learners.logdet_ftrl.obme import obme
-from optmdp.learners.logdet_ftrl.options import LogdetOptions
+from optmdp.learners.logdet_ftrl.options import LogdetOptions, bias_scale
 from optmdp.learners.logdet_ftrl.printed import Refresh
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
 from optmdp.learners.optimism.exploration import KnownStates
@@ -40,20 +41,24 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
         policy = basis.keep(ftrl_step(size.rate(c.eta / (2 * c.tau)) * total.value), Change.policy)
 
         tau = options.tau or _half_length(task, size.half_length(c.tau))
-        halves = yield from play(policy.value, tau, c.gamma * c.tau / tau, pool)
+        gamma = c.gamma * c.tau / tau
+        growth = bias_scale(task, gamma) / bias_scale(task, c.gamma)
+        beta = c.beta * (growth if options.beta is None else 1)
+        halves = yield from play(policy.value, tau, gamma, pool)
         alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
         for half in halves:
             for new in half.episodes.singly() if c.refresh == "episode" else [half.episodes]:
                 history.add(new)
                 pi, z = policy.value.table(history.states), known(history.states)
-                bonus = obme(history, half.sigma_inverse, pi, z, c.beta, alpha)
+                bonus = obme(history, half.sigma_inverse, pi, z, beta, alpha)
                 total.value -= len(new) * task.scale.spread * bonus
                 if task.observer:
                     task.observer(Refresh(c, policy.value, half, history, z, bonus))
         if c.estimator == "returns":
             q = from_returns(halves, c.baseline, task.scale.least_to_go(task.horizon))
         else:
-            q = backups(halves, policy.value)
+            recall = math.exp(-2 * tau / math.sqrt(task.dimension * task.episodes))
+            q = backups(halves, policy.value, recall)
         total.value = total.value.plus_linear(2 * tau * q)
         size.follow(history, policy.value, q, 2 * tau)
 

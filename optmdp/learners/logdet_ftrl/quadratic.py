@@ -20,9 +20,6 @@ class Quadratic(Costs):
         """For matrices of shape (H, d, k)."""
         return cls(np.zeros(shape), np.zeros(shape[:2]))
 
-    def __add__(self, other: "Quadratic") -> "Quadratic":
-        return Quadratic(self.matrix + other.matrix, self.vector + other.vector)
-
     def __sub__(self, other: "Quadratic") -> "Quadratic":
         return Quadratic(self.matrix - other.matrix, self.vector - other.vector)
 

@@ -17,8 +17,6 @@ from optmdp.linalg.matrices import pooled, product
 from optmdp.linalg.whitening import as_one_layer
 from optmdp.mdp import Features, Policy
 
-RECALL = 0.7
-
 
 @per_table
 def _joint_constant_fit(states: Features) -> Floats:
@@ -39,14 +37,13 @@ class Backups:
         q_h     = theta_h + Lambda_h^-1 sum over D_h of phi V_{h+1}(s')
 
     Only the losses change between epochs, so this spares (12) the noise of one epoch's
-    transitions. The prior is what the ridge shrinks to. With a `baseline` it is
+    transitions. The prior is what the ridge shrinks to:
 
-        prior_h = b_h u_h + RECALL (theta_h - b_h u_h of the epoch before)
+        prior_h = b_h u_h + recall (theta_h - b_h u_h of the epoch before)
 
-    with b_h the layer's mean loss and u the `constant_fit`. So a pair that is no longer played
-    soon looks as good as those that are. Without one, b_h is the least loss, which is the paper's
-    0, and nothing is recalled. With `pool` all layers have one theta, and the halves must have been
-    played with `pool` too.
+    with u the `constant_fit`. b_h is the least loss, the paper's 0, so a pair that is no longer
+    played soon looks as good as any can be. With a `baseline` it is the layer's mean loss. With
+    `pool` all layers have one theta, and the halves must have been played with `pool` too.
     """
 
     def __init__(self, task: Task, history: History, baseline: bool, pool: bool) -> None:
@@ -56,7 +53,7 @@ class Backups:
         self._jointly = pool and task.horizon > 1 and not task.shared_transitions
         self._excess = task.basis.keep(np.zeros(history.gram.shape[:2]), Change.weights)
 
-    def __call__(self, halves: Sequence[Half], policy: Policy) -> Floats:
+    def __call__(self, halves: Sequence[Half], policy: Policy, recall: float = 0.7) -> Floats:
         """q for the epoch's `policy`. The history must hold the epoch already."""
         states, batches = self._history.states, [half.episodes for half in halves]
         count = sum(map(len, batches))
@@ -64,7 +61,7 @@ class Backups:
         means = sum(batch.losses.sum(axis=1, keepdims=True) for batch in batches) / count
         level = means if self._baseline else self._scale.least
         level = np.asarray(np.mean(level) if self._pool else level)
-        theta = prior = level * unit + self._baseline * RECALL * self._excess.value
+        theta = prior = level * unit + recall * self._excess.value
         for batch, _, sigma_inverse in halves:
             moment = batch.features.sum(batch.losses) - product(batch.gram, prior)
             theta = theta + product(sigma_inverse, pooled(moment) if self._pool else moment) / count

@@ -10,7 +10,6 @@ from optmdp.learners.parts.history import History
 from optmdp.mdp import Policy
 
 CALM = 0.02  # epochs keep their length until the swings reach this share of H K^(3/4)
-SHORTEST = 1 / 16  # of an epoch's usual length
 
 
 class StepSize:
@@ -45,7 +44,7 @@ class StepSize:
             return usual
         task = self._task
         strain = self._swings / (CALM * task.scale.spread * task.horizon * task.episodes**0.75)
-        least = min(usual, max(SHORTEST * usual, 4 * task.dimension))
+        least = min(usual, 4 * task.dimension)
         return math.ceil(max(usual / max(strain, 1), least) * (2 + 2 * task.rng.random()) / 3)
 
     def half_length(self, tau: int) -> int:

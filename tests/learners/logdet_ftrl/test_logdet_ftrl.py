@@ -67,7 +67,9 @@ def test_the_default_preset_equals_a_transcription_of_the_manual(mdp, shared):
         play = plays.send(batch)
 
     d, whitened = task.dimension, refreshes[0].history.states.dense()
-    rule = {"eta": 600 / H**0.5, "gamma": 0.4 / tau, "beta": 0.7 / (d * K**0.5), "tau": tau}
+    is_table, gamma = mdp == "riverswim:states=3,horizon=3", 0.1 / tau
+    beta = (gamma if is_table else gamma**0.5 / 8) / d**0.5
+    rule = {"eta": 600 / H**0.5, "gamma": gamma, "beta": beta, "tau": tau, "is_table": is_table}
     rule |= {"alpha": 0.25 * (K / d) ** 0.5, "rho": 3 * K**-0.25, "damping": 0.2}
     explored = [episode for batch in batches[:-6] for episode in batch]
     expected, lengths = practical(whitened, explored, batches[-6:], K, shared=shared, **rule)

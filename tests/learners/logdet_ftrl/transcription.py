@@ -71,7 +71,9 @@ def algorithm_3(phi, initial_data, epochs, *, eta, gamma, beta, alpha, tau, rho)
     return policies, np.array(known)
 
 
-def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau, rho, damping):
+def practical(
+    phi, explored, epochs, K, *, shared, is_table, eta, gamma, beta, alpha, tau, rho, damping
+):
     """Each epoch's policy under the manual's departures, and the length that each should have.
 
     With `shared`, the layers pool their transitions and their losses.
@@ -125,12 +127,13 @@ def practical(phi, explored, epochs, K, *, shared, eta, gamma, beta, alpha, tau,
             steps = [e[t] for e in episodes for t in (range(H) if shared else [h])]
             x, y = np.array([phi[h, s, a] for s, a, _ in steps]), np.array(steps)[:, 2]
             sigma.append((2 * tau * gamma * np.eye(d) + x.T @ x) / n)
-            level[h] = y.mean()
-            prior = level[h] * unit[h] + 0.7 * excess[h]
+            level[h] = usual_range()[0] if shared else usual_range()[0][h]
+            prior = level[h] * unit[h] + np.exp(-n / (d * K) ** 0.5) * excess[h]
             theta[h] = prior + np.linalg.inv(sigma[h]) @ x.T @ (y - x @ prior) / n
             excess[h] = theta[h] - level[h] * unit[h]
         transitions = [data(h) for h in range(H)]
-        bonus = obme(phi, transitions, sigma, known, policy, beta, ramp * alpha)
+        growth = (2 * tau / n) ** (1 if is_table else 0.5)
+        bonus = obme(phi, transitions, sigma, known, policy, growth * beta, ramp * alpha)
         bonuses += n * spread() * np.array(bonus)
         Q, V = np.zeros((H, S, A)), None
         for h in reversed(range(H)):
