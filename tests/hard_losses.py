@@ -39,7 +39,7 @@ def scaled_regret(problem, K, learner="logdet-ftrl", seed=0):
 def room(actions=16, changes=(0.05, 0.1), toll=0.4, horizon=2):
     """A room whose last action is bad while its door is free, and best once the door has a toll.
 
-    The states are the start, the room and a corridor. Only action 0 enters the room, or stays in it.
+    The states are the start, the room and a corridor. Only action 0 leads to the room.
     """
     moves = np.zeros((actions, 3, 3))
     moves[:, :, 2], moves[0, :2] = 1, [0, 1, 0]
@@ -69,36 +69,41 @@ def spike(K, gap=1e-8):
     return from_arrays(np.eye(2)[None, None]), phases(losses, changes)
 
 
-def cheap_state(share=0.15, usual=0.15, difference=1.0, change=0.01):
+def hidden_gain(actions, change):
+    """Arms that differ by a thousandth, until one of the worse ones turns free."""
+    losses = np.ones((2, 1, actions))
+    losses[:, 0, 0], losses[1, 0, -1] = 0.999, 0
+    return from_arrays(np.eye(actions)[None, None]), phases(losses, [change])
+
+
+def cheap_state():
     """H = 1. A state that costs far less than the mean has an action that is bad, and then free.
 
-    The first state costs 1. The second comes in a `share` of the episodes, and its first action
-    costs `usual`. Its other action has the feature (0, 1 - difference, difference), so at 1 this is
-    a table. Two states that never come have (0, 0, 1), so whitening cannot widen the difference.
+    An estimate that shrinks to the mean, less half the losses' range, never tries it again.
     """
-    features = np.eye(3)[[[0, 0], [1, 1], [2, 2], [2, 2]]]
-    features[1, 1] = 0, 1 - difference, difference
-    mdp = from_arrays(features[None], start=[1 - share, share, 0, 0])
-    return mdp, phases([[[1, usual, 1]], [[1, usual, 0]]], [change])
+    mdp = from_arrays(np.eye(3)[[[[0, 0], [1, 2]]]], start=[0.85, 0.15])
+    return mdp, phases([[[1, 0.15, 1]], [[1, 0.15, 0]]], [0.01])
 
 
-def alike_actions(difference, usual=0.7, change=0.01):
-    """H = 1. The mirror image of `cheap_state`, for a learner that shrinks to the least loss.
+def alike_actions(difference, usual=0.4):
+    """H = 1, dense. Two actions' features are close, and the worse one soon turns the better.
 
-    Its action (0, 1 - difference, difference) costs `usual`. The other, (0, 1, 0), costs more at
-    first and then less. A state in which all is free comes in a tenth of the episodes.
+    The first, (0, 1 - difference, difference), always costs `usual`. From it alone a ridge
+    overrates the second, (0, 1, 0), in proportion to `difference`, while the bonus for their
+    difference is in proportion to its square. One state in ten is free. Two states that never come
+    have the feature (0, 0, 1), so that whitening cannot widen the difference.
     """
     features = np.eye(3)[[[0, 0], [1, 1], [2, 2], [2, 2]]]
     features[1, 0] = 0, 1 - difference, difference
-    odd = np.array([0, 1])
-    thetas = np.c_[0 * odd, (usual - difference * odd) / (1 - difference), odd]
-    return from_arrays(features[None], start=[0.1, 0.9, 0, 0]), phases(thetas[:, None], [change])
+    thetas = [[[0, (usual - difference * last) / (1 - difference), last]] for last in (0, 1)]
+    return from_arrays(features[None], start=[0.1, 0.9, 0, 0]), phases(thetas, [0.01])
 
 
 def blurred(problem, difference):
     """A room whose actions are alike: each is 1 - `difference` times action 0, plus its own part.
 
-    Two more states, which nothing leads to, keep the room's one-hot features.
+    Two more states, which nothing leads to, keep the room's one-hot features. At a `difference`
+    near 1 it is the same room, on features that are nearly one-hot.
     """
     mdp, adversary = problem
     features, (d, states) = mdp.features.dense(), (mdp.dimension, mdp.states)

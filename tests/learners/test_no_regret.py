@@ -1,10 +1,13 @@
-"""Regret against losses that swing, in units of H K^(3/4)."""
+"""Regret against losses that swing or change, in units of H K^(3/4)."""
 
 import numpy as np
 import pytest
 
 import optmdp
+from optmdp.learners.logdet_ftrl import practical
+from optmdp.learners.logdet_ftrl.obme import obme
 from optmdp.mdp import from_arrays, make_mdp
+from tests import hard_losses as hard
 
 K = 10_000
 TWO_ARMS = from_arrays(np.eye(2)[None, None])
@@ -64,3 +67,51 @@ def test_faint_losses_that_turn_loud(learner):
 def test_without_a_baseline_a_dropped_pair_is_retried_when_everything_gets_cheaper(estimator):
     learner = f"logdet-ftrl:baseline=false,estimator={estimator}"
     assert optmdp.run("lock", "trap", learner, episodes=10 * K).ratio < 0.2
+
+
+@pytest.mark.parametrize(("actions", "horizon"), [(16, 2), (32, 3)])
+def test_a_room_that_was_given_up_is_searched_again(actions, horizon):
+    room = hard.room(actions, horizon=horizon)
+    assert hard.scaled_regret(room, 10 * K) < 0.6
+
+
+def test_a_beta_that_is_set_too_small_for_the_baseline_gives_linear_regret():
+    learner = f"logdet-ftrl:beta={0.7 / (48 * (10 * K) ** 0.5)}"
+    assert hard.scaled_regret(hard.room(), 10 * K, learner) > 2
+
+
+def test_a_state_far_below_the_mean_loss_is_searched_again():
+    assert hard.scaled_regret(hard.cheap_state(), 10 * K) < 0.1  # 0.38 if it never is
+
+
+def test_one_spike_does_not_bury_an_arm():
+    assert hard.scaled_regret(hard.spike(10 * K), 10 * K) < 0.3
+
+
+def test_swings_in_a_room_that_is_seldom_entered_slow_the_step_too():
+    problem = hard.swinging_room(100 * K, period=2.5, corridor=0.53)
+    assert hard.scaled_regret(problem, 100 * K) < 0.3  # 0.47 by staying out
+
+
+def test_dense_features_need_a_beta_like_the_root_of_gamma():
+    problem, as_on_tables = hard.alike_actions(0.08), "baseline=false,beta=1.2e-4"
+    assert hard.scaled_regret(problem, 100 * K) < 0.3
+    assert hard.scaled_regret(problem, 100 * K, f"logdet-ftrl:{as_on_tables}") > 1
+
+
+def test_beta_keeps_up_with_the_ridge_as_epochs_shorten_unless_it_is_set(monkeypatch):
+    def betas_and_lengths(learner):
+        seen = []
+
+        def spy(history, sigma_inverse, policy, known, beta, alpha):
+            seen.append((beta, history.latest.shape[1]))
+            return obme(history, sigma_inverse, policy, known, beta, alpha)
+
+        monkeypatch.setattr(practical, "obme", spy)
+        regret(wave(100), learner)
+        return np.transpose(seen)
+
+    betas, lengths = betas_and_lengths("logdet-ftrl")
+    assert lengths.min() < lengths.max() / 4
+    assert betas * lengths == pytest.approx(0.2 / 2**0.5)
+    assert set(betas_and_lengths("logdet-ftrl:beta=0.01")[0]) == {0.01}

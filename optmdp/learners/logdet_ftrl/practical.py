@@ -40,7 +40,9 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
             known = KnownStates(task, history.inverse, c.rho)
         policy = basis.keep(ftrl_step(size.rate(c.eta / (2 * c.tau)) * total.value), Change.policy)
 
-        tau = options.tau or _half_length(task, size.half_length(c.tau))
+        tau = options.tau or size.half_length(c.tau)
+        if 2 <= task.logged < 4 * tau and not options.tau:  # a log's last epoch ends with it
+            tau = task.logged // 2
         gamma = c.gamma * c.tau / tau
         growth = bias_scale(task, gamma) / bias_scale(task, c.gamma)
         beta = c.beta * (growth if options.beta is None else 1)
@@ -59,13 +61,11 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
         else:
             recall = math.exp(-2 * tau / math.sqrt(task.dimension * task.episodes))
             q = backups(halves, policy.value, recall)
-        total.value = total.value.plus_linear(2 * tau * q)
-        size.follow(history, policy.value, q, 2 * tau)
-
-
-def _half_length(task: Task, tau: int) -> int:
-    """A log's last epoch ends with it, so that the first policy played rests on all of it."""
-    return task.logged // 2 if 2 <= task.logged < 4 * tau else tau
+        # Lemma 32's stability term, as measured, is a bonus too: the comparator may go to a
+        # state where the policy swings, and the step size reacts only if the learner goes as well.
+        swings = size.follow(history, policy.value, q, 2 * tau)
+        stability = history.backup(swings[..., None].repeat(task.actions, 2), policy=pi)
+        total.value = total.value.plus_linear(2 * tau * q - stability.weights)
 
 
 def _converted(change: Change, total: Quadratic) -> Quadratic:

@@ -28,7 +28,7 @@ class StepSize:
         self._task = task
         self._weight = damping / (task.horizon * math.sqrt(min(task.actions, task.dimension)))
         self._swings = 0.0
-        self._last: tuple[tuple[Ints, Ints], Floats, Floats, int] | None = None
+        self._last: tuple[Ints, Floats, Floats] | None = None
 
     def rate(self, eta: float) -> float:
         """The present rate, of a step whose first one is eta."""
@@ -54,17 +54,17 @@ class StepSize:
     def record(self, swing: float) -> None:
         self._swings += max(swing, 0)
 
-    def follow(self, history: History, policy: Policy, q: Floats, episodes: int) -> None:
+    def follow(self, history: History, policy: Policy, q: Floats, episodes: int) -> Floats:
         """After an epoch of `policy`, whose mean Q function is estimated as phi' q.
 
-        Counts the swing from the epoch before, at the states that were visited then.
+        Returns each state's swing (H, S) from the epoch before, and counts those visited then.
         """
-        if not self._weight:
-            return
-        table = policy.table(history.states)
-        if self._last:
-            visited, old, values, count = self._last
-            shift = np.vecdot(old - table[:, : old.shape[1]], values)
-            self.record(count * float(shift[visited].sum()) / visited[1].shape[1])
-        visited = np.arange(len(table))[:, None], history.latest
-        self._last = visited, table, history.states.dot(q), episodes
+        swings = np.zeros(history.states.shape[:2])
+        if self._weight:
+            table = policy.table(history.states)
+            if self._last:
+                visited, old, values = self._last
+                swings[:, : old.shape[1]] = np.vecdot(old - table[:, : old.shape[1]], values)
+                self.record(float(np.take_along_axis(swings, visited, 1).mean(axis=1).sum()))
+            self._last = history.latest, table, episodes * history.states.dot(q)
+        return swings

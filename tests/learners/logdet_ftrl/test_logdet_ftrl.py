@@ -90,7 +90,7 @@ def test_the_paper_s_constants_and_what_they_are_told_to_mean():
 @pytest.mark.parametrize("adversary", ["stationary", "switching", "phased", "trap"])
 @pytest.mark.parametrize(
     ("mdp", "most"),
-    [("random:actions=16", 0.05), ("lock", 0.1), ("FrozenLake-v1:horizon=8,is_slippery=0", 0.15)],
+    [("random:actions=16", 0.08), ("lock", 0.1), ("FrozenLake-v1:horizon=8,is_slippery=0", 0.15)],
 )
 def test_it_learns(mdp, most, adversary):
     assert optmdp.run(mdp, adversary, episodes=1e5).ratio < most

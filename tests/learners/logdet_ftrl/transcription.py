@@ -146,5 +146,11 @@ def practical(
         if last:
             gains = np.vecdot(last[0] - policy, last[1])
             swings += max(0, sum(gains[h, e[h][0]] for e in last[2] for h in range(H)))
+            V = gains[-1]
+            for h in reversed(range(H - 1)):
+                w = np.linalg.inv(Lambda(h)) @ sum(phi[h, s, a] * V[t] for s, a, t in data(h))
+                V = gains[h] + np.vecdot(policy[h], phi[h] @ w)
+                lifted = np.block([[np.zeros((d, d)), w[:, None] / 2], [w / 2, 0]])
+                bonuses[h] += len(last[2]) * lifted
         last = policy, Q, episodes
     return policies, lengths
