@@ -85,7 +85,7 @@ def cheap_state():
     return mdp, phases([[[1, 0.15, 1]], [[1, 0.15, 0]]], [0.01])
 
 
-def alike_actions(difference, usual=0.4):
+def alike_actions(difference, change, usual=0.3):
     """H = 1, dense. Two actions' features are close, and the worse one soon turns the better.
 
     The first, (0, 1 - difference, difference), always costs `usual`. From it alone a ridge
@@ -96,7 +96,7 @@ def alike_actions(difference, usual=0.4):
     features = np.eye(3)[[[0, 0], [1, 1], [2, 2], [2, 2]]]
     features[1, 0] = 0, 1 - difference, difference
     thetas = [[[0, (usual - difference * last) / (1 - difference), last]] for last in (0, 1)]
-    return from_arrays(features[None], start=[0.1, 0.9, 0, 0]), phases(thetas, [0.01])
+    return from_arrays(features[None], start=[0.1, 0.9, 0, 0]), phases(thetas, [change])
 
 
 def blurred(problem, difference):

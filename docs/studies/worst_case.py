@@ -39,12 +39,12 @@ def rooms():
     sizes = 10**4, 10**5, K, 10**6
     for actions in 16, 32, 64, 128:
         show(
-            f"worst of 16 rooms, A = {actions}",
-            [worst(random_rooms(actions, 16), n) for n in sizes],
+            f"worst of 12 rooms, A = {actions}",
+            [worst(random_rooms(actions, 12), n) for n in sizes],
         )
     show("spike", [worst([hard.spike(n)] * 4, n) for n in sizes])
     show("cheap state", [worst([hard.cheap_state()] * 4, n) for n in sizes])
-    shapes = [(period, corridor) for period in (0.7, 2, 3.5) for corridor in (0.54, 0.65)]
+    shapes = [(period, corridor) for period in (1, 2.5) for corridor in (0.54, 0.65)]
     show("swinging room", [worst((hard.swinging_room(n, *s) for s in shapes), n) for n in sizes])
     for actions in 2, 16:
         gains = [hard.hidden_gain(actions, change) for change in np.linspace(0.15, 0.75, 7)]
@@ -58,17 +58,22 @@ def tables():
 
 def dense():
     print("At K = 1e4, 1e5 and 1e6")
-    alike = [hard.alike_actions(difference) for difference in np.geomspace(0.02, 0.2, 17)]
+    alike = [
+        hard.alike_actions(size, change)
+        for size in np.geomspace(0.02, 0.2, 9)
+        for change in (0.03, 0.2)
+    ]
     show("alike actions", [worst(alike, n) for n in GROWING])
     on_tables = "logdet-ftrl:baseline=false,beta={}".format
     show(
-        "with the tables' beta", [worst(alike, n, on_tables(0.2 / (3 * n) ** 0.5)) for n in GROWING]
+        "with the tables' beta",
+        [worst(alike, n, on_tables(0.05 / (3 * n) ** 0.5)) for n in GROWING],
     )
     shapes = [(4, 0.1, 0.03), (4, 0.3, 0.1), (8, 0.5, 0.2), (16, 0.99, 0.4)]
     blurred = [hard.blurred(hard.room(A, (0.01, 0.02), toll), size) for A, size, toll in shapes]
     show("blurred rooms", [worst(blurred, n) for n in GROWING])
-    found = sorted(map(hard.random_dense, range(100)), key=lambda p: scaled_regret(p, 10**5))[-8:]
-    show("the 8 worst of 100 random problems at 1e5", [worst(found, n) for n in GROWING])
+    found = sorted(map(hard.random_dense, range(60)), key=lambda p: scaled_regret(p, 10**5))[-5:]
+    show("the 5 worst of 60 random problems at 1e5", [worst(found, n) for n in GROWING])
 
 
 def proof_options(d, H, K):
@@ -78,7 +83,7 @@ def proof_options(d, H, K):
         "none": "",
         "gamma": f"gamma={5 * d * math.log(6 * d * H * K**4) / tau}",
         "beta": f"beta={beta},baseline=false",
-        "eta against beta": f"eta={0.75 * 0.1 / tau / d**0.5 / H**2}",
+        "eta against beta": f"eta={0.75 * 0.025 / tau / d**0.5 / H**2}",
         "eta against the bonus": f"eta={1 / (3328 * H**2 * (1 + 2.25) / d**0.5)}",
         "rho": f"rho={1 / (30 * d * H * math.log(12 * d * K**4) ** 0.5)}",
     }

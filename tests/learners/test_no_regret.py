@@ -94,7 +94,7 @@ def test_swings_in_a_room_that_is_seldom_entered_slow_the_step_too():
 
 
 def test_dense_features_need_a_beta_like_the_root_of_gamma():
-    problem, as_on_tables = hard.alike_actions(0.08), "baseline=false,beta=1.2e-4"
+    problem, as_on_tables = hard.alike_actions(0.08, change=0.1), "baseline=false,beta=3e-5"
     assert hard.scaled_regret(problem, 100 * K) < 0.3
     assert hard.scaled_regret(problem, 100 * K, f"logdet-ftrl:{as_on_tables}") > 1
 
@@ -113,5 +113,5 @@ def test_beta_keeps_up_with_the_ridge_as_epochs_shorten_unless_it_is_set(monkeyp
 
     betas, lengths = betas_and_lengths("logdet-ftrl")
     assert lengths.min() < lengths.max() / 4
-    assert betas * lengths == pytest.approx(0.2 / 2**0.5)
+    assert betas * lengths == pytest.approx(0.05 / 2**0.5)
     assert set(betas_and_lengths("logdet-ftrl:beta=0.01")[0]) == {0.01}

@@ -17,8 +17,7 @@ AS_PRINTED = Constants(estimator="returns", baseline=False, ramp=False, refresh=
 
 def bias_scale(task: Task, gamma: float) -> float:
     """What beta must keep up with. The ridge biases a pair's estimate by about
-
-    gamma |phi|^2_{Sigma^-1} on a table,   sqrt(gamma) |phi|_{Sigma^-1} otherwise (Lemma 26).
+    gamma |phi|^2_{Sigma^-1} on a table, and otherwise by sqrt(gamma) |phi|_{Sigma^-1} (Lemma 26).
     """
     is_table = task.states is not None and task.states.width == 1
     return gamma if is_table else math.sqrt(gamma) / 8
@@ -80,9 +79,10 @@ class LogdetOptions(SteppingLearner):
 
     def practical_rule(self, task: Task) -> Constants:
         d, H, K = task.dimension, task.horizon, task.episodes
-        tau, has_transitions = math.ceil(math.sqrt(K) / 2), H > 1
-        gamma = 0.1 / tau
-        may_lack_data = has_transitions or task.logged > 0  # a log may never have tried an action
+        tau, returns = math.ceil(math.sqrt(K) / 2), self.estimator == "returns"
+        baseline = self.with_options(baseline=returns or self.beta is not None).baseline
+        gamma = (0.4 if baseline else 0.025) / tau  # shrinking to the least loss biases more
+        may_lack_data = H > 1 or task.logged > 0  # a log may never have tried an action
         return Constants(
             eta=600 / math.sqrt(H),
             gamma=gamma,
@@ -92,10 +92,10 @@ class LogdetOptions(SteppingLearner):
             rho=3 * K**-0.25,
             eps_cov=K**-0.25 / 4,
             exploration="pooled",
-            budget=0.5 * K**0.75 * has_transitions,
+            budget=0.5 * K**0.75 * (H > 1),
             minimiser="lsvi-ucb",
             estimator="backups",
-            baseline=self.beta is not None,
+            baseline=baseline,
             ramp=True,
-            refresh="half-epoch" if self.estimator == "returns" else "epoch",
+            refresh="half-epoch" if returns else "epoch",
         )

@@ -43,16 +43,15 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
         tau = options.tau or size.half_length(c.tau)
         if 2 <= task.logged < 4 * tau and not options.tau:  # a log's last epoch ends with it
             tau = task.logged // 2
-        gamma = c.gamma * c.tau / tau
-        growth = bias_scale(task, gamma) / bias_scale(task, c.gamma)
-        beta = c.beta * (growth if options.beta is None else 1)
+        gamma = c.gamma * c.tau / tau  # a shorter epoch needs a larger ridge, and so a larger beta
+        growth = bias_scale(task, gamma) / bias_scale(task, c.gamma) if options.beta is None else 1
         halves = yield from play(policy.value, tau, gamma, pool)
         alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
         for half in halves:
             for new in half.episodes.singly() if c.refresh == "episode" else [half.episodes]:
                 history.add(new)
                 pi, z = policy.value.table(history.states), known(history.states)
-                bonus = obme(history, half.sigma_inverse, pi, z, beta, alpha)
+                bonus = obme(history, half.sigma_inverse, pi, z, growth * c.beta, alpha)
                 total.value -= len(new) * task.scale.spread * bonus
                 if task.observer:
                     task.observer(Refresh(c, policy.value, half, history, z, bonus))

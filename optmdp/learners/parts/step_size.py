@@ -44,8 +44,8 @@ class StepSize:
             return usual
         task = self._task
         strain = self._swings / (CALM * task.scale.spread * task.horizon * task.episodes**0.75)
-        least = min(usual, 4 * task.dimension)
-        return math.ceil(max(usual / max(strain, 1), least) * (2 + 2 * task.rng.random()) / 3)
+        mean = min(usual, max(usual / max(strain, 1), 4 * task.dimension))
+        return math.ceil(mean * (2 + 2 * task.rng.random()) / 3)
 
     def half_length(self, tau: int) -> int:
         """Half of `length`, for an epoch that usually has 2 tau episodes."""
