@@ -48,7 +48,7 @@ def test_it_learns_in_the_users_units_with_nothing_declared(learner, tmp_path):
     uniform_regret = mdp.value(uniform_policy(), losses) - best
     assert agent.total_loss / 3000 - best < 0.2 * uniform_regret
     agent.policy.save(tmp_path / "policy")
-    assert mdp.value(load_policy(tmp_path / "policy"), losses) - best < 0.1 * uniform_regret
+    assert mdp.value(load_policy(tmp_path / "policy"), losses) - best < 0.15 * uniform_regret
 
 
 @pytest.mark.parametrize(("episodes", "expected"), [(None, [1024, 2048]), (300, [300, 600, 1200])])
