@@ -60,7 +60,9 @@ def test_the_listing_gives_models_or_an_install_hint(cli):
 
 def test_cvxopt_solves_estom_before_there_is_any_data():
     pytest.importorskip("cvxopt")
-    made = record("random:actions=8,states=6", learner="exp-weights:policies=2", episodes=100)
+    made = record(
+        "random:actions=8,states=6", learner="exp-weights:policies=2,budget=0", episodes=100
+    )
     first = next(one.model for one in made.solves if one.model.name == "estom")
     assert first.experience.episodes == 0
     assert solve(first, "cvxopt").status == "optimal"

@@ -7,6 +7,7 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.learners.base import Play, Plays, Task
+from optmdp.learners.exp_weights.batches import BatchLength, Block
 from optmdp.learners.exp_weights.class_learner import MAX_POLICIES, ClassLearner
 from optmdp.learners.exp_weights.linear_bandit import SUPPORT, Arms, Weights
 from optmdp.learners.exp_weights.occupancy import ClassEstimate, estimate_class
@@ -14,6 +15,7 @@ from optmdp.learners.exp_weights.policy_class import LinearClass
 from optmdp.learners.exp_weights.responses import Responses
 from optmdp.learners.parts.history import History
 from optmdp.learners.parts.presets import Constants, by_rule
+from optmdp.learners.units.basis import Change
 from optmdp.linalg.distributions import draw
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
@@ -47,9 +49,10 @@ class ExpWeights(ClassLearner):
     zeta: float = by_rule(ge=0)
     functions: int = by_rule(ge=1, le=1024)  # sampled from each of F1 and F2
     growth: float = by_rule(ge=1)  # EstOM runs when the data has grown by this factor
-    batch: int = by_rule(ge=1)  # episodes drawn from one distribution
+    batch: int = by_rule(ge=1)  # episodes drawn from one distribution; by the rule, at most
     baseline: bool = by_rule()  # subtract the recent mean from each episode's loss
     support: int = by_rule(ge=1)  # the most arms in a design that is solved exactly
+    budget: float = by_rule(ge=0)  # the most episodes of initial exploration
     grow: bool = by_rule()  # add the best responses to the estimated losses
 
     def paper_rule(self, task: Task) -> Constants:
@@ -67,6 +70,7 @@ class ExpWeights(ClassLearner):
             batch=1,
             baseline=False,
             support=MAX_POLICIES,
+            budget=0.0,
             grow=False,
         )
 
@@ -75,9 +79,11 @@ class ExpWeights(ClassLearner):
         d, H, K = task.dimension, task.horizon, task.episodes
         layers = 1 if _pools(task) and self.pool is not False else H
         rank, complexity = min(d * layers, policies), math.log(policies + 1)
+        gamma = min(math.sqrt(rank * complexity / K) / 4, 0.5)
+        grow = isinstance(self.policies, int) and self.grow is not False
         return Constants(
             eta=5 * math.sqrt(complexity / (rank * K)),
-            gamma=min(math.sqrt(rank * complexity / K) / 4, 0.5),
+            gamma=gamma,
             bonus=0.5,
             optimism=0.02,
             radius=paper_radius(d, K),
@@ -87,7 +93,8 @@ class ExpWeights(ClassLearner):
             batch=math.ceil(math.sqrt(K) / 2),
             baseline=True,
             support=SUPPORT,
-            grow=isinstance(self.policies, int),
+            budget=gamma * K if grow and H > 1 else 0.0,
+            grow=grow,
         )
 
     def learn(self, task: Task) -> Plays:
@@ -100,39 +107,54 @@ class ExpWeights(ClassLearner):
             task.notes.append(f"Theorem 7's bound exceeds the trivial HK until K = {needed:.1e}")
         sizes = task.dimension, history.states.width, c.functions
         functions = TestFunctions.sample(*sizes, task.rng, whitened=c.scale)
-        size = c.step_size(task)
+        size, lengths, block = c.step_size(task), BatchLength(task), Block(task)
         weights, settled = Weights(len(policies), size), self.settled(task)
-        responses, design, recent = Responses(task, history, pool), np.zeros(0), np.zeros(0)
+        responses = Responses(task, history, pool, spanners=len(policies))
+        design, recent, adapts = np.zeros(0), np.zeros(0), c.adapt and not self.batch
 
-        while True:
-            if c.grow and responses.due and isinstance(policies, LinearClass):
-                weights.admit(policies.grow(responses.thetas(c.bonus), history.states))
+        yield from responses.explore(c.budget)
+        while True:  # a round: one estimate of the arms
+            best = []
+            if c.grow and history.episodes and isinstance(policies, LinearClass):
+                best = policies.grow(responses.thetas(c.bonus), history.states)
             estimate = estimate_class(task, policies, history, functions, c.radius, c.zeta)
+            if best:
+                weights.admit(best, responses.totals(estimate, c.bonus), c.eta)
             points = estimate.features.sum(axis=1) if pool else estimate.points
             start = np.pad(design, (0, len(policies) - len(design))) if len(design) else None
             arms = Arms(points, task.solvers, start, c.baseline, c.support)
             design, due = arms.design, max(c.growth * history.episodes, history.episodes + 1)
-            due = min(due, responses.deadline) if c.grow else due
+            features = task.basis.keep(estimate.features, Change.sum)
 
-            while history.episodes < due:
+            while history.episodes < due:  # a batch: one distribution on the arms
                 c = next(settled)
                 played = weights.mixed_with(design, c.gamma)
                 if task.observer:
                     task.observer(Round(c, history, estimate, design, played))
-                count = min(self.batch or size.length(c.batch), task.largest_batch)
+                penalty = math.log(len(policies) + 1) / c.eta  # the regret bound's first term
+                longest = min(c.batch, task.largest_batch)
+                count = min(longest, lengths.length(penalty)) if adapts else longest
                 choices = draw(played[None], task.rng.random(count))
                 batch = yield Play(Mixture(policies, choices), count)
 
                 losses = (batch.losses - task.scale.least * (not c.baseline)).sum(axis=0)
                 if c.baseline:
                     losses, recent = _less_baseline(losses, recent)
-                costs, leverages = arms.estimate(played, choices[: len(batch)], losses)
+                costs, leverages = arms.estimate(
+                    played, choices[: len(batch)], lengths.split(losses)
+                )
                 bonuses = c.bonus * estimate.widths + c.optimism * c.eta * leverages
-                weights.charge(costs, len(batch) * task.scale.spread * bonuses, c.eta)
-                history.add(batch)
-                if c.grow:
-                    responses.add(batch)
-            del estimate, points, arms  # a large class has no room for two of them
+                bonuses *= len(batch) * task.scale.spread
+                lengths.record(weights.q, size.rate(c.eta), costs - bonuses / 2)
+                weights.charge(costs[0] + costs[1], bonuses, c.eta)
+
+                if episodes := block.add(batch, least=longest / 2):
+                    history.add(episodes)
+                    if c.grow:
+                        responses.add(episodes)
+                        if responses.shortfall(features.value) > penalty:
+                            break
+            del estimate, features, points, arms  # a large class has no room for two of them
 
 
 def _pools(task: Task) -> bool:

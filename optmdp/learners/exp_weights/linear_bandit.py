@@ -1,5 +1,7 @@
 """Exponential weights on a linear bandit: lines 6 to 9 of Algorithm 2."""
 
+import math
+
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
@@ -48,10 +50,12 @@ class Arms:
         """For each arm x, the sum of x' theta_k over some episodes, and |x|^2 in the norm of M^-1.
 
         Each episode drew its arm from `played`, M = sum played(x) x x', and theta_k = M^-1 x_k L_k.
+        The losses L are (n,), or (m, n) for m sums at once.
         """
         x = self.coordinates
         if self.rank < _WIDE:
-            return _estimate(x, played, choices, losses)
+            sums, leverages = _estimate(x, played, choices, np.atleast_2d(losses))
+            return sums.reshape(*losses.shape[:-1], -1), leverages
         from scipy.linalg.blas import dtrmm
         from scipy.linalg.lapack import dtrtri
 
@@ -63,7 +67,7 @@ class Arms:
         whiten = dtrtri(np.linalg.cholesky(covariance).T)[0]  # M^-1 = whiten whiten'
         whitened = (dtrmm(1.0, whiten, x[:, part].T, side=1) for part in parts)
         leverages = np.concatenate([np.einsum("ni,ni->n", z, z) for z in whitened])
-        return whiten @ (x[:, choices] @ losses @ whiten) @ x, leverages
+        return losses @ x[:, choices].T @ whiten @ whiten.T @ x, leverages
 
     def leverages(self, played: Floats) -> Floats:
         return self.estimate(played, np.zeros(0, np.int64), np.zeros(0))[1]
@@ -76,24 +80,36 @@ class Weights:
     """
 
     def __init__(self, count: int, size: StepSize) -> None:
-        self._size, self._totals, self._q = size, np.zeros(count), np.full(count, 1 / count)
+        self._size, self._totals, self.q = size, np.zeros(count), np.full(count, 1 / count)
 
     def mixed_with(self, design: Floats, gamma: float) -> Floats:
         """q' = (1 - gamma) q + gamma J."""
-        return np.asarray((1 - gamma) * self._q + gamma * design)
+        return np.asarray((1 - gamma) * self.q + gamma * design)
 
     def charge(self, losses: Floats, bonuses: Floats, eta: float) -> None:
         """Add each arm's sums over some episodes, and tell the step size how far q swung."""
         self._totals += losses - bonuses
+        before, self.q = self.q, self._distribution(eta)
+        self._size.record(float((before - self.q) @ losses))
+
+    def admit(self, arms: list[int], guesses: Floats, eta: float) -> None:
+        """Raise some arms, old or new, to where a guess at every arm's total puts them.
+
+        That is measured from the leader. No arm is raised above N times the leader's weight, and
+        none starts below 1 / N of it. So a wrong guess costs about log(N) / eta, as the start does.
+        """
+        leader, most = self.q.argmax(), math.log(len(guesses)) / self._size.rate(eta)
+        behind = self._totals - self._totals[leader]
+        behind = np.pad(behind, (0, len(guesses) - len(behind)), constant_values=most)
+        guessed = np.maximum(guesses[arms] - guesses[leader], -most)
+        behind[arms] = np.minimum(behind[arms], guessed)
+        self._totals = behind
+        self.q = self._distribution(eta)
+
+    def _distribution(self, eta: float) -> Floats:
         exponents = self._size.rate(eta) * (self._totals.min() - self._totals)
         weights = np.exp(np.maximum(exponents, -500))  # underflow is slow
-        before, self._q = self._q, weights / weights.sum()
-        self._size.record(float((before - self._q) @ losses))
-
-    def admit(self, count: int) -> None:
-        """New arms start level with the leader, which costs the others little weight."""
-        arms = np.r_[: len(self._q), np.full(count, self._q.argmax())]
-        self._totals, self._q = self._totals[arms], self._q[arms] / self._q[arms].sum()
+        return np.asarray(weights / weights.sum())
 
 
 def _on_span(points: Floats) -> Floats:
@@ -111,7 +127,7 @@ def _estimate(x: Floats, played: Floats, choices: Ints, losses: Floats) -> tuple
     rank, count = x.shape
     z = np.empty((rank + 1, count + 40))  # rows a power of two apart would collide in the cache
     weighted = z[rank]
-    estimates, leverages = np.zeros(count), np.zeros(count)
+    estimates, leverages = np.zeros((len(losses), count)), np.zeros(count)
     for i in range(rank):
         row = z[i]
         for n in range(count):
@@ -127,11 +143,14 @@ def _estimate(x: Floats, played: Floats, choices: Ints, losses: Floats) -> tuple
         square = _FLOOR
         for n in range(count):
             square += played[n] * row[n] * row[n]
-        scale, theta = 1 / np.sqrt(square), 0.0
-        for k in range(len(choices)):
-            theta += scale * row[choices[k]] * losses[k]
+        scale = 1 / np.sqrt(square)
         for n in range(count):
             row[n] = entry = scale * row[n]
-            estimates[n] += theta * entry
             leverages[n] += entry * entry
+        for m in range(len(losses)):
+            theta = 0.0
+            for k in range(len(choices)):
+                theta += row[choices[k]] * losses[m, k]
+            for n in range(count):
+                estimates[m, n] += theta * row[n]
     return estimates, leverages

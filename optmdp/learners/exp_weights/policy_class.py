@@ -103,14 +103,16 @@ class LinearClass(PolicyClass):
         self.thetas = change.weights(self.thetas.astype(float))
         self._member.cache_clear()
 
-    def grow(self, thetas: Floats, states: Features) -> int:
-        """Add those of `thetas` that act on `states` as no member does. Returns how many."""
-        known, count = self._solved(states), len(self)
+    def grow(self, thetas: Floats, states: Features) -> list[int]:
+        """Add those of `thetas` that act on `states` as no member does. Returns all the indices."""
+        known, indices = self._solved(states), []
         for theta, table in zip(thetas, self._solve(states, thetas), strict=True):
-            if not (known == table).reshape(len(known), -1).all(axis=1).any():
+            equal = (known == table).reshape(len(known), -1).all(axis=1)
+            indices.append(int(equal.argmax()) if equal.any() else len(known))
+            if not equal.any():
                 self.thetas = np.concatenate([self.thetas, theta[None]])
                 self._actions[states] = known = np.concatenate([known, table[None]])
-        return len(self) - count
+        return indices
 
     def _solved(self, states: Features) -> NDArray[Any]:
         """Every member's actions, (N, H, S)."""

@@ -1,9 +1,14 @@
 """Best responses to the losses met so far, by which a class of policies grows."""
 
+import math
+from contextlib import suppress
+
 import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
+from optmdp.learners.exp_weights.occupancy import ClassEstimate
+from optmdp.learners.optimism.exploration import Explores, cover_pooled
 from optmdp.learners.parts.history import History
 from optmdp.learners.units.basis import Change
 from optmdp.linalg.columns import Columns
@@ -13,94 +18,127 @@ from optmdp.linalg.transitions import Transitions
 from optmdp.models import BestPolicy
 
 RIDGE = 0.01  # only enough to invert: a ridge of 1 would lose a pair's first visits half their mass
-RANDOM = 11  # responses to random bonuses and weights
-STRETCH = 0.08  # the share of the episodes so far that one fit of the losses covers
-GROWTH = 1.4  # the factor by which the data must grow before responses are due again
-LONGEST = 1 / 8  # the share of the run after which they are due in any case
 MAX_ENTRIES = 2**20  # of the estimated transitions, where features are dense
 
 
 class Responses:
-    """Estimates the mean loss vector, and plans against it in the estimated MDP.
+    """Estimates the losses so far, and plans against them in the estimated MDP.
 
-    A response is only a candidate: exponential weights decides how much it is played. So these
-    estimates may be biased, and use every step's loss where the bandit's use the episode's.
+    A round lasts from one call of `thetas` to the next. A response is only a candidate: exponential
+    weights decides how much it is played. So these estimates may be biased, and use every step's
+    loss where the bandit's use the episode's.
     """
 
-    def __init__(self, task: Task, history: History, pool: bool) -> None:
+    def __init__(self, task: Task, history: History, pool: bool, spanners: int) -> None:
         self._task, self._history, self._pool = task, history, pool
-        # For each stretch of the run: sum phi phi', sum phi loss, and its episodes.
-        self._stretches: list[tuple[Floats, Floats, int]] = []
-        self._answered = 0  # the episodes behind the last responses
+        # The sums of phi phi' and of phi loss: over the whole run, and over this round.
+        self._grams = np.zeros((2, *history.gram.shape))
+        self._moments = np.zeros(self._grams.shape[:3])
+        self._past = np.zeros(self._moments.shape[1:])  # earlier rounds' sum of loss vectors
+        self._start = 0  # this round's first episode
+        self._least_gap = math.inf  # in this round
+        self._spanned = np.zeros(history.gram.shape)  # G of `thetas`
+        self._spare = spanners  # how many more policies may join it
         task.basis.watch(self)
 
     def add(self, batch: Batch) -> None:
-        gram, moments, episodes = batch.gram, batch.features.sum(batch.losses), len(batch)
-        if self._stretches and self._stretches[-1][2] < STRETCH * self._history.episodes:
-            last = self._stretches.pop()
-            gram, moments, episodes = gram + last[0], moments + last[1], episodes + last[2]
-        self._stretches.append((gram, moments, episodes))
+        self._grams += self._shared(batch.gram)
+        self._moments += self._shared(batch.features.sum(batch.losses))
 
     def convert(self, change: Change) -> None:
-        self._stretches = [(change.gram(g), change.sum(m), n) for g, m, n in self._stretches]
+        self._grams, self._moments = change.gram(self._grams), change.sum(self._moments)
+        self._past, self._spanned = change.weights(self._past), change.gram(self._spanned)
 
-    @property
-    def deadline(self) -> float:
-        """The episode by which to respond again, so that late changes in the losses count too."""
-        return self._answered + max(LONGEST * self._task.episodes, 1)
+    def explore(self, budget: float) -> Explores[None]:
+        """Algorithm 5, for at most `budget` episodes: try each pair log K times, ignoring its loss.
 
-    @property
-    def due(self) -> bool:
-        return self._history.episodes > min(GROWTH * self._answered, self.deadline - 1)
+        A bonus is a multiple of the losses met so far, so none is sure to lead to a far larger
+        reward. After log K tries, a successor of chance p stays unseen with probability K^-p.
+        Pairs that no policy meets in one of sqrt K episodes are left out, as they cost sqrt K.
+        """
+        K = self._task.episodes
+        plays = cover_pooled(self._task, self._history, (1 + math.log(K)) ** -0.5, K**-0.5, budget)
+        with suppress(StopIteration):
+            play = next(plays)
+            while True:
+                batch = yield play
+                self.add(batch)
+                play = plays.send(batch)
 
     def thetas(self, bonus: float) -> Floats:
-        """(n, H, d): the best policies in the estimated MDP.
+        """Start a round. Returns best policies in the estimated MDP, as (n, H, d).
 
-        The first two answer the mean loss, without the bonus and with it. The third answers the
-        bonus alone, as a reward not yet found may be any multiple of the spread. The others draw
-        each pair's bonus and each stretch's weight at random. So they head for different unknown
-        places, and include policies that a change in the losses would make best.
+        Four answer the mean loss so far, as the comparator does, and the last round's, in case it
+        lasts: each without the bonus and with it.
+
+        The rest join a spanner, so that John's exploration has an arm for every direction in which
+        a loss could change. With G the sum of its members' E[phi phi'], the policy of the largest
+        sum_h E|phi|^2 in the norm of G^-1 joins, for as long as that exceeds H.
         """
-        history, scale, rng = self._history, self._task.scale, self._task.rng
-        states, (factors, psi), (fits, lengths) = (
-            history.states,
-            self._estimated_mdp(),
-            self._fits(),
-        )
-        start, bonuses = history.starts / history.starts.sum(), bonus * states.norm(history.inverse)
+        history, states, H = self._history, self._history.states, self._task.horizon
+        (factors, psi), (mean, latest) = self._estimated_mdp(), self._loss_vectors()
+        self._past, self._start = history.episodes * mean, history.episodes
+        self._grams[1], self._moments[1], self._least_gap = 0, 0, math.inf
 
-        def mean_loss(weights: Floats) -> Floats:
-            # Mass that the estimate loses costs nothing more, so losses count from the least.
-            theta = np.average(fits, axis=0, weights=weights)
-            return (states.dot(theta) - scale.least[..., None]) / scale.spread
+        def respond(costs: Floats) -> tuple[Floats, Floats]:
+            model = BestPolicy(factors, psi, history.starts / history.episodes, costs)
+            plan = self._task.solvers.solve(model).x
+            q = np.where(states.available, model.q_values(plan.actions), 0)
+            return states.fit(q), plan.occupancy
 
-        def random_costs() -> Floats:
-            optimism = rng.exponential(size=states.shape)
-            return mean_loss(rng.exponential(lengths)) - optimism * bonuses
-
-        losses = mean_loss(lengths)
-        self._answered, thetas = history.episodes, []
-        for costs in losses, losses - bonuses, -bonuses, *(random_costs() for _ in range(RANDOM)):
-            model = BestPolicy(factors, psi, start, costs)
-            q = model.q_values(self._task.solvers.solve(model).x.actions)
-            thetas.append(states.fit(np.where(states.available, q, 0)))
+        bonuses = bonus * states.norm(history.inverse)
+        thetas = [respond(self._costs(v) - b)[0] for v in (mean, latest) for b in (0, bonuses)]
+        while self._spare:
+            leverages = states.squared_norm(ridge_inverse(self._spanned, RIDGE / H))
+            theta, visits = respond(-leverages)
+            if np.vdot(visits, leverages) <= H:
+                break
+            thetas.append(theta)
+            self._spanned += self._shared(states.gram(visits))
+            self._spare -= 1
         return np.array(thetas)
 
-    def _fits(self) -> tuple[Floats, Floats]:
-        """Each stretch's loss vector and length. One fit of all would favour a pair's busy times.
+    def totals(self, estimate: ClassEstimate, bonus: float) -> Floats:
+        """Each policy's estimated losses less its bonuses, over the rounds that have ended.
 
-        Where a stretch has no data it takes that one fit, and where that has none, the least loss.
+        A width falls like k^(-1/2), so its sum over k episodes is 2k times its latest value.
         """
+        bonuses = 2 * self._start * self._task.scale.spread * bonus * estimate.widths
+        return np.asarray(np.tensordot(estimate.features, self._past) - bonuses)
 
-        def fit(gram: Floats, moments: Floats, prior: Floats, ridge: float) -> Floats:
-            gram, moments = (pooled(gram), pooled(moments)) if self._pool else (gram, moments)
-            return prior + product(ridge_inverse(gram, ridge), moments - product(gram, prior))
+    def shortfall(self, features: Floats) -> float:
+        """By how many spreads the class gap has grown in this round, for members (N, H, d).
 
-        states, (grams, moments, lengths) = self._history.states, zip(*self._stretches, strict=True)
-        least = self._task.scale.least * states.constant_fit
-        overall = fit(np.sum(grams, axis=0), np.sum(moments, axis=0), least, RIDGE)
-        fits = [fit(gram, total, overall, 1.0) for gram, total, _ in self._stretches]
-        return np.array(fits), np.array(lengths, float)
+        The gap is the best member's total loss above the best policy's. The two are estimated in
+        different ways, so only the gap's rise is believed.
+        """
+        history, scale = self._history, self._task.scale
+        mean, _ = self._loss_vectors()
+        member = np.tensordot(features, mean).min() - scale.least_to_go(len(mean))[0, 0]
+        best = history.backup(self._costs(mean)).values[0] @ history.starts / history.episodes
+        gap = float(member / scale.spread - best)
+        self._least_gap = min(self._least_gap, gap)
+        return history.episodes * (gap - self._least_gap)
+
+    def _shared(self, sums: Floats) -> Floats:
+        return pooled(sums) if self._pool else sums
+
+    def _costs(self, theta: Floats) -> Floats:
+        """Mass that the estimated MDP loses costs nothing more, so losses count from the least."""
+        scale = self._task.scale
+        return np.asarray((self._history.states.dot(theta) - scale.least[..., None]) / scale.spread)
+
+    def _loss_vectors(self) -> tuple[Floats, Floats]:
+        """The mean loss vector (H, d) of the run so far, and that of this round.
+
+        Each round has its own ridge regression, as one for all would favour a pair's busy times.
+        It shrinks towards that one for all, which shrinks towards the least loss.
+        """
+        episodes = self._history.episodes
+        fit = self._task.scale.least * self._history.states.constant_fit
+        for gram, moments, ridge in zip(self._grams, self._moments, (RIDGE, 1.0), strict=True):
+            fit = fit + product(ridge_inverse(gram, ridge), moments - product(gram, fit))
+        return (self._past + (episodes - self._start) * fit) / episodes, fit
 
     def _estimated_mdp(self) -> tuple[Features, Transitions]:
         """phi and psi of the ridge regression, with no negative probability."""

@@ -96,7 +96,7 @@ def test_it_learns_from_visited_states_alone():
 @pytest.mark.parametrize("solver", ["native", "highs", "scs"])
 def test_the_named_backend_does_the_solving(cli, solver):
     spec = ["--mdp", "FrozenLake-v1:horizon=3", "--learner", "exp-weights:policies=3"]
-    (record,) = cli("run", *spec, "--episodes", 4, "--solver", solver, "--json").json()
+    (record,) = cli("run", *spec, "--episodes", 10, "--solver", solver, "--json").json()
     solved = {row["model"]: row["solver"] for row in record["solved"]}
     linear = solver.replace("scs", "native")
     others = {"estom": solver, "optimal-design": solver.replace("highs", "native")}
@@ -125,6 +125,17 @@ def test_best_responses_close_the_class_gap(mdp):
 def test_a_distant_prize_is_found_though_it_dwarfs_the_losses_met_on_the_way(seed):
     lock = "lock:horizon=6,seed=11"
     assert optmdp.run(lock, "stationary", "exp-weights", episodes=10_000, seed=seed).ratio < 0.4
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("mdp", ["riverswim:states=12,horizon=40", "deepsea:size=12,seed=3"])
+def test_a_prize_is_found_however_many_steps_away(mdp, seed):
+    assert optmdp.run(mdp, "stationary", "exp-weights", episodes=10_000, seed=seed).ratio < 0.3
+
+
+def test_the_class_follows_a_change_in_the_best_policy():
+    mdp, K = "random:seed=7,dimension=6,states=40", 100_000
+    assert optmdp.run(mdp, "switching", "exp-weights", episodes=K).class_gap < 2 * math.sqrt(K)
 
 
 def test_the_argmins_backend_changes_nothing():

@@ -54,8 +54,25 @@ def test_a_weight_comes_back_from_far_below_the_smallest_float():
     assert weights.mixed_with(np.zeros(2), 0).tolist() == [0.5, 0.5]
 
 
-def test_a_new_arm_starts_level_with_the_leader():
+@pytest.mark.parametrize(("guess", "weight"), [(1, 1 / 2), (-1, 2), (99, 1 / 3), (-99, 3)])
+def test_a_new_arm_starts_at_its_guess_within_a_factor_n_of_the_leader(guess, weight):
     weights = fixed_weights(2)
     weights.charge(np.array([3.0, 5]), np.array([0.0, 3]), eta=np.log(2))
-    weights.admit(1)
-    assert weights.mixed_with(np.zeros(3), 0) == pytest.approx([0.2, 0.4, 0.4])
+    weights.admit([2], np.array([-50.0, 0, guess]), eta=np.log(2))
+    assert weights.q / weights.q[1] == pytest.approx([1 / 2, 1, weight])
+
+
+@pytest.mark.parametrize(("guess", "weight"), [(2, 1 / 4), (9, 1 / 32)])
+def test_a_guess_raises_an_old_arm_and_never_lowers_it(guess, weight):
+    weights = fixed_weights(2)
+    weights.charge(np.array([0.0, 5]), np.zeros(2), eta=np.log(2))
+    weights.admit([1], np.array([0.0, guess]), eta=np.log(2))
+    assert weights.q[1] / weights.q[0] == pytest.approx(weight)
+
+
+@pytest.mark.parametrize("rank", [5, 30])
+def test_several_sums_are_estimated_at_once(rank):
+    arms, played = Arms(flat_points(50, rank), Solvers()), np.full(50, 1 / 50)
+    choices, losses = np.array([3, 0, 7]), np.random.default_rng(0).random((2, 3))
+    singly = np.array([arms.estimate(played, choices, row)[0] for row in losses])
+    assert arms.estimate(played, choices, losses)[0] == pytest.approx(singly)
