@@ -5,9 +5,12 @@ episodes between two checkpoints, with pi the best fixed policy for the stretch,
 
     sum_k V*(theta_k)  =  V*(sum_k theta_k)  -  sum_k [V^pi(theta_k) - V*(theta_k)]
 
-and only the last sum, whose terms are never negative, is estimated from a stratified sample.
+and only the last sum, whose terms are never negative, is estimated from a sample. Term k is 0 at
+the stretch's mean vector, and at most the sum over all pairs of |g(s, a)' (theta_k - that mean)|.
+So episodes are sampled in proportion to a bound on that sum, and rare large ones are not missed.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -16,6 +19,7 @@ from numpy.typing import NDArray
 
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
+from optmdp.episodes.priority_sample import PrioritySample
 from optmdp.linalg.batched_backup import least_losses
 from optmdp.mdp import Features, LinearMDP
 
@@ -35,11 +39,11 @@ class DynamicComparator:
         self, mdp: LinearMDP, g: Features, blend: bool, checkpoints: Ints, seed: int
     ) -> None:
         self._mdp, self._g, self._blend = mdp, g, blend
-        self._checkpoints, self._seed = checkpoints, seed
+        self._checkpoints, self._rng = checkpoints, np.random.default_rng(seed)
         self._episodes = int(checkpoints[-1])
         self._met = self._exact_until = 0
         self._exact = np.zeros(len(checkpoints))
-        self._sampled = np.empty((0, mdp.horizon, g.dimension))  # met, but not yet used
+        self._samples: dict[int, PrioritySample] = {}  # by stretch, of the episodes past that
         self._known: dict[int, float] = {}  # V* by the hash of theta
         self.estimated, self.variance = False, 0.0  # of the sums given so far
 
@@ -47,30 +51,33 @@ class DynamicComparator:
         """The vectors of the next episodes."""
         first, self._met = self._met, self._met + len(block)
         least = self._exactly(block) if self._exact_until == first else None
+        begin, end = self._checkpoints.searchsorted([first, self._met - 1], side="right")
+        cuts = self._checkpoints[begin:end] - first
         if least is not None:
-            begin, end = self._checkpoints.searchsorted([first, self._met - 1], side="right")
-            starts = np.concatenate([[0], self._checkpoints[begin:end] - first])
-            self._exact[begin : end + 1] += np.add.reduceat(least, starts)
+            self._exact[begin : end + 1] += np.add.reduceat(least, np.concatenate([[0], cuts]))
             self._exact_until = self._met
-        if self._episodes > ALWAYS_EXACT:
-            begin, end = self._sample.searchsorted([first, self._met])
-            drawn = np.empty((end - begin, *self._sampled.shape[1:]))
-            drawn[:] = block[self._sample[begin:end] - first]
-            self._sampled = np.concatenate([self._sampled, drawn]) if len(drawn) else self._sampled
+            return
+        for index, part in enumerate(np.split(block, cuts), begin):
+            if index not in self._samples:
+                self._samples[index] = self._new_sample(index)
+            self._samples[index].add(part)
 
-    def stretch(self, index: int, total: Floats) -> float:
-        """sum_k V*(theta_k) on the next stretch, given the sum (H, m) of its vectors."""
-        first, stop = self._checkpoints[index - 1] if index else 0, self._checkpoints[index]
-        count = self._counts[index] if self._episodes > ALWAYS_EXACT else 0
-        vectors, self._sampled = self._sampled[:count], self._sampled[count:]
-        if stop <= self._exact_until:
-            return float(self._exact[index])
-        mean, size = self._best_mean(total), int(stop - first)
-        gaps = np.maximum((mean * vectors).sum(axis=(1, 2)) - self._least(vectors), 0)
-        if count < size:  # neighbours in the sample differ by about the noise within a stratum
-            self.estimated = True
-            self.variance += size * (size - count) / count * float(np.mean(np.diff(gaps) ** 2)) / 2
-        return float(np.vdot(mean, total) - size * gaps.mean())
+    def stretch(self, index: int) -> float:
+        """sum_k V*(theta_k) on the next stretch."""
+        least = float(self._exact[index])
+        if sample := self._samples.pop(index, None):
+            mean, vectors = self._best_mean(sample.total), sample.vectors
+            gaps = np.maximum((mean * vectors).sum(axis=(1, 2)) - self._least(vectors), 0)
+            gap, variance = sample.estimate(gaps)
+            least += float(np.vdot(mean, sample.total)) - gap
+            self.estimated, self.variance = True, self.variance + variance
+        return least
+
+    def _new_sample(self, index: int) -> PrioritySample:
+        first = max(self._exact_until, self._checkpoints[index - 1] if index else 0)
+        episodes = int(self._checkpoints[index] - first)
+        count = max(LEAST_SAMPLE, episodes * self._affordable // self._episodes)
+        return PrioritySample(count, episodes, self._scales, self._rng)
 
     def _exactly(self, block: Floats) -> Floats | None:
         """V* of each vector, unless that needs too many plans."""
@@ -137,21 +144,11 @@ class DynamicComparator:
         return min(MOST_SAMPLED, (10**7 + 3 * self._episodes * mdp.horizon) // work)
 
     @cached_property
-    def _counts(self) -> Ints:
-        """The episodes sampled from each stretch."""
-        sizes = np.diff(self._checkpoints, prepend=0)
-        shares = sizes * self._affordable // self._episodes
-        return np.asarray(np.minimum(sizes, shares.clip(LEAST_SAMPLE)))
-
-    @cached_property
-    def _sample(self) -> Ints:
-        """The sampled episodes: each stretch is cut into equal strata, and one is drawn in each."""
-        counts, sizes = self._counts, np.diff(self._checkpoints, prepend=0)
-        stretch = np.arange(len(counts)).repeat(counts)
-        stratum = np.arange(len(stretch)) - (counts.cumsum() - counts)[stretch]
-        size, count = sizes[stretch], counts[stretch]
-        offsets = (stratum * size + np.random.default_rng(self._seed).integers(size)) // count
-        return np.asarray(self._checkpoints[stretch] - size + offsets)
+    def _scales(self) -> Floats:
+        """sum_{s, a} |g(s, a)|, as (H, m)."""
+        g = self._g.distinct_layers
+        sums = replace(g, values=abs(g.values)).sum(g.available.astype(float))
+        return np.broadcast_to(sums, (self._mdp.horizon, g.dimension)).copy()
 
 
 @kernel

@@ -49,7 +49,7 @@ class Ledger:
         """Add a point to each curve."""
         self._total += self._recent
         self._rounding += ROUNDING * float(np.vdot(abs(self._uniform), abs(self._recent)))
-        self._least_loss += self.dynamic.stretch(len(self.regret), self._recent)
+        self._least_loss += self.dynamic.stretch(len(self.regret))
         self._recent[:] = 0
         self.uniform_loss = float(np.vdot(self._uniform, self._total))
         self.best_loss = self._mdp.least_loss(self._g.dot(self._total))

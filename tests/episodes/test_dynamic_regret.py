@@ -64,6 +64,9 @@ SERIES = {
     "independent": lambda k, rng: rng.random((len(k), 3)),
     "smooth": lambda k, rng: np.sin(k / [700, 1900, 3100]),
     "periodic": lambda k, rng: np.sin(2 * np.pi * k / 25 + [0, 2, 4]) + k / 1e6,
+    "rare spikes": lambda k, rng: rng.random((len(k), 3)) * (1 + 1e4 * (k % 1999 < 2)),
+    "spikes on a high level": lambda k, rng: 1e6 + SERIES["rare spikes"](k, rng),
+    "three spikes": lambda k, rng: rng.random((len(k), 3)) + 1e7 * (k == [99_001, 99_002, 99_300]),
     "calm at first": lambda k, rng: rng.random((len(k), 3)) * (k > 120_000) + [0, 0.1, 0.2],
 }
 
