@@ -13,6 +13,7 @@ from .agent.agent import Agent as Agent
 from .agent.live import run_live as run_live
 from .agent.log import Log as Log
 from .attacks.attack import attack as attack
+from .attacks.growth import Growth as Growth
 from .checkers import check_adversary as check_adversary
 from .checkers import check_learner as check_learner
 from .checkers import check_mdp as check_mdp

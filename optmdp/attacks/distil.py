@@ -15,6 +15,7 @@ from pydantic import SkipValidation
 from optmdp.adversaries import Adversary, LossSequence
 from optmdp.adversaries.vectors import shown_features
 from optmdp.arrays import Floats
+from optmdp.attacks.level import Level
 from optmdp.attacks.palette import Palette
 from optmdp.attacks.patterns import Steps
 from optmdp.episodes import Arena, start
@@ -25,9 +26,10 @@ from optmdp.solvers import Solvers
 
 
 class _Script(Adversary):
-    """Deals the palette's vectors from a list of choices that grows during the run."""
+    """Deals `vectors` from a list of choices that grows during the run."""
 
     palette: SkipValidation[Any]
+    vectors: SkipValidation[Any]
     choices: SkipValidation[list[int]]
 
     def losses(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> LossSequence:
@@ -35,7 +37,7 @@ class _Script(Adversary):
             dealt = 0
             while new := self.choices[dealt:]:
                 dealt += len(new)
-                yield self.palette.vectors[new]
+                yield self.vectors[new]
 
         shared, limits = self.palette.shared, self.palette.range
         return LossSequence(shown_features, blocks(), shared=shared, loss_range=limits)
@@ -68,8 +70,10 @@ def distil(
     reference: Floats,
 ) -> Steps:
     """Each episode gets the theta of greatest <the copies' mean features - `reference`, theta>."""
-    script, copies = _Script(palette=palette, choices=[]), []
-    flat = palette.vectors.reshape(len(palette.vectors), -1)
+    levels = [Level.of(each, i, j) for each in palette.targets for i, j in np.ndindex(2, 2)]
+    vectors = np.array([level.mean() for level in levels])
+    script, copies = _Script(palette=palette, vectors=vectors, choices=[]), []
+    flat = vectors.reshape(len(vectors), -1)
     nudge = palette.uniform - palette.means[0]
     with ExitStack() as stack:
         for seed in seeds:
@@ -88,4 +92,4 @@ def distil(
                 if copy.until == until:
                     copy.advance()
     origin = "distilled from the learner's play"
-    return Steps.through(palette.vectors, np.array(script.choices), origin)
+    return Steps.through(palette, levels, np.array(script.choices), origin)

@@ -1,6 +1,7 @@
 """What an attack found."""
 
 import io
+import math
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import numpy as np
 from optmdp.arrays import Floats
 from optmdp.episodes import Result
 from optmdp.experiments.report.intervals import estimate
+from optmdp.experiments.report.replicates import ROUNDING
 from optmdp.experiments.store.outputs import Outputs
 from optmdp.files import write_whole
 from optmdp.mdp import MDP, uniform_policy
@@ -72,6 +74,11 @@ class Attack:
             traces=_traces(mdp, losses),
         )
 
+    @property
+    def has_regret(self) -> bool:
+        """Whether the regret is positive, and more than rounding."""
+        return self.regret > ROUNDING * (self.results[0].uniform_dynamic_regret or math.inf)
+
     def summary(self) -> dict[str, Any]:
         """The names and numbers, ready for JSON."""
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
@@ -80,11 +87,16 @@ class Attack:
         """Write the losses for `--adversary`, and beside them a plot, whose path is returned."""
         from optmdp.experiments.report.figures import drawing, rendered
 
-        path, content = Path(path).expanduser(), io.BytesIO()
-        np.save(content, self.losses)
-        write_whole(path, content.getvalue())
+        path = Path(path).expanduser()
+        write_whole(path, self.npy())
         with drawing([self.learner, self.mdp]):
             return Outputs(path.parent).write(f"{path.stem}.png", rendered(self.figure()))
+
+    def npy(self) -> bytes:
+        """The losses, as the content of a .npy file."""
+        content = io.BytesIO()
+        np.save(content, self.losses)
+        return content.getvalue()
 
     def figure(self) -> "Figure":
         """The sequence, above the learner's regret against it and against the worst built-in."""

@@ -17,15 +17,15 @@ _ROWS = 256  # pairs that join a linear program at a time
 class Palette:
     """Corners of the set {theta: low <= phi(s, a)' theta_h <= high at every pair}.
 
-    The range is that of the MDP's own loss and decoy. A vector is (H, d), or (1, d) on a table
-    whose layers share their loss, where an attack keeps them alike as the built-in adversaries do.
+    The range is that of the MDP's own loss and decoy. A vector is (H, d), or (1, d) if `shared`,
+    which keeps all layers alike. `targets` has the four corners of a `Level` for each of a few
+    target policies, whose mean features are `means`, and then for the MDP's own loss.
     """
 
-    def __init__(self, mdp: MDP, rng: np.random.Generator) -> None:
-        finest, self._finite = mdp.finest, mdp.quadratures()[0]
+    def __init__(self, mdp: MDP, shared: bool, rng: np.random.Generator) -> None:
+        finest, self._finite, self.shared = mdp.finest, mdp.quadratures()[0], shared
         self._table = table = finest.features
-        own = [vectors for vectors in (finest.theta, finest.decoy) if vectors is not None]
-        self.shared = mdp.shared_transitions and all((each == each[0]).all() for each in own)
+        own = _own_losses(mdp)
         self.layers = 1 if self.shared else finest.horizon
         if own:
             ranges = [LossRange.of(finest.factors, vectors) for vectors in own]
@@ -37,13 +37,18 @@ class Palette:
 
         self.uniform = self.mean_features([uniform_policy()], np.zeros(1, np.int64))
         self.low, self.high = self._corner(-self.uniform), self._corner(self.uniform)
-        targets = self._targets(rng, [self._finite.factors.dot(vectors) for vectors in own])
-        self.means = targets
-        self.favouring = [self._corner(self.uniform - mean) for mean in targets]
-        self.opposing = [self._corner(mean - self.uniform) for mean in targets]
-        self.own = [each[: self.layers] for each in own] if table is finest.factors else []
-        every = [*self.favouring, *self.opposing, *self.own, self.low, self.high]
-        self.vectors = np.unique(every, axis=0)
+        self.means = self._means(rng, [self._finite.factors.dot(vectors) for vectors in own])
+        self.targets = [
+            self.between(self._corner(self.uniform - mean), self._corner(mean - self.uniform))
+            for mean in self.means
+        ]
+        self.has_own = bool(own) and table is finest.factors
+        if self.has_own:
+            self.targets.append(self.between(own[0][: self.layers], own[-1][: self.layers]))
+
+    def between(self, favouring: Floats, opposing: Floats) -> Floats:
+        """The corners of a `Level`, from a vector that favours its target and one that does not."""
+        return np.array([[self.low, favouring], [opposing, self.high]])
 
     def mean_features(self, policies: Sequence[Policy], choices: Ints) -> Floats:
         """The mean over episodes of m, where <m, theta> is the expected loss of one's policy."""
@@ -59,10 +64,15 @@ class Palette:
         mean = self._finite.features.sum(occupancy)
         return mean.sum(axis=0, keepdims=True) if self.shared else mean
 
-    def _targets(self, rng: np.random.Generator, own: list[Floats]) -> list[Floats]:
-        """The mean features of the best policies for the own losses, and for random ones."""
+    def _means(self, rng: np.random.Generator, own: list[Floats]) -> list[Floats]:
+        """The mean features of the best policies for the own losses, and for random ones.
+
+        Every other random loss is a reward divided by the uniform policy's chance of the pair,
+        so that its best policy goes where a learner seldom looks.
+        """
         finite, shape = self._finite, self._finite.features.shape
-        drawn = [rng.random(shape) for _ in range(3 * TARGETS)]
+        chances = finite.occupancy(uniform_policy()).clip(1e-12)
+        drawn = [-rng.random(shape) / (1 if turn % 2 else chances) for turn in range(3 * TARGETS)]
         means = [self._mean(finite.occupancy(finite.plan(losses)[0])) for losses in own + drawn]
         return list({mean.tobytes(): mean for mean in means}.values())[:TARGETS]
 
@@ -75,6 +85,15 @@ class Palette:
         layers = (table[h].dense()[table.available[h]] for h in range(self.layers))
         pairs = zip(layers, direction, strict=True)
         return np.array([_furthest(phi, along, self.range) for phi, along in pairs])
+
+
+def shares_its_loss(mdp: MDP) -> bool:
+    """Whether the layers have one table and one own loss, which built-in adversaries keep alike."""
+    return mdp.shared_transitions and all((each == each[0]).all() for each in _own_losses(mdp))
+
+
+def _own_losses(mdp: MDP) -> list[Floats]:
+    return [vectors for vectors in (mdp.finest.theta, mdp.finest.decoy) if vectors is not None]
 
 
 def _furthest(phi: Floats, direction: Floats, limits: LossRange) -> Floats:

@@ -1,35 +1,43 @@
-"""The shapes that an attack takes over time, how they are first drawn, and how they are varied."""
+"""The shapes that an attack takes over time, and how they are varied."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from optmdp.arrays import Floats
+from optmdp.attacks.level import Level
 from optmdp.attacks.palette import Palette
-
-_EPOCHS = 1, 2, 1.5, 3, 2.5, 1.25, 4, 6, 8, 0.5, 12, 16, 5, 32  # of the learner's, in half a wave
-_TRAPS = (0.5, 0.5), (0, 0), (0, 0.5)  # how far each stage is moved to the greatest or least loss
 
 
 class Rhythm(NamedTuple):
     """A learner plays `epoch` episodes at a time, from episode `start` on."""
 
-    epoch: int
-    start: int
+    epoch: float
+    start: float
+
+    @classmethod
+    def of(cls, ends: list[int]) -> "Rhythm":
+        """The usual play of a run whose plays ended at these episodes."""
+        lengths = np.diff(ends, prepend=0).tolist()
+        epoch, times = Counter(lengths).most_common(1)[0]
+        if times * epoch < ends[-1] / 4:  # it keeps no beat
+            return cls(int(np.median(np.repeat(lengths, lengths))), 0)
+        return cls(epoch, ends[len(ends) - 1 - lengths[::-1].index(epoch)] % epoch)
 
 
 @dataclass(frozen=True, eq=False)
 class Pattern(ABC):
     """Episode k plays levels[p_k]. A p_k between two whole numbers blends their levels."""
 
-    levels: Floats  # (n, H or 1, d)
+    palette: Palette
+    levels: list[Level]
     episodes: int
+    retiming: ClassVar[float]  # the share of its variations that change the times
 
     @abstractmethod
     def positions(self) -> Floats: ...
@@ -37,25 +45,40 @@ class Pattern(ABC):
     @abstractmethod
     def retimed(self, rng: Generator, rhythm: Rhythm) -> "Pattern": ...
 
-    def vectors(self) -> Floats:
-        return self._at(self.positions())
+    @abstractmethod
+    def stretched(self, episodes: int, factor: float, delay: float) -> "Pattern":
+        """For a run of `episodes`, with what happened at time t now at `factor` t + `delay`."""
 
-    def _at(self, positions: Floats) -> Floats:
+    def losses(self) -> Floats:
+        """(K, H, d), or (K, d) for all layers alike. The noise is the same at every call."""
+        means, positions = np.array([level.mean() for level in self.levels]), self.positions()
         below = positions.astype(np.int64)
-        vectors = self.levels[below]
+        vectors = means[below]
         if (share := positions - below).any():
-            above = self.levels[np.ceil(positions).astype(np.int64)]
-            vectors += share[:, None, None] * (above - vectors)
-        return vectors
+            vectors += share[:, None, None] * (means[np.ceil(positions).astype(np.int64)] - vectors)
+        for place, level in enumerate(self.levels):
+            if level.noisy:
+                when = np.flatnonzero(positions == place)
+                vectors[when] = level.tossed(len(when), np.random.default_rng(place))
+        return vectors[:, 0] if self.palette.shared else vectors
 
-    def varied(self, rng: Generator, rhythm: Rhythm, palette: Palette) -> "Pattern":
-        """A neighbour: other times, or one level moved towards another valid vector."""
-        if rng.random() < 0.6:
+    def varied(self, rng: Generator, rhythm: Rhythm) -> "Pattern":
+        """A neighbour: other times, or one level varied."""
+        if rng.random() < self.retiming:
             return self.retimed(rng, rhythm)
-        levels, which = self.levels.copy(), int(rng.choice(self.positions()).round())
-        towards = rng.choice([palette.low, palette.high, *rng.choice(palette.vectors, 2)])
-        levels[which] = _blend(levels[which], towards, rng.choice([0.1, 0.25, 0.5, 0.95, 1]))
+        levels, which = self.levels.copy(), rng.choice(self._played())
+        levels[which] = levels[which].varied(rng, self.palette.targets)
         return replace(self, levels=levels)
+
+    def _played(self) -> list[int]:
+        return [int(place) for place in np.unique(self.positions().round())]
+
+    def __str__(self) -> str:
+        noisy = any(self.levels[place].noisy for place in self._played())
+        return self._shape() + (", with noise" if noisy else "")
+
+    @abstractmethod
+    def _shape(self) -> str: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +90,7 @@ class Wave(Pattern):
     duty: float = 0.5  # the share of a cycle at level 0
     growth: float = 1.0  # of each cycle over the last
     smooth: bool = False
+    retiming = 0.6
 
     def positions(self) -> Floats:
         cycles = (np.arange(self.episodes) + 0.5 - self.start).clip(0) / self.period
@@ -88,9 +112,13 @@ class Wave(Pattern):
             return replace(self, duty=float(np.clip(self.duty + size / 15, 0.02, 0.98)))
         return replace(self, growth=max(1, self.growth) * 1.15 ** abs(size))
 
-    def __str__(self) -> str:
-        if (self.levels[0] == self.levels[1]).all() or self.start >= self.episodes:
-            return str(Steps.through(self.levels, self.positions().round(), ""))
+    def stretched(self, episodes: int, factor: float, delay: float) -> "Wave":
+        start = max(0, factor * self.start + delay)
+        return replace(self, episodes=episodes, period=factor * self.period, start=start)
+
+    def _shape(self) -> str:
+        if not np.ptp(self.positions()):
+            return "a fixed loss"
         text = f"a {'sine' if self.smooth else 'square'} wave of period {self.period:,.0f}"
         text += f", growing {self.growth:.3g}-fold," if self.growth > 1 else ""
         return f"{text} from episode {self.start:,.0f}"
@@ -98,106 +126,52 @@ class Wave(Pattern):
 
 @dataclass(frozen=True, eq=False)
 class Steps(Pattern):
-    """Position places[i] from episode times[i] on, or if `smooth`, a drift through them."""
+    """Phase i has the position places[i], from episode times[i] on."""
 
     times: Floats  # rising from 0
     places: Floats
-    smooth: bool = False
     origin: str = ""
+    retiming = 0.4
 
     @classmethod
-    def through(cls, levels: Floats, positions: Floats, origin: str) -> "Steps":
+    def through(
+        cls, palette: Palette, levels: list[Level], positions: Floats, origin: str
+    ) -> "Steps":
         changes = np.flatnonzero(np.diff(positions, prepend=-1))
-        return cls(
-            levels,
-            len(positions),
-            changes.astype(float),
-            positions[changes].astype(float),
-            origin=origin,
-        )
+        times, places = changes.astype(float), positions[changes].astype(float)
+        return cls(palette, levels, len(positions), times, places, origin)
 
     def positions(self) -> Floats:
-        k = np.arange(self.episodes)
-        if self.smooth:
-            return np.asarray(np.interp(k, self.times, self.places))
-        return self.places[self.times.searchsorted(k, side="right") - 1]
+        return self.places[self.times.searchsorted(np.arange(self.episodes), side="right") - 1]
 
     def retimed(self, rng: Generator, rhythm: Rhythm) -> "Steps":
         times, move = self.times.copy(), rng.integers(4)
-        if move == 0 or len(times) == 1:  # a new stretch, at a level of its own that can then move
-            at = times.searchsorted(time := self.episodes * rng.uniform(0.01, 1))
-            levels = np.concatenate([self.levels, rng.choice(self.levels, 1)])
-            times, places = np.insert(times, at, time), np.insert(self.places, at, len(self.levels))
-            return replace(self, levels=levels, times=times, places=places)
+        if move == 0 or len(times) == 1:
+            return self.interrupted(rng)
         moved = slice(1, None) if move == 1 else rng.integers(1, len(times))
-        times[moved] *= 1.3 ** rng.normal()
+        times[moved] *= 1.5 ** rng.normal()
         return replace(self, times=np.sort(times))
 
-    def __str__(self) -> str:
-        moves = np.diff(self._at(self.places), axis=0).any(axis=(1, 2))
-        times = self.times[1:][moves]
-        changes = [f"{math.ceil(time):,}" for time in times[times < self.episodes]]
-        if not changes:
+    def interrupted(self, rng: Generator) -> "Steps":
+        """Part of a phase, as short as one episode, gets a variation of that phase's level."""
+        phase = rng.integers(len(self.times))
+        start, stop = np.r_[self.times, self.episodes].clip(0, self.episodes)[phase : phase + 2]
+        length = max(1, stop - start) ** rng.random()
+        first = start + max(0, stop - start - length) * rng.random()
+        place = self.places[phase]
+        level = self.levels[round(place)].varied(rng, self.palette.targets)
+        times = np.sort(np.r_[self.times, first, first + length])
+        places = np.insert(self.places, phase + 1, [len(self.levels), place])
+        return replace(self, levels=[*self.levels, level], times=times, places=places)
+
+    def stretched(self, episodes: int, factor: float, delay: float) -> "Steps":
+        times = np.r_[0, (factor * self.times[1:] + delay).clip(0)]
+        return replace(self, episodes=episodes, times=times)
+
+    def _shape(self) -> str:
+        changes = np.flatnonzero(np.diff(self.positions())) + 1
+        if not len(changes):
             return "a fixed loss"
-        kind = "a drift with a turn" if self.smooth else "a switch"
         if len(changes) <= 4:
-            return f"{kind} at episode {' and '.join(changes)}"
+            return f"a switch at episode {' and '.join(f'{k:,}' for k in changes)}"
         return f"{len(changes):,} changes{self.origin and f', {self.origin}'}"
-
-
-def openings(palette: Palette, episodes: int, rhythm: Rhythm, rng: Generator) -> Iterator[Pattern]:
-    """An endless stream of first guesses, a few of each kind at a time, the likeliest first."""
-    for turn in count():
-        target = turn % len(palette.means) if turn >= len(_TRAPS) else 0
-        good, bad = palette.favouring[target], palette.opposing[target]
-        if turn >= len(_TRAPS) and rng.random() < 0.4:
-            bad = rng.choice([*palette.favouring, *palette.own])
-        yield from _waves(np.array([good, bad, bad]), episodes, rhythm, turn, rng)
-        yield _trap(good, bad, palette, episodes, turn, rng)
-        yield _jump(good, bad, palette, episodes, turn, rng)
-        if turn >= 2:
-            yield _wander(palette, episodes, rng)
-
-
-def _waves(levels: Floats, K: int, rhythm: Rhythm, turn: int, rng: Generator) -> Iterator[Wave]:
-    if turn < len(_EPOCHS):  # with half a lead, the leader changes just before the losses do
-        half = max(1, _EPOCHS[turn] * rhythm.epoch)
-        yield Wave(levels, K, 2 * half, rhythm.start + half / 2)
-    if turn >= 3:  # resonances are narrow, so whole fractions of an epoch are tried often
-        half = max(1, rhythm.epoch * rng.choice(_EPOCHS[:6]))
-        yield Wave(levels, K, 2 * half, rhythm.start + half * rng.uniform(0.2, 0.8))
-    if turn >= 2:
-        half = max(1, K ** rng.uniform(0.2, 0.95))
-        half = max(1, round(half / rhythm.epoch)) * rhythm.epoch if turn % 2 else half
-        growth, smooth = rng.choice([1, 1, 1, 2.5]), rng.random() < 0.15
-        yield Wave(levels, K, 2 * half, 2 * half * rng.random(), 0.5, growth, smooth)
-
-
-def _trap(good: Floats, bad: Floats, palette: Palette, K: int, turn: int, rng: Generator) -> Steps:
-    """The target looks bad, and then turns good while what was played gives little warning."""
-    dearer, cheaper = _TRAPS[turn] if turn < len(_TRAPS) else rng.random(2)
-    levels = [_blend(bad, palette.high, dearer), _blend(good, palette.low, cheaper)]
-    return _switch(levels, K, 0.2 if turn < len(_TRAPS) else 0.6 * 30 ** -(rng.random() ** 2))
-
-
-def _jump(good: Floats, bad: Floats, palette: Palette, K: int, turn: int, rng: Generator) -> Steps:
-    """Faint losses turn loud, which misleads a learner that takes its unit from the past."""
-    level = [palette.low, palette.high][turn // 2 % 2]
-    faint = _blend([good, bad][turn % 2], level, 1 - 0.02 * 5 ** (rng.normal() * (turn > 3) / 2))
-    return _switch([faint, _blend(good, palette.high, 0.03)], K, rng.uniform(0.2, 0.45))
-
-
-def _wander(palette: Palette, K: int, rng: Generator) -> Steps:
-    """Switches or a drift between a few vectors drawn at random."""
-    pairs = rng.choice(palette.vectors, (rng.integers(1, 5), 2))
-    levels = np.array([_blend(one, other, rng.choice([0, 0, 0.02, 0.5])) for one, other in pairs])
-    times = np.sort(np.r_[0, K * rng.random(len(levels) - 1)])
-    return Steps(levels, K, times, np.arange(len(levels), dtype=float), rng.random() < 0.3)
-
-
-def _switch(levels: list[Floats], K: int, share: float) -> Steps:
-    return Steps(np.array(levels), K, np.array([0, share * K]), np.arange(2.0))
-
-
-def _blend(first: Floats, second: Floats, share: float) -> Floats:
-    return first + max(share, 0) * (second - first)

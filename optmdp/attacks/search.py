@@ -42,11 +42,8 @@ class Race(Generic[Entrant]):
         The choice narrows to the first line as the runs are used up.
         """
         while self.runs < until:
-            lines: dict[int, _Scored[Entrant]] = {}
-            for scored in self._ranking:
-                lines.setdefault(scored.line, scored)
-            rank = rng.geometric(0.15 + 0.6 * (self.runs / until) ** 3)
-            parent = list(lines.values())[min(rank, len(lines)) - 1]
+            lines, rank = self._lines(), rng.geometric(0.15 + 0.6 * (self.runs / until) ** 3)
+            parent = lines[min(rank, len(lines)) - 1]
             if len(parent.regrets) < min(self._runs_needed(), 2 + until / 80):
                 self._run(parent)
             else:
@@ -60,6 +57,16 @@ class Race(Generic[Entrant]):
                 self._run(min(finalists, key=lambda scored: len(scored.regrets)))
             finalists = sorted(finalists, key=lambda s: -s.mean)[: (len(finalists) + 1) // 2]
         return finalists[0].entrant
+
+    def leaders(self) -> list[Entrant]:
+        """The best entrant of each line, best first."""
+        return [scored.entrant for scored in self._lines()]
+
+    def _lines(self) -> list[_Scored[Entrant]]:
+        lines: dict[int, _Scored[Entrant]] = {}
+        for scored in self._ranking:
+            lines.setdefault(scored.line, scored)
+        return list(lines.values())
 
     def _runs_needed(self) -> float:
         repeated = [scored for scored in self._ranking if len(scored.regrets) > 1][:FINALISTS]

@@ -1,6 +1,7 @@
 """`optmdp attack`."""
 
 import sys
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,7 @@ from optmdp.cli.output import JsonFlag, option, print_json, print_table
 from optmdp.errors import InputError
 
 if TYPE_CHECKING:
+    from optmdp.attacks.growth import Growth
     from optmdp.attacks.outcome import Attack
 
 
@@ -17,58 +19,100 @@ def command(
         list[str], option("A name, a Gymnasium id or a file.", "SPEC", defaults.ATTACK_MDP)
     ] = [],
     learner: Annotated[list[str], option("Who is attacked.", "SPEC", defaults.LEARNER)] = [],
-    episodes: Annotated[str, option("Such as 1e5.", "K")] = str(defaults.ATTACK_EPISODES),
-    solver: Annotated[str, option("Who solves the learner's models.", "SPEC")] = "auto",
+    episodes: Annotated[
+        list[str], option("Such as 1e5. Repeat it for a curve.", "K", defaults.ATTACK_EPISODES)
+    ] = [],
+    solver: Annotated[list[str], option("Who solves the learner's models.", "SPEC", "auto")] = [],
     budget: Annotated[
-        int | None, option("Runs for the search.", "N", "20 to 2,000, by cost")
-    ] = None,
-    seeds: Annotated[int, option("Measure on the seeds 0 to N - 1.", "N")] = 32,
-    seed: Annotated[int, option("Decides the search.", "N")] = 0,
+        list[int], option("Runs for the search, at each K.", "N", "20 to 2,000, by cost")
+    ] = [],
+    seeds: Annotated[list[int], option("Measure on the seeds 0 to N - 1.", "N", 32)] = [],
+    seed: Annotated[list[int], option("Decides the search.", "N", 0)] = [],
     out: Annotated[
-        Path | None, option("Save the sequence, and a plot beside it.", "FILE.npy")
-    ] = None,
+        list[Path],
+        option("FILE.npy saves the losses and a plot. FILE.png or .pdf, a curve alone.", "FILE"),
+    ] = [],
     as_json: JsonFlag = False,
 ) -> None:
-    """Search for the loss sequence that is worst for a learner. Repeat a flag to attack several."""
-    from optmdp.attacks.attack import attack
+    """Search for the losses that are worst for a learner. Repeat --mdp, --learner or --episodes."""
+    from optmdp.attacks.attack import attack, lengths_of
+    from optmdp.attacks.growth import Growth
     from optmdp.cli.watch import percentage, plain_warnings
 
-    pairs = [
-        (m, each) for m in mdp or [defaults.ATTACK_MDP] for each in learner or [defaults.LEARNER]
-    ]
-    _check(pairs, solver, out)
-    options: dict[str, Any] = {"solver": solver, "budget": budget, "seeds": seeds, "seed": seed}
-    attacks = []
+    options = _given_once(solver=solver, budget=budget, seeds=seeds, seed=seed, out=out)
+    path, lengths = options.pop("out", None), lengths_of(episodes or [defaults.ATTACK_EPISODES])
+    curve = len(lengths) > 1
+    pairs = list(
+        dict.fromkeys(product(mdp or [defaults.ATTACK_MDP], learner or [defaults.LEARNER]))
+    )
+    _check(pairs, options.get("solver", "auto"), path, curve)
+    attacks = Growth()
     for where, victim in pairs:
         with plain_warnings(), percentage(f"Attacking {victim} on {where}") as progress:
-            attacks.append(attack(where, victim, episodes, progress=progress, **options))
-    with plain_warnings():
-        plot = attacks[0].save(out) if out else None
+            attacks += attack(where, victim, lengths, progress=progress, **options)
     if as_json:
-        print_json([found.summary() for found in attacks])
+        print_json(attacks.summary() if curve else [found.summary() for found in attacks])
+    elif curve:
+        _print_curves(attacks)
     else:
         for found in attacks:
             _print(found)
-    if plot:
-        lines = f"Losses  {out}, for optmdp run --adversary\nPlot    {plot}"
-        print(lines, file=sys.stderr if as_json else sys.stdout)
+    if path:
+        with plain_warnings():
+            *sequences, plot = attacks.save(path) if curve else [path, attacks[0].save(path)]
+        lines = [f"Losses  {each}, for optmdp run --adversary" for each in sequences]
+        print(*lines, f"Plot    {plot}", sep="\n", file=sys.stderr if as_json else sys.stdout)
 
 
-def _check(pairs: list[tuple[str, str]], solver: str, out: Path | None) -> None:
+def _given_once(**flags: list[Any]) -> dict[str, Any]:
+    """The value of each flag that was given."""
+    for name, values in flags.items():
+        if len(values) > 1:
+            repeatable = "only --mdp, --learner and --episodes may be repeated"
+            raise InputError(f"--{name} is given {len(values)} times: {repeatable}")
+    return {name: values[0] for name, values in flags.items() if values}
+
+
+def _check(pairs: list[tuple[str, str]], solver: str, out: Path | None, curve: bool) -> None:
     """Refuse a bad spec or output before the first search."""
+    from optmdp.attacks.growth import check_suffix
     from optmdp.experiments.runner import input_files
     from optmdp.experiments.store.outputs import check_not_input
     from optmdp.experiments.store.records import check_writable
 
     mdps, learners = zip(*pairs, strict=True)
     inputs = input_files(None, {"mdp": mdps, "learner": learners, "solver": solver})
-    if out:
-        if len(pairs) > 1:
-            raise InputError("--out holds one sequence: give one --mdp and one --learner")
-        check_not_input(out, inputs)
-        if out.suffix.lower() != ".npy":
-            raise InputError(f"--adversary would not read {out}: end its name in .npy")
-        check_writable(out.parent)
+    if not out:
+        return
+    check_not_input(out, inputs)
+    if curve:
+        check_suffix(out)
+    elif len(pairs) > 1:
+        raise InputError("with one K, --out holds one sequence: give one --mdp and one --learner")
+    elif out.suffix.lower() != ".npy":
+        raise InputError(f"--adversary would not read {out}: end its name in .npy")
+    check_writable(out.parent)
+
+
+def _print_curves(attacks: "Growth") -> None:
+    from optmdp.attacks.growth import slope_in_words
+
+    header = ["K", "regret", "± 95%", "uniform regret", "worst built-in", "runs", "sequence"]
+    for (mdp, learner), curve in attacks.curves().items():
+        print(f"{learner} on {mdp}, {curve[0].seeds} fresh seeds: {slope_in_words(curve)}")
+        rows = [
+            [
+                a.episodes,
+                a.regret,
+                a.margin,
+                a.uniform_regret,
+                a.builtin_regret,
+                a.budget,
+                a.sequence,
+            ]
+            for a in curve
+        ]
+        print_table(header, rows)
 
 
 def _print(found: "Attack") -> None:
