@@ -40,12 +40,12 @@ class Level:
 
     def varied(self, rng: Generator, targets: list[Floats]) -> "Level":
         """A neighbour: another target, noise on or off, a smaller gap, or one share moved."""
-        move, shares = rng.integers(10), self.shares.copy()
-        if move == 0:
+        move, shares = rng.integers(12), self.shares.copy()
+        if move < 3:
             return replace(self, corners=targets[rng.integers(len(targets))])
-        if move == 1:
+        if move == 3:
             return replace(self, noisy=not self.noisy)
-        if move == 2:
+        if move == 4:
             return self.faded(rng)
         layers = slice(None) if rng.random() < 0.4 else rng.integers(len(shares))
         moved = layers, rng.integers(2)

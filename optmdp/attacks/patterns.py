@@ -51,16 +51,20 @@ class Pattern(ABC):
 
     def losses(self) -> Floats:
         """(K, H, d), or (K, d) for all layers alike. The noise is the same at every call."""
-        means, positions = np.array([level.mean() for level in self.levels]), self.positions()
-        below = positions.astype(np.int64)
-        vectors = means[below]
-        if (share := positions - below).any():
-            vectors += share[:, None, None] * (means[np.ceil(positions).astype(np.int64)] - vectors)
+        positions = self.positions()
+        vectors = self._means_at(positions)
         for place, level in enumerate(self.levels):
             if level.noisy:
                 when = np.flatnonzero(positions == place)
                 vectors[when] = level.tossed(len(when), np.random.default_rng(place))
         return vectors[:, 0] if self.palette.shared else vectors
+
+    def _means_at(self, positions: Floats) -> Floats:
+        means, below = np.array([level.mean() for level in self.levels]), positions.astype(np.int64)
+        vectors = means[below]
+        if (share := positions - below).any():
+            vectors += share[:, None, None] * (means[np.ceil(positions).astype(np.int64)] - vectors)
+        return np.asarray(vectors)
 
     def varied(self, rng: Generator, rhythm: Rhythm) -> "Pattern":
         """A neighbour: other times, or one level varied."""
@@ -74,7 +78,8 @@ class Pattern(ABC):
         return [int(place) for place in np.unique(self.positions().round())]
 
     def __str__(self) -> str:
-        noisy = any(self.levels[place].noisy for place in self._played())
+        played = [self.levels[place] for place in self._played()]
+        noisy = any(level.noisy and (level.shares % 1).any() for level in played)
         return self._shape() + (", with noise" if noisy else "")
 
     @abstractmethod
@@ -117,8 +122,8 @@ class Wave(Pattern):
         return replace(self, episodes=episodes, period=factor * self.period, start=start)
 
     def _shape(self) -> str:
-        if not np.ptp(self.positions()):
-            return "a fixed loss"
+        if len(self._played()) < 2 or (self.levels[0].mean() == self.levels[1].mean()).all():
+            return Steps.through(self.palette, self.levels, self.positions().round(), "")._shape()
         text = f"a {'sine' if self.smooth else 'square'} wave of period {self.period:,.0f}"
         text += f", growing {self.growth:.3g}-fold," if self.growth > 1 else ""
         return f"{text} from episode {self.start:,.0f}"
@@ -169,9 +174,11 @@ class Steps(Pattern):
         return replace(self, episodes=episodes, times=times)
 
     def _shape(self) -> str:
-        changes = np.flatnonzero(np.diff(self.positions())) + 1
+        played = Steps.through(self.palette, self.levels, self.positions(), "")
+        moves = np.diff(self._means_at(played.places), axis=0).any(axis=(1, 2))
+        changes = played.times[1:][moves]
         if not len(changes):
             return "a fixed loss"
         if len(changes) <= 4:
-            return f"a switch at episode {' and '.join(f'{k:,}' for k in changes)}"
+            return f"a switch at episode {' and '.join(f'{k:,.0f}' for k in changes)}"
         return f"{len(changes):,} changes{self.origin and f', {self.origin}'}"

@@ -23,7 +23,7 @@ MAX_NUMBERS = 2**26  # in a loss sequence
 LEAST_BUDGET, USUAL_BUDGET = 20, 2000
 USUAL_WORK = 90_000  # of a search by default, in the time of one change of policy
 LATER_WORK = 30_000  # of one that starts from what a smaller K found
-OPENING, VARYING = 0.25, 0.8  # the shares of the budget at which those stages end
+OPENING, VARYING = 0.3, 0.8  # the shares of the budget at which those stages end
 _SEARCH_SEEDS = 2**32  # and on, far from the seeds that the result is measured on
 
 
@@ -89,8 +89,8 @@ class Siege:
         some_waves = waves(self._palette, self._episodes, rhythm, rng)
         while race.runs < max(OPENING * budget, 0.75 * LEAST_BUDGET):
             race.enter(next(some_waves))
-            for palette in self._layered, rng.choice([self._layered, self._palette]):
-                race.enter(phases(palette, self._episodes, rng))
+            palette = self._layered if rng.random() < 0.75 else self._palette
+            race.enter(phases(palette, self._episodes, rng))
         race.climb(lambda pattern: pattern.varied(rng, rhythm), rng, VARYING * budget)
         winner = race.winner(budget)
         self._heirs = [winner, *[each for each in race.leaders() if each is not winner][1:3]]
