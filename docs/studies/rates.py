@@ -11,24 +11,24 @@ from optmdp.attacks.growth import slope_in_words
 
 MDP = "lock:horizon=3"
 EPISODES = [1_000, 3_000, 10_000, 30_000, 100_000]
-BUDGETS = {  # runs for the search at each K
-    "logdet-ftrl": None,
-    "exp-weights": None,
-    "po-lsbe": None,
-    "uob-reps": None,
-    "psrl": None,
-    "tracker": None,
+# The runs of a search, and the fresh seeds. Each K gets the same, so that effort tilts no slope.
+EFFORT = {
+    "logdet-ftrl": (60, 16),
+    "exp-weights": (60, 16),
+    "psrl": (60, 16),
+    "po-lsbe": (60, 16),
+    "dilated-bonus": (60, 16),
+    "tracker": (20, 8),  # a run may take ten times as long
 }
-SEEDS = 16
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("figure", help="a .png or .pdf file")
 figure = parser.parse_args().figure
 
 growth = optmdp.Growth()
-for learner, budget in BUDGETS.items():
+for learner, (budget, seeds) in EFFORT.items():
     started = time.process_time()
-    curve = optmdp.attack(MDP, learner, EPISODES, budget=budget, seeds=SEEDS)
+    curve = optmdp.attack(MDP, learner, EPISODES, budget=budget, seeds=seeds)
     print(f"{learner}: {slope_in_words(curve)}, in {time.process_time() - started:.0f} s")
     for found in curve:
         numbers = f"{found.episodes:9,} {found.regret:9,.0f} ± {found.margin:<7,.0f}"

@@ -27,7 +27,12 @@ def attack(
     mdp: str | Path | MDP = ...,
     learner: str | Learner = ...,
     episodes: float | str = ...,
-    **options: Any,
+    *,
+    solver: str = ...,
+    budget: int | None = ...,
+    seeds: int = ...,
+    seed: int = ...,
+    progress: Callable[[float], object] = ...,
 ) -> Attack: ...
 
 
@@ -36,7 +41,12 @@ def attack(
     mdp: str | Path | MDP = ...,
     learner: str | Learner = ...,
     episodes: list[Any] | tuple[Any, ...] = ...,
-    **options: Any,
+    *,
+    solver: str = ...,
+    budget: int | None = ...,
+    seeds: int = ...,
+    seed: int = ...,
+    progress: Callable[[float], object] = ...,
 ) -> Growth: ...
 
 

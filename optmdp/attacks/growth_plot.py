@@ -32,8 +32,7 @@ def growth_figure(curves: Mapping[Key, Sequence[Attack]], slopes: Mapping[Key, s
             # Only the means set the limits, since an interval may reach 0.
             bars = axes.vlines([], [], [], look["color"], linewidth=0.9, zorder=3)
             bars.set_segments([[(k, r - m), (k, r + m)] for k, r, m in points])
-        attacks = [found for key in panels[mdp] for found in curves[key]]
-        _frame(axes, attacks)
+        _frame(axes, [found for key in panels[mdp] for found in curves[key]])
         axes.legend(
             handles=handles,
             loc="upper left",
@@ -41,10 +40,15 @@ def growth_figure(curves: Mapping[Key, Sequence[Attack]], slopes: Mapping[Key, s
             frameon=False,
             labelspacing=0.9,
         )
-    seeds = sorted({found.seeds for curve in curves.values() for found in curve})
-    note = f"Means over {' or '.join(map(str, seeds))} fresh seeds. Bars and ± are 95% intervals."
+    attacks = [found for curve in curves.values() for found in curve]
+    runs, seeds = _range([a.budget for a in attacks]), _range([a.seeds for a in attacks])
+    note = f"Searches of {runs} runs. Means over {seeds} fresh seeds; bars and ± are 95% intervals."
     figure.supxlabel(note, size=7, color="#555a63")
     return figure
+
+
+def _range(counts: Sequence[int]) -> str:
+    return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
 
 
 def _frame(axes: Axes, attacks: Sequence[Attack]) -> None:
@@ -54,7 +58,7 @@ def _frame(axes: Axes, attacks: Sequence[Attack]) -> None:
     least = min((found.regret for found in attacks if found.has_regret), default=1)
     for slope, (name, dashes) in GUIDES.items():
         guide = 0.6 * least * (span / span[0]) ** slope
-        axes.plot(span, guide, **UNIFORM | {"linestyle": dashes})
+        axes.plot(span, guide, color=UNIFORM["color"], linewidth=1, linestyle=dashes)
         end = span[1], guide[1]
         axes.annotate(
             f"slope {name}", end, (4, 0), "data", "offset points", va="center", color="#555a63"

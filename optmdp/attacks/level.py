@@ -55,4 +55,4 @@ class Level:
     def faded(self, rng: Generator) -> "Level":
         """The target's loss moves towards the rest's, until the gap is of any order of size."""
         rest = self.shares[:, 1:]
-        return replace(self, shares=rest + (self.shares - rest) * LEAST_GAP ** (rng.random() ** 3))
+        return replace(self, shares=rest + (self.shares - rest) * LEAST_GAP ** (rng.random() ** 2))

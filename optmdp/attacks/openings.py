@@ -50,15 +50,19 @@ def phases(palette: Palette, K: int, rng: Generator) -> Steps:
     target, size = palette.targets[rng.integers(len(palette.means))], (palette.layers, 2)
     before, last = _turn(size, rng)
     noisy = bool(rng.random() < 0.2)
-    levels = [Level(target, before, noisy), Level(target, last, noisy)]
-    if rng.random() < 0.25:
-        levels[0] = levels[0].faded(rng)
+    bad, good = Level(target, before, noisy), Level(target, last, noisy)
+    turn = K / 2 * 20 ** -rng.random()
+    if rng.random() < 0.25:  # the gap is tiny, but for a spike of a few episodes
+        faint, spike = bad.faded(rng), turn * rng.random()
+        times = np.sort([0, spike, spike + rng.integers(1, 4), turn])
+        return Steps(palette, [faint, bad, good], K, times, np.array([0.0, 1, 0, 2]))
+    levels = [bad, good]
     for _ in range(rng.choice([0, 0, 1, 2])):
         shares = np.where(rng.random(size) < 0.5, _shares(size, rng), levels[0].shares)
         other = palette.targets[rng.integers(len(palette.means))]
         levels.insert(0, Level(target if rng.random() < 0.5 else other, shares, noisy))
-    ends = K / 2 * 20 ** -rng.random() * np.sort(np.r_[rng.random(len(levels) - 2), 1])
-    return Steps(palette, levels, K, np.r_[0, ends], np.arange(len(levels), dtype=float))
+    times = turn * np.sort([0, *rng.random(len(levels) - 2), 1])
+    return Steps(palette, levels, K, times, np.arange(len(levels), dtype=float))
 
 
 def _turn(size: tuple[int, int], rng: Generator) -> tuple[Floats, Floats]:

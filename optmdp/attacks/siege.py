@@ -22,8 +22,8 @@ FEW_SEEDS = 8  # for the built-in adversary, where runs are slow
 MAX_NUMBERS = 2**26  # in a loss sequence
 LEAST_BUDGET, USUAL_BUDGET = 20, 2000
 USUAL_WORK = 90_000  # of a search by default, in the time of one change of policy
-LATER_WORK = 30_000  # of one that starts from what a smaller K found
 OPENING, VARYING = 0.3, 0.8  # the shares of the budget at which those stages end
+HEIRS = 3  # sequences that a search hands on to the next K
 _SEARCH_SEEDS = 2**32  # and on, far from the seeds that the result is measured on
 
 
@@ -42,7 +42,7 @@ class Siege:
         if self._palette.shared and horizon > 1 and longest * horizon <= most:
             self._layered = Palette(mdp, False, self._rng)
         self._heirs: list[Pattern] = []  # the last search's winner, and the leaders of other lines
-        self._rhythm = Rhythm(1, 0)
+        self._rhythm = Rhythm(1, 0)  # the learner's, at the latest K
 
     def conduct(
         self, episodes: int, budget: int | None, seeds: int, progress: Callable[[float], object]
@@ -57,7 +57,7 @@ class Siege:
         plays = len(self._ends_of_plays(inherited[0]) if inherited else ends)
         numbers = episodes * (self._palette.low.size + self._layered.low.size) // 2
         work = 25 + plays + numbers // 20_000
-        affordable = (LATER_WORK if inherited else USUAL_WORK) // work
+        affordable = USUAL_WORK // work
         budget = budget or min(USUAL_BUDGET, max(LEAST_BUDGET, affordable))
         names = list(ADVERSARIES) if self._mdp.finest.theta is not None else []
         contest = len(names) + (budget // 20 if names else 0)
@@ -93,13 +93,14 @@ class Siege:
             race.enter(phases(palette, self._episodes, rng))
         race.climb(lambda pattern: pattern.varied(rng, rhythm), rng, VARYING * budget)
         winner = race.winner(budget)
-        self._heirs = [winner, *[each for each in race.leaders() if each is not winner][1:3]]
+        self._heirs = list(dict.fromkeys([winner, *race.leaders()]))[:HEIRS]
         return winner
 
     def _stretched(self, rhythm: Rhythm) -> Iterator[Pattern]:
-        """The heirs at this K, with their times growing like K, or like the learner's epochs."""
+        """The heirs at this K, with times that grow like K, its root, or the learner's epochs."""
         for heir in self._heirs:
-            yield heir.stretched(self._episodes, self._episodes / heir.episodes, 0)
+            for power in 1, 0.5:
+                yield heir.stretched(self._episodes, (self._episodes / heir.episodes) ** power, 0)
             factor = rhythm.epoch / self._rhythm.epoch
             yield heir.stretched(self._episodes, factor, rhythm.start - factor * self._rhythm.start)
 
