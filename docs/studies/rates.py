@@ -17,7 +17,6 @@ EFFORT = {
     "exp-weights": (60, 16),
     "psrl": (60, 16),
     "po-lsbe": (60, 16),
-    "dilated-bonus": (60, 16),
     "tracker": (20, 8),  # a run may take ten times as long
 }
 

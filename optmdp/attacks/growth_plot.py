@@ -52,12 +52,12 @@ def _range(counts: Sequence[int]) -> str:
 
 
 def _frame(axes: Axes, attacks: Sequence[Attack]) -> None:
-    """The ticks, and the guides, which fan out from below the least regret."""
+    """The ticks, and the guides, which fan out from one point and stay below every mean."""
     lengths = sorted({found.episodes for found in attacks})
     span = np.array([lengths[0], lengths[-1]])
-    least = min((found.regret for found in attacks if found.has_regret), default=1)
+    starts = [a.regret * (span[0] / a.episodes) ** max(GUIDES) for a in attacks if a.has_regret]
     for slope, (name, dashes) in GUIDES.items():
-        guide = 0.6 * least * (span / span[0]) ** slope
+        guide = 0.7 * min(starts, default=1) * (span / span[0]) ** slope
         axes.plot(span, guide, color=UNIFORM["color"], linewidth=1, linestyle=dashes)
         end = span[1], guide[1]
         axes.annotate(
