@@ -64,7 +64,7 @@ def dense():
         for change in (0.03, 0.2)
     ]
     show("alike actions", [worst(alike, n) for n in GROWING])
-    on_tables = "logdet-ftrl:baseline=false,beta={}".format
+    on_tables = "logdet-ftrl:beta={}".format
     show(
         "with the tables' beta",
         [worst(alike, n, on_tables(0.05 / (3 * n) ** 0.5)) for n in GROWING],
@@ -82,7 +82,7 @@ def proof_options(d, H, K):
     return {
         "none": "",
         "gamma": f"gamma={5 * d * math.log(6 * d * H * K**4) / tau}",
-        "beta": f"beta={beta},baseline=false",
+        "beta": f"beta={beta}",
         "eta against beta": f"eta={0.75 * 0.025 / tau / d**0.5 / H**2}",
         "eta against the bonus": f"eta={1 / (3328 * H**2 * (1 + 2.25) / d**0.5)}",
         "rho": f"rho={1 / (30 * d * H * math.log(12 * d * K**4) ** 0.5)}",

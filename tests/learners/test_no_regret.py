@@ -76,7 +76,7 @@ def test_a_room_that_was_given_up_is_searched_again(actions, horizon):
 
 
 def test_a_beta_that_is_set_too_small_for_the_baseline_gives_linear_regret():
-    learner = f"logdet-ftrl:beta={0.7 / (48 * (10 * K) ** 0.5)}"
+    learner = f"logdet-ftrl:baseline=true,beta={0.7 / (48 * (10 * K) ** 0.5)}"
     assert hard.scaled_regret(hard.room(), 10 * K, learner) > 2
 
 
@@ -94,7 +94,7 @@ def test_swings_in_a_room_that_is_seldom_entered_slow_the_step_too():
 
 
 def test_dense_features_need_a_beta_like_the_root_of_gamma():
-    problem, as_on_tables = hard.alike_actions(0.08, change=0.1), "baseline=false,beta=3e-5"
+    problem, as_on_tables = hard.alike_actions(0.08, change=0.1), "beta=3e-5"
     assert hard.scaled_regret(problem, 100 * K) < 0.3
     assert hard.scaled_regret(problem, 100 * K, f"logdet-ftrl:{as_on_tables}") > 1
 

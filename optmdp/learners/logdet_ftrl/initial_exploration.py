@@ -19,16 +19,12 @@ _IDLE = {
 def explore(task: Task, history: History, given: LogdetOptions) -> Plays:
     """Algorithm 5, with notes on where it leaves the theorem."""
     c = given.settle(task)
-    d, H, K = task.dimension, task.horizon, task.episodes
-    if given.preset == "paper" and math.sqrt(K) < 16200 * d**1.5 * H * math.log(d * K**4):
-        task.notes.append(
-            "K is below Theorem 8's precondition, sqrt(K) >= 16200 d^1.5 H log(d K^4): "
-            "the paper's constants keep the policy close to uniform here"
-        )
+    if given.preset == "paper":
+        _note_precondition(task)
     for option in _IDLE[c.exploration]:
         given.refuse_idle(option, f"with exploration={c.exploration}")
     before = history.episodes
-    task.parameters["exploration_episodes"] = K  # if the run ends before it does
+    task.parameters["exploration_episodes"] = task.episodes  # if the run ends before it does
     if c.exploration == "pooled":
         yield from exploration.cover_pooled(task, history, c.rho, c.eps_cov, before + c.budget)
     elif c.exploration != "none":
@@ -43,8 +39,17 @@ def explore(task: Task, history: History, given: LogdetOptions) -> Plays:
         yield from exploration.cover_layers(task, history, c.rho, schedule, minimiser)
     task.parameters["exploration_episodes"] = history.episodes - before
     known = exploration.KnownStates(task, history.inverse, c.rho)(history.states)
-    if H > 1 and not known[1:].any():
+    if task.horizon > 1 and not known[1:].any():
         task.notes.append(
             "exploration left the known set empty, so the bonus is not carried back to "
             "earlier layers: raise rho or budget"
+        )
+
+
+def _note_precondition(task: Task) -> None:
+    d, H, K = task.dimension, task.horizon, task.episodes
+    if math.sqrt(K) < 16200 * d**1.5 * H * math.log(d * K**4):
+        task.notes.append(
+            "K is below Theorem 8's precondition, sqrt(K) >= 16200 d^1.5 H log(d K^4): "
+            "the paper's constants keep the policy close to uniform here"
         )

@@ -80,7 +80,7 @@ class LogdetOptions(SteppingLearner):
     def practical_rule(self, task: Task) -> Constants:
         d, H, K = task.dimension, task.horizon, task.episodes
         tau, returns = math.ceil(math.sqrt(K) / 2), self.estimator == "returns"
-        baseline = self.with_options(baseline=returns or self.beta is not None).baseline
+        baseline = self.with_options(baseline=returns).baseline
         gamma = (0.4 if baseline else 0.025) / tau  # shrinking to the least loss biases more
         may_lack_data = H > 1 or task.logged > 0  # a log may never have tried an action
         return Constants(

@@ -40,9 +40,7 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
             known = KnownStates(task, history.inverse, c.rho)
         policy = basis.keep(ftrl_step(size.rate(c.eta / (2 * c.tau)) * total.value), Change.policy)
 
-        tau = options.tau or size.half_length(c.tau)
-        if 2 <= task.logged < 4 * tau and not options.tau:  # a log's last epoch ends with it
-            tau = task.logged // 2
+        tau = options.tau or _half_length(task, size.half_length(c.tau))
         gamma = c.gamma * c.tau / tau  # a shorter epoch needs a larger ridge, and so a larger beta
         growth = bias_scale(task, gamma) / bias_scale(task, c.gamma) if options.beta is None else 1
         halves = yield from play(policy.value, tau, gamma, pool)
@@ -65,6 +63,11 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
         swings = size.follow(history, policy.value, q, 2 * tau)
         stability = history.backup(swings[..., None].repeat(task.actions, 2), policy=pi)
         total.value = total.value.plus_linear(2 * tau * q - stability.weights)
+
+
+def _half_length(task: Task, tau: int) -> int:
+    """A log's last epoch ends with it, so that the first policy played rests on all of it."""
+    return task.logged // 2 if 2 <= task.logged < 4 * tau else tau
 
 
 def _converted(change: Change, total: Quadratic) -> Quadratic:

@@ -47,7 +47,8 @@ class Backups:
     """
 
     def __init__(self, task: Task, history: History, baseline: bool, pool: bool) -> None:
-        self._history, self._scale, self._baseline, self._pool = history, task.scale, baseline, pool
+        self._history, self._baseline, self._pool = history, baseline, pool
+        self._scale = task.scale
         # One theta needs one prior, which layers with the same features have anyway.
         self._jointly = pool and task.horizon > 1 and not task.shared_transitions
         self._excess = task.basis.keep(np.zeros(history.gram.shape[:2]), Change.weights)
@@ -64,5 +65,6 @@ class Backups:
         for batch, _, sigma_inverse in halves:
             moment = batch.features.sum(batch.losses) - product(batch.gram, prior)
             theta = theta + product(sigma_inverse, pooled(moment) if self._pool else moment) / count
-        losses, self._excess.value = states.dot(theta) - level[..., None], theta - level * unit
+        losses = states.dot(theta) - level[..., None]
+        self._excess.value = theta - level * unit
         return np.asarray(theta + self._history.backup(losses, policy=policy.table(states)).weights)

@@ -19,7 +19,7 @@ HYPOTHESES = {
     Motion(drift=100.0): 0.15,  # forecasts the latest loss
     Motion(level=0.01): 1.0,  # the gaps stay as they are, on a level that moves
     Motion(level=1.0): 1.0,
-    Motion(drift=1.0, level=100.0): 0.5,
+    Motion(drift=30.0, level=100.0): 0.3,
 }
 HUBER = 10.0  # in judging a filter, no error counts for more units than this
 SURPRISING = 32.0  # standard deviations, past which an error is neither noise nor drift
