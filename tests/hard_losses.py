@@ -144,3 +144,37 @@ def random_dense(seed):
     features[:, -2:] = np.eye(d)
     psi = np.pad(rng.dirichlet([0.3] * states, (horizon, d)), [(0, 0), (0, 0), (0, 2)])
     return from_arrays(features, psi, start=psi[-1, 0]), random_phases(rng, horizon, d)
+
+
+def coins(means, seed):
+    """Arms whose losses are coin tosses with these means, (K, A)."""
+    tosses = np.random.default_rng(seed).random(means.shape) < means
+    return from_arrays(np.eye(means.shape[1])[None, None]), tosses.astype(float)
+
+
+def stale_mean(K, seed):
+    """Noisy arms. The first is the best, is then overtaken, and last turns far better again."""
+    rng = np.random.default_rng(seed)
+    means = np.tile(np.r_[0.5, rng.uniform(0.5, 0.55, rng.integers(1, 4))], (K, 1))
+    overtaken, recovers = (K * np.cumsum(rng.uniform(0.02, 0.3, 2))).astype(int)
+    means[overtaken:, 1] = 0.5 - rng.choice([0.02, 0.06, 0.15, 0.3])
+    means[recovers:, 0] = means[-1, 1] * rng.choice([0, 0, 0.5, 0.8])
+    return coins(means, seed)
+
+
+def small_unit(K, seed):
+    """Two arms with equal averages and a tiny gap. One costs 1 for a while, and then turns free."""
+    rng, losses = np.random.default_rng(seed), np.full((K, 2), 0.5)
+    start = rng.integers(200, 1000)
+    losses[:start] += 0.5 * np.sin(np.arange(start) / rng.uniform(5, 30))[:, None]
+    losses[start:, 0] -= 10 ** rng.uniform(-6, -2)
+    losses[2 * start :, 0] = 1
+    losses[2 * start + start // 4 :, 0] = 0
+    return from_arrays(np.eye(2)[None, None]), losses
+
+
+def bursts(K):
+    """A steady arm, and a better one that is dear three episodes in six, on a level that jumps."""
+    k = np.arange(K)
+    losses = 0.3 * (k // 15 % 2)[:, None] + 0.7 * np.c_[np.full(K, 0.65), (k + 2) % 6 < 3]
+    return from_arrays(np.eye(2)[None, None]), losses

@@ -1,7 +1,7 @@
-"""Every figure of docs/tracker.md: `python docs/studies/tracker.py DATA [PART ...]`.
+"""Every figure of docs/tracker.md: `python -m docs.studies.tracker DATA [PART ...]`.
 
 DATA holds the folders series (see series.py) and mdps, with the public tables named below.
-The parts are real, fixed, changing, noisy and waves. All take about ten minutes.
+The parts are real, fixed, changing, noisy, waves and hard. All take about ten minutes.
 """
 
 import sys
@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import series
 
 import optmdp
+from docs.studies import series
 from optmdp.mdp import from_arrays
+from tests import hard_losses
 
 K = 10_000
 OURS = ["tracker", "logdet-ftrl"]
@@ -114,7 +115,23 @@ def waves(_):
     show(f"two arms: regret, against the bound {K**0.75 / 2:g}", measure(problems, OURS, 2).regret)
 
 
+def hard(_):
+    """The worst regret over K^(3/4) on eight draws of each family, and on one fixed sequence."""
+    families = {
+        "stale mean": (hard_losses.stale_mean, 8),
+        "small unit": (hard_losses.small_unit, 8),
+        "bursts": (lambda episodes, _: hard_losses.bursts(episodes), 1),
+    }
+    for name, (family, draws) in families.items():
+        for learner in OURS:
+            worst = [
+                max(hard_losses.scaled_regret(family(n, s), n, learner, s) for s in range(draws))
+                for n in (10**4, 10**5, 10**6)
+            ]
+            print(f"{name}, {learner}, K = 1e4, 1e5, 1e6:", np.round(worst, 2), flush=True)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (real, fixed, changing, noisy, waves)}
+    parts = {part.__name__: part for part in (real, fixed, changing, noisy, waves, hard)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

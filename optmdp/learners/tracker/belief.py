@@ -1,5 +1,7 @@
 """What `tracker` believes about the losses: they drift, and now and then they jump."""
 
+import numpy as np
+
 from optmdp.arrays import Floats
 from optmdp.learners.base import Task
 from optmdp.learners.parts.history import History
@@ -22,7 +24,11 @@ class Belief:
         self.forecaster = Forecaster(task, history.states.width)
         self._jumps = Jumps(task, history.states.width, jump_rate)
         self._pooled = per_table(lambda s: s[:1] if task.shared_transitions else as_one_layer(s))
-        self.unit = 1.0  # see `Stakes`
+        self._stakes = Stakes(1.0, 1.0, np.zeros(0))
+
+    @property
+    def unit(self) -> float:
+        return self._stakes.unit
 
     def update(self, pairs: Features, losses: Floats) -> None:
         """Take in the pairs and losses (H, n) of n episodes."""
@@ -35,7 +41,7 @@ class Belief:
         states = self._pooled(self._history.states) if task.shared_losses else self._history.states
         stakes = Stakes.of(states, forecaster.slow_part, forecaster.error, task.scale.spread)
         self._jumps.update(evidence, surprises, stakes, episodes, self._episodes)
-        self.unit = stakes.unit
+        self._stakes = stakes
 
     def forecast(self) -> tuple[Floats, Floats, Floats]:
         """theta (H, d), N and M (H, d, k). An optimistic loss is phi' theta - |phi|_N - phi' M phi.
@@ -43,7 +49,7 @@ class Belief:
         N is for the forecast's error, and M for jumps. Their sizes are drawn for each layer and
         block, so that tries keep no beat, and no episode tries one pair in all its layers.
         """
-        parts = *self.forecaster.forecast(), self._jumps.bonus
+        parts = *self.forecaster.forecast(), self._jumps.bonus(self._stakes)
         theta, errors, jumps = (x.repeat(self._task.horizon // len(x), axis=0) for x in parts)
         horizon, dimension, width = jumps.shape
         sizes = self._task.rng.uniform(1 - JITTER, 1 + JITTER, (horizon, dimension // width, 1))

@@ -21,7 +21,7 @@ HYPOTHESES = {
     Motion(level=1.0): 1.0,
     Motion(drift=30.0, level=100.0): 0.3,
 }
-HUBER = 10.0  # in judging a filter, no error counts for more units than this
+HUBER = 10.0  # in judging a filter, no error counts for more than this many usual ones
 SURPRISING = 32.0  # standard deviations, past which an error is neither noise nor drift
 
 
@@ -43,11 +43,6 @@ class Forecaster:
             task.basis.watch(each)
 
     @property
-    def motion(self) -> Motion:
-        """The hypothesis that is followed."""
-        return self._filters[self._best].motion
-
-    @property
     def error(self) -> float:
         """The root mean square error of the forecasts."""
         return math.sqrt(self._squared_errors[self._best])
@@ -55,7 +50,7 @@ class Forecaster:
     @property
     def movement(self) -> float:
         """How far a pair's loss is expected to move in one episode, apart from the level."""
-        drift, swing, _ = self.motion
+        drift, swing, _ = self._filters[self._best].motion
         return math.sqrt(self._noise_variances[self._best] * (drift + swing * (1 - RHO**2)))
 
     @property
@@ -82,7 +77,8 @@ class Forecaster:
         usual = np.sqrt(self._noise_variances[self._best] * variances[self._best])
         surprises = familiar * (abs(errors[self._best]) - SURPRISING * usual) / np.sqrt(sizes)
 
-        most = (HUBER * max(unit, self.error)) ** 2
+        # So that errors of 0 can grow, one may always count for a unit, or the first spread if less.
+        most = max(HUBER * self.error, min(unit, 1.0)) ** 2
         scatter = min(evidence.scatter, most * evidence.steps)
         limits = most * np.maximum(sizes, 1)  # a row may stand for many steps
         squares = np.minimum(errors**2, limits) @ familiar + scatter

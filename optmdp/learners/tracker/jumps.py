@@ -8,57 +8,64 @@ from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.base import Task
 from optmdp.learners.tracker.evidence import Evidence
-from optmdp.learners.tracker.kalman import VAGUE, condition
+from optmdp.learners.tracker.kalman import condition
 from optmdp.learners.tracker.stakes import Stakes
 from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import product
 
 UNSEEN = 5.0  # the hazard of a direction that was never seen
+LEFT = 1e-4  # the units of bonus that a look leaves
+ROUNDING = 1e-12
 
 
 class Jumps:
-    """The hazard J (L, d, k) is how many jumps each direction is expected to have made unseen.
+    """A jump may take a loss to one unit below the least. On a table, a pair's bonus is what it
+    would gain by that, times the number of jumps expected since it was last seen:
 
-    It grows in all directions, at a rate that falls like 1 / sqrt(k), and a look clears it in one.
-    A surprise shows that one loss has jumped, and adds its size to the hazard of all.
+        (unit + the pair's excess) * hazard
 
-    A jump may take a loss to one unit below the least. So on a table, a pair's bonus is
+    The hazard grows at a rate that falls like 1 / sqrt(k). So every pair is tried again before its
+    hazard is 1, however dear it is, and those tries cost O(sqrt(K)) in all. A surprise shows that
+    one loss has jumped, and adds its size to the hazard of all.
 
-        J (unit + the pair's excess)
-
-    and it is tried again before J reaches 1, however dear it is. Its cost sets no other pair's
-    bonus, and all such tries cost O(sqrt(K)) in K episodes. `bonus` is the matrix of that form.
+    On any features the bonus is phi' B phi. B (L, d, k) grows by unit I + e e' / |e| in each
+    block, for the excess vector e, and a look shrinks it as an exact observation would a covariance.
     """
 
     def __init__(self, task: Task, width: int, rate: float) -> None:
         layers = 1 if task.shared_losses else task.horizon
         self._identity = np.tile(np.eye(width), (layers, task.dimension // width, 1))
         self._rate = rate / (layers * task.dimension)
-        self._hazard = self.bonus = UNSEEN * self._identity
-        task.basis.watch(self)
+        self._unseen = task.basis.keep(self._identity, Change.bonus)  # projects on those directions
+        self._gains = task.basis.keep(0 * self._identity, Change.bonus)  # B
+
+    def bonus(self, stakes: Stakes) -> Floats:
+        """B, with the bonus for what was never seen."""
+        return self._gains.value + UNSEEN * _gains_within(self._unseen.value, stakes)
 
     def familiar(self, evidence: Evidence) -> Bools:
-        """Whether each observation's direction has been seen, and is not wholly in doubt."""
-        return _along(self._hazard, evidence.blocks, evidence.rows) < UNSEEN / 2
+        """Whether each observation lies mostly in directions that have been seen."""
+        return _along(self._unseen.value, evidence.blocks, evidence.rows) < 0.5
 
     def update(
         self, evidence: Evidence, surprises: Floats, stakes: Stakes, episodes: int, k: int
     ) -> None:
         """After some episodes, which end with number k."""
-        blocks, rows = evidence.blocks, evidence.rows
-        unforeseen = surprises - 2 * _along(self.bonus, blocks, rows)
-        shock = min(unforeseen.max(initial=0) / stakes.unit, UNSEEN)
+        looks, unit = (evidence.blocks, evidence.rows), stakes.unit
+        unforeseen = surprises - 2 * _along(self._gains.value, *looks)
+        hazard = min(unforeseen.max(initial=0) / unit, UNSEEN)
         # A look can cost a whole path, which the bonus must come to outweigh.
-        growth = self._rate * stakes.path * episodes / math.sqrt(k)
-        self._hazard = _cleared(self._hazard, blocks, rows) + (growth + shock) * self._identity
+        hazard += self._rate * stakes.path * episodes / math.sqrt(k)
+        growth = hazard * _gains_within(self._identity, stakes)
+        self._gains.value = _cleared(self._gains.value, *looks, LEFT * unit) + growth
+        self._unseen.value = _cleared(self._unseen.value, *looks, ROUNDING)
 
-        # v v' / |v| with v = J excess. On a table that is J times each pair's excess.
-        v = product(self._hazard, stakes.excess).reshape(-1, rows.shape[1], 1)
-        own = v * v.mT / (np.sqrt(v.mT @ v) + 1e-300)
-        self.bonus = stakes.unit * self._hazard + own.reshape(self._hazard.shape)
 
-    def convert(self, change: Change) -> None:
-        self._hazard, self.bonus = change.bonus(self._hazard), change.bonus(self.bonus)
+def _gains_within(projection: Floats, stakes: Stakes) -> Floats:
+    """unit P + e e' / |e| in each block, where e is P times the excess vector."""
+    e = product(projection, stakes.excess).reshape(-1, projection.shape[2], 1)
+    own = e * e.mT / (np.sqrt(e.mT @ e) + 1e-300)
+    return np.asarray(stakes.unit * projection + own.reshape(projection.shape))
 
 
 @kernel
@@ -77,10 +84,10 @@ def _along(matrices: Floats, blocks: Ints, rows: Floats) -> Floats:
 
 
 @kernel
-def _cleared(hazard: Floats, blocks: Ints, rows: Floats) -> Floats:
-    """The hazard after these looks, which shrink it as exact observations would a covariance."""
-    cleared, width = hazard.copy(), rows.shape[1]
+def _cleared(matrices: Floats, blocks: Ints, rows: Floats, noise: float) -> Floats:
+    """The matrices, as covariances, after an observation along each row."""
+    cleared, width = matrices.copy(), rows.shape[1]
     squares, gain = cleared.reshape(-1, width, width), np.empty(width)
     for n in range(len(rows)):
-        condition(squares[blocks[n]], rows[n], 1 / VAGUE, gain)
+        condition(squares[blocks[n]], rows[n], noise, gain)
     return cleared

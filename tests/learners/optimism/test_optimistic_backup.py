@@ -18,16 +18,16 @@ def test_it_is_the_regression_on_the_raw_transitions(mdp):
     history, batch = History(task), arena.play(Play(uniform_policy(), 40))
     history.add(batch)
     states, inverse = history.states, ridge_inverse(history.gram, 0.3)
-    losses, doubts, errors = np.random.default_rng(0).random((3, *states.shape))
-    optimism = Optimism(doubts, errors, np.zeros(states.shape))
+    losses, bonuses, errors = np.random.default_rng(0).random((3, *states.shape))
+    optimism = Optimism(bonuses, errors, np.zeros(states.shape))
     plan = optimistic_backup(states, history.transitions, inverse, losses, optimism)
 
-    q = losses - doubts - np.sqrt(errors)
+    q = losses - bonuses - np.sqrt(errors)
     for h in reversed(range(task.horizon - 1)):
         ahead = q[h + 1].min(axis=-1)[batch.states[h + 1]]
         weights = full(inverse)[h] @ batch.features.dense()[h].T @ (ahead - ahead.min())
         assert_allclose(plan.weights[h], weights, atol=1e-12)
-        q[h] += states.dense()[h] @ weights
+        q[h] += (states.dense()[h] @ weights).clip(0, np.ptp(ahead))
 
 
 def test_a_dense_block_has_the_variance_of_its_residuals():

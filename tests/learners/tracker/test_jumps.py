@@ -35,11 +35,11 @@ def test_the_unit_leaves_out_dear_pairs_but_not_cheap_ones(losses, unit):
 def test_a_pairs_bonus_grows_with_its_own_excess_alone():
     belief, stakes = jumps(rate=3.0), Stakes(2.0, 1.0, np.array([[0, 2, 1e6]]))
     belief.update(looks(0, 1, 2), np.zeros(3), stakes, episodes=1, k=100)
-    assert_allclose(belief.bonus.ravel(), 0.1 * (2 + stakes.excess[0]), rtol=0.01)
+    assert_allclose(belief.bonus(stakes).ravel(), 0.1 * (2 + stakes.excess[0]), rtol=0.01)
 
 
 def test_a_surprise_casts_doubt_on_what_was_not_seen_since():
     belief, stakes = jumps(rate=0.0), Stakes(20.0, 1.0, np.zeros((1, 3)))
     for seen, surprises in (looks(0, 1), [0, 0]), (looks(0), [10]), (looks(0), [0]):
         belief.update(seen, np.array(surprises, float), stakes, episodes=1, k=1)
-    assert_allclose(belief.bonus.ravel() / 20, [0, 0.5, UNSEEN + 0.5], atol=1e-3)
+    assert_allclose(belief.bonus(stakes).ravel() / 20, [0, 0.5, UNSEEN + 0.5], atol=1e-3)

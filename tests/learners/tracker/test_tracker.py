@@ -1,12 +1,15 @@
+import itertools
 import runpy
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
 import optmdp
 from optmdp.learners import make_learner
-from optmdp.mdp import from_arrays
+from optmdp.mdp import from_arrays, from_table
+from tests import hard_losses as hard
 from tests.instances import no_constant_mdp, signed_mdp
 from tests.learners.driver import arena_and_task
 
@@ -47,6 +50,73 @@ def test_rare_large_losses_are_the_signal():
 def test_a_lone_spike_is_forgotten(episode):
     spike = 1e6 * np.equal(K, episode)
     assert arms(spike, 1 + spike).ratio < 0.15
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("problem", [hard.stale_mean, hard.small_unit])
+def test_an_arm_that_was_given_up_is_found_again(problem, seed):
+    assert hard.scaled_regret(problem(10_000, seed), 10_000, "tracker", seed) < 0.5
+
+
+def roads(closed, noise=0.0):
+    """Each episode's actions, on three legs with roads of cost 1, 2 and 3, and one of 0.
+
+    In the episodes `closed`, that fourth road costs a million.
+    """
+    costs = np.tile([1.0, 2, 3, 0], (len(K), 3, 1))
+    costs[closed, :, 3] = 1e6
+    costs += noise * np.random.default_rng(0).normal(size=costs.shape)
+    agent, actions = optmdp.Agent("tracker", dimension=4, horizon=3, actions=4), []
+    for legs in costs:
+        for leg in legs:
+            actions.append(agent.act(np.eye(4)))
+            agent.observe(leg[actions[-1]])
+    return np.reshape(actions, (-1, 3))
+
+
+@pytest.mark.parametrize(("first", "noise"), [(0, 0), (0, 0.3), (300, 0.3)])
+def test_a_closed_road_does_not_blur_the_others(first, noise):
+    actions = roads(K >= first, noise)[first:]
+    assert actions[actions < 3].mean() < 0.1  # a blind choice has 1
+    assert (actions == 3).mean() < 0.02
+
+
+def test_a_closed_road_is_found_when_it_opens():
+    assert (roads(K < 300)[-300:] == 3).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    "moving", [lambda k: 100 * (k >= 20), lambda k: k / 100, lambda k: -k / 100]
+)
+@pytest.mark.parametrize("dense", [True, False])
+def test_a_level_that_moves_costs_little(moving, dense):
+    rng = np.random.default_rng(0)
+    table = from_table(rng.dirichlet([0.5] * 3, (3, 3)), losses=rng.random((3, 3)), horizon=3)
+    mdp = optmdp.make_mdp("random") if dense else table
+    losses = rng.random(mdp.theta.shape) + moving(np.arange(4000))[:, None, None]
+    assert optmdp.run(mdp, losses, "tracker").ratio < 0.1
+
+
+def test_features_with_heavy_tails():
+    features = np.random.default_rng(0).lognormal(0, 1.5, (1000, 5, 3))
+    agent, gaps = optmdp.Agent("tracker", dimension=3, horizon=1, actions=5), []
+    for offered, losses in zip(features, features @ [1, -0.5, 0.3], strict=True):
+        agent.observe(loss := losses[agent.act(offered)])
+        gaps.append([loss - losses.min(), losses.mean() - losses.min()])
+    assert np.divide(*np.sum(gaps, axis=0)) < 0.1
+
+
+def test_it_balances_a_pole_on_features_in_which_the_moves_are_not_linear():
+    limits = np.array([2.4, 3, 0.21, 3])
+    waves = np.array([c for c in itertools.product(range(3), repeat=4) if sum(c) <= 3])
+
+    def fourier(state):
+        return np.kron(np.eye(2), np.cos(np.pi * waves @ ((state / limits + 1) / 2).clip(0, 1)))
+
+    shared = {"shared_transitions": True, "shared_losses": True}
+    pole = gymnasium.make("CartPole-v1")
+    live = optmdp.run_live(pole, fourier, horizon=200, episodes=20, learner="tracker", **shared)
+    assert live.returns.mean() > 27  # the uniform policy lasts 22 steps
 
 
 def test_it_never_reads_the_number_of_episodes():
