@@ -34,9 +34,10 @@ class Evidence(NamedTuple):
             rows, ones = pairs.values.reshape(-1, width), np.ones(losses.size)
             return cls(np.arange(layers).repeat(count), rows, ones, losses.ravel(), 0.0, len(ones))
         grams = pairs.gram().reshape(-1, width, width)
-        sums = (pairs.sum(each).reshape(-1, width) for each in (np.ones(losses.shape), losses))
+        totals = pairs.sum(np.ones(losses.shape)).reshape(-1, width)
+        moments = pairs.sum(losses).reshape(-1, width)
         rank = min(losses.size, len(grams) * width)  # at most
-        blocks, rows, loadings, targets = _factor(grams, *sums, rank)
+        blocks, rows, loadings, targets = _factor(grams, totals, moments, rank)
         scatter = max(0.0, float(np.vdot(losses, losses) - targets @ targets))
         return cls(blocks, rows, loadings, targets, scatter, losses.size)
 

@@ -77,7 +77,7 @@ class Forecaster:
         usual = np.sqrt(self._noise_variances[self._best] * variances[self._best])
         surprises = familiar * (abs(errors[self._best]) - SURPRISING * usual) / np.sqrt(sizes)
 
-        # So that errors of 0 can grow, one may always count for a unit, or the first spread if less.
+        # The second term lets usual errors of 0 grow. It is bounded, as a jump inflates the unit.
         most = max(HUBER * self.error, min(unit, 1.0)) ** 2
         scatter = min(evidence.scatter, most * evidence.steps)
         limits = most * np.maximum(sizes, 1)  # a row may stand for many steps

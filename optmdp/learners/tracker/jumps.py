@@ -15,7 +15,7 @@ from optmdp.linalg.matrices import product
 
 UNSEEN = 5.0  # the hazard of a direction that was never seen
 LEFT = 1e-4  # the units of bonus that a look leaves
-ROUNDING = 1e-12
+ROUNDING = 1e-12  # so small a part of a feature does not count as a look
 
 
 class Jumps:
@@ -28,8 +28,9 @@ class Jumps:
     hazard is 1, however dear it is, and those tries cost O(sqrt(K)) in all. A surprise shows that
     one loss has jumped, and adds its size to the hazard of all.
 
-    On any features the bonus is phi' B phi. B (L, d, k) grows by unit I + e e' / |e| in each
-    block, for the excess vector e, and a look shrinks it as an exact observation would a covariance.
+    On any features the bonus is phi' B phi. With the hazard, each block of B (L, d, k) grows by
+    unit I + e e' / |e|, for the excess vector e. A look shrinks B as an exact observation would
+    shrink a covariance.
     """
 
     def __init__(self, task: Task, width: int, rate: float) -> None:

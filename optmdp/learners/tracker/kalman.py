@@ -73,7 +73,8 @@ class KalmanFilter:
     def convert(self, change: Change) -> None:
         """A belief widens as the features grow. If it outgrows the prior, that is applied again."""
         size = self._means.shape[1]
-        both = Change(np.kron(np.eye(size // self._width), change.matrix), math.sqrt(VAGUE))
+        matrix = np.kron(np.eye(size // self._width), change.matrix).astype(float)
+        both = Change(matrix, reach=math.sqrt(VAGUE))
         self._means, self._covariances = both.weights(self._means), both.form(self._covariances)
         if self._covariances.max() > 2 * self._prior:
             shrinkage = np.linalg.inv(np.eye(size) + self._covariances / self._prior)

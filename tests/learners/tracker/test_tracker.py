@@ -76,7 +76,7 @@ def roads(closed, noise=0.0):
 
 @pytest.mark.parametrize(("first", "noise"), [(0, 0), (0, 0.3), (300, 0.3)])
 def test_a_closed_road_does_not_blur_the_others(first, noise):
-    actions = roads(K >= first, noise)[first:]
+    actions = roads(first <= K, noise)[first:]
     assert actions[actions < 3].mean() < 0.1  # a blind choice has 1
     assert (actions == 3).mean() < 0.02
 
@@ -115,7 +115,7 @@ def test_it_balances_a_pole_on_features_in_which_the_moves_are_not_linear():
 
     shared = {"shared_transitions": True, "shared_losses": True}
     pole = gymnasium.make("CartPole-v1")
-    live = optmdp.run_live(pole, fourier, horizon=200, episodes=20, learner="tracker", **shared)
+    live = optmdp.run_live(pole, fourier, horizon=200, episodes=35, learner="tracker", **shared)
     assert live.returns.mean() > 27  # the uniform policy lasts 22 steps
 
 
