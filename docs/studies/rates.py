@@ -11,7 +11,7 @@ from optmdp.attacks.growth import slope_in_words
 
 MDP = "lock:horizon=3"
 EPISODES = [1_000, 3_000, 10_000, 30_000, 100_000]
-LEARNERS = ["logdet-ftrl", "exp-weights", "psrl", "po-lsbe", "tracker"]
+LEARNERS = ["logdet-ftrl", "exp-weights", "log-barrier", "psrl", "psrl:forget=0.01", "tracker"]
 BUDGET, SEEDS = 60, 16  # the same at each K, so that the search's effort tilts no slope
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -58,9 +58,10 @@ class Tracker(Learner):
         if task.unconfirmed_gains is not None:
             theta = theta - product(inverse, task.unconfirmed_gains)
         errors, share = self.optimism**2 * errors, (TRANSITION_BONUS * self.optimism) ** 2
-        new_states = belief.unit * CountBonus(history, inverse).of_states()
+        counts = CountBonus(history, inverse)  # for successors that a few tries may have missed
+        matrix = jumps + belief.unit * counts.of_pairs()
         optimism = Optimism(
-            bonuses=states.squared_norm(jumps) + new_states,
+            bonuses=states.squared_norm(matrix) + belief.unit * counts.of_states(),
             errors=states.squared_norm(errors),
             widths=states.squared_norm(share * inverse),
         )
@@ -69,7 +70,7 @@ class Tracker(Learner):
         # As in FTRL, the step on a sum of k costs falls like 1 / sqrt(k) where they are uncertain.
         eta = self.eta * k / (belief.unit + belief.forecaster.error * math.sqrt(k) / 2)
         vector, errors = theta + plan.weights, errors + share * plan.variances[..., None] * inverse
-        costs = Costs(vector=eta * vector, matrix=-eta * jumps, bonus=eta**2 * errors)
+        costs = Costs(vector=eta * vector, matrix=-eta * matrix, bonus=eta**2 * errors)
         return costs, float(history.starts @ plan.bonuses) / k
 
 
