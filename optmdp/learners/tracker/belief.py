@@ -46,7 +46,7 @@ class Belief:
     def forecast(self) -> tuple[Floats, Floats, Floats]:
         """theta (H, d), N and M (H, d, k). An optimistic loss is phi' theta - |phi|_N - phi' M phi.
 
-        N is for the forecast's error, and M for jumps. Their sizes are drawn for each layer and
+        N is for the forecast's error, and M for jumps. M gets a random factor in each layer and
         block, so that tries keep no beat, and no episode tries one pair in all its layers.
         """
         parts = *self.forecaster.forecast(), self._jumps.bonus(self._stakes)

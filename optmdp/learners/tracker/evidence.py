@@ -12,7 +12,8 @@ from optmdp.mdp import Features
 class Evidence(NamedTuple):
     """N observations, target = row' theta_block + loading * level + noise, sorted by block.
 
-    They are an orthogonal transform of the steps' own, so the noise keeps its variance. For
+    The level is a loss that all pairs of a layer share, so a single step has the loading 1. These
+    are an orthogonal transform of the steps' observations, so the noise keeps its variance. For
     example, n losses of one pair phi become one, with row = sqrt(n) phi and loading = sqrt(n).
     """
 

@@ -77,7 +77,8 @@ class Forecaster:
         usual = np.sqrt(self._noise_variances[self._best] * variances[self._best])
         surprises = familiar * (abs(errors[self._best]) - SURPRISING * usual) / np.sqrt(sizes)
 
-        # The second term lets usual errors of 0 grow. It is bounded, as a jump inflates the unit.
+        # Large errors are capped. The cap has a floor, or a run of exact forecasts would hold it
+        # at 0. That floor is at most 1, the first spread, as a jump inflates the unit for a while.
         most = max(HUBER * self.error, min(unit, 1.0)) ** 2
         scatter = min(evidence.scatter, most * evidence.steps)
         limits = most * np.maximum(sizes, 1)  # a row may stand for many steps

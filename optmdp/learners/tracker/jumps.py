@@ -24,9 +24,9 @@ class Jumps:
 
         (unit + the pair's excess) * hazard
 
-    The hazard grows at a rate that falls like 1 / sqrt(k). So every pair is tried again before its
-    hazard is 1, however dear it is, and those tries cost O(sqrt(K)) in all. A surprise shows that
-    one loss has jumped, and adds its size to the hazard of all.
+    The hazard grows at a rate that falls like 1 / sqrt(k). So every pair is tried again by the time
+    its hazard is about 1, however dear it is, and those tries cost O(sqrt(K)) in all. A surprise
+    shows that one loss has jumped, and adds its size in units, up to UNSEEN, to the hazard of all.
 
     On any features the bonus is phi' B phi. With the hazard, each block of B (L, d, k) grows by
     unit I + e e' / |e|, for the excess vector e. A look shrinks B as an exact observation would

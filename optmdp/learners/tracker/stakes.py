@@ -8,15 +8,15 @@ from optmdp.arrays import Floats
 from optmdp.learners.tracker.kalman import VAGUE
 from optmdp.mdp import Features
 
-DEAR = 20.0  # a pair is dear if its excess is this many times the lowest decile of them all
+DEAR = 20.0  # an excess is dear past this many times their lowest decile, or the forecasts' error
 
 
 class Stakes(NamedTuple):
     """A pair's excess is its mean loss less the least in its layer."""
 
-    unit: float  # the greatest excess of any pair that is not dear
+    unit: float  # the greatest excess that is not dear; the losses' spread if less, or if all are 0
     path: float  # the sum over the layers of that, in units: the most that an ordinary path costs
-    excess: Floats  # (L, d), such that phi' excess is every pair's own
+    excess: Floats  # e (L, d): the pair with the feature phi has the excess phi' e
 
     @classmethod
     def of(cls, states: Features, theta: Floats, error: float, spread: float) -> "Stakes":
