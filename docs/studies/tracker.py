@@ -116,19 +116,15 @@ def waves(_):
 
 
 def hard(_):
-    """The worst regret over K^(3/4) on eight draws of each family, and on one fixed sequence."""
-    families = {
-        "stale mean": (hard_losses.stale_mean, 8),
-        "small unit": (hard_losses.small_unit, 8),
-        "bursts": (lambda episodes, _: hard_losses.bursts(episodes), 1),
-    }
-    for name, (family, draws) in families.items():
-        for learner in OURS:
-            worst = [
-                max(hard_losses.scaled_regret(family(n, s), n, learner, s) for s in range(draws))
-                for n in (10**4, 10**5, 10**6)
-            ]
-            print(f"{name}, {learner}, K = 1e4, 1e5, 1e6:", np.round(worst, 2), flush=True)
+    """Regret over K^(3/4), as K grows. A family's is the worst of eight draws."""
+    regret = hard_losses.scaled_regret
+    for learner in OURS:
+        for family in hard_losses.stale_mean, hard_losses.small_unit:
+            sizes = 10**4, 10**5, 10**6
+            worst = [max(regret(family(n, s), n, learner, s) for s in range(8)) for n in sizes]
+            print(learner, family.__name__, np.round(worst, 2), flush=True)
+        found = [regret(hard_losses.bursts(n), n, learner) for n in (10**4, 10**5)]
+        print(learner, "bursts", np.round(found, 2), flush=True)
 
 
 if __name__ == "__main__":

@@ -81,7 +81,8 @@ class LogdetOptions(SteppingLearner):
         d, H, K = task.dimension, task.horizon, task.episodes
         tau, returns = math.ceil(math.sqrt(K) / 2), self.estimator == "returns"
         baseline = self.with_options(baseline=returns).baseline
-        gamma = (0.4 if baseline else 0.025) / tau  # shrinking to the least loss biases more
+        # Shrinking to the least loss biases more, so the ridge is small. But returns are noisy.
+        gamma = (0.4 if baseline or returns else 0.025) / tau
         may_lack_data = H > 1 or task.logged > 0  # a log may never have tried an action
         return Constants(
             eta=600 / math.sqrt(H),
