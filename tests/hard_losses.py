@@ -61,6 +61,15 @@ def swinging_room(K, period, corridor):
     return mdp, phases(losses, changes)
 
 
+def taking_turns(K, period):
+    """Two of 16 actions take turns to be the only free one, for `period` sqrt(K) episodes each."""
+    mdp, _ = room(16)
+    changes = np.arange(1, K**0.5 / period) * period / K**0.5
+    losses = np.ones((len(changes) + 1, 2, 3, 16))
+    losses[::2, ..., 3], losses[1::2, ..., 7] = 0, 0
+    return mdp, phases(losses, changes)
+
+
 def spike(K, gap=1e-8):
     """Two arms that hardly differ. The better one costs 1 once, and soon after that turns free."""
     usual = [0.5 + gap, 0.5]

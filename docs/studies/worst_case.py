@@ -46,6 +46,7 @@ def rooms():
     show("cheap state", [worst([hard.cheap_state()] * 4, n) for n in sizes])
     shapes = [(period, corridor) for period in (1, 2.5) for corridor in (0.54, 0.65)]
     show("swinging room", [worst((hard.swinging_room(n, *s) for s in shapes), n) for n in sizes])
+    show("turns", [worst((hard.taking_turns(n, p) for p in (0.8, 1.6, 3, 6)), n) for n in sizes])
     for actions in 2, 16:
         gains = [hard.hidden_gain(actions, change) for change in np.linspace(0.15, 0.75, 7)]
         show(f"hidden gain, A = {actions}", [worst(gains, n) for n in sizes])
