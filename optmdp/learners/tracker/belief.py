@@ -20,7 +20,7 @@ class Belief:
     """It needs only pairs and their losses, from any policy, and apart from their transitions."""
 
     def __init__(self, task: Task, history: History, jump_rate: float) -> None:
-        self._task, self._history, self._episodes = task, history, 0
+        self._task, self._history = task, history
         self.forecaster = Forecaster(task, history.states.width)
         self._jumps = Jumps(task, history.states.width, jump_rate)
         self._pooled = per_table(lambda s: s[:1] if task.shared_transitions else as_one_layer(s))
@@ -33,15 +33,13 @@ class Belief:
     def update(self, pairs: Features, losses: Floats) -> None:
         """Take in the pairs and losses (H, n) of n episodes."""
         task, forecaster, episodes = self._task, self.forecaster, losses.shape[1]
-        self._episodes += episodes
         evidence = Evidence.of(pairs, losses, task.shared_losses)
         familiar = self._jumps.familiar(evidence)
         surprises = forecaster.update(evidence, episodes, familiar, self.unit)
 
         states = self._pooled(self._history.states) if task.shared_losses else self._history.states
-        stakes = Stakes.of(states, forecaster.slow_part, forecaster.error, task.scale.spread)
-        self._jumps.update(evidence, surprises, stakes, episodes, self._episodes)
-        self._stakes = stakes
+        self._stakes = Stakes.of(states, forecaster.slow_part, forecaster.error, task.scale.spread)
+        self._jumps.update(evidence, surprises, self._stakes, episodes, forecaster.episodes)
 
     def forecast(self) -> tuple[Floats, Floats, Floats]:
         """theta (H, d), N and M (H, d, k). An optimistic loss is phi' theta - |phi|_N - phi' M phi.

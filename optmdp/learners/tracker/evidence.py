@@ -6,6 +6,7 @@ import numpy as np
 
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
+from optmdp.linalg.whitening import as_one_layer
 from optmdp.mdp import Features
 
 
@@ -28,8 +29,7 @@ class Evidence(NamedTuple):
     def of(cls, pairs: Features, losses: Floats, shared: bool) -> "Evidence":
         """From the pairs and losses (H, n). If the layers have `shared` losses, they are one."""
         if shared:
-            flat = pairs.offsets.reshape(1, -1), pairs.available.reshape(1, -1)
-            pairs = Features(pairs.values.reshape(1, -1, pairs.width), *flat, pairs.dimension)
+            pairs = as_one_layer(pairs)
         (layers, count), width = pairs.shape, pairs.width
         if count <= width == pairs.dimension and pairs.values.any(axis=-1).all():  # few already
             rows, ones = pairs.values.reshape(-1, width), np.ones(losses.size)

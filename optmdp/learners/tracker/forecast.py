@@ -38,7 +38,7 @@ class Forecaster:
         self._filters = [KalmanFilter(motion, layers, blocks, width) for motion in HYPOTHESES]
         self._optimism = list(HYPOTHESES.values())
         self._squared_errors, self._noise_variances = _Means(), _Means()
-        self._episodes = self._best = 0
+        self.episodes = self._best = 0
         for each in self._filters:
             task.basis.watch(each)
 
@@ -60,7 +60,7 @@ class Forecaster:
 
     def forecast(self) -> tuple[Floats, Floats]:
         """The next loss vectors (L, d), and matrices N (L, d, k) for the bonus |phi|_N."""
-        theta, covariance = self._filters[self._best].forecast(float(self._episodes))
+        theta, covariance = self._filters[self._best].forecast(float(self.episodes))
         covariance *= self._optimism[self._best] ** 2 * self._noise_variances[self._best]
         return theta.reshape(self._shape), covariance.reshape(*self._shape, -1)
 
@@ -70,7 +70,7 @@ class Forecaster:
         Only errors in `familiar` directions tell the hypotheses apart. Returns the surprises: the
         part of each error that neither noise nor drift explains, for a feature of length 1.
         """
-        now = self._episodes + (episodes - 1) / 2
+        now = self.episodes + (episodes - 1) / 2
         updates = np.array([each.update(evidence, now) for each in self._filters])
         errors, innovations, variances = updates.swapaxes(0, 1)  # each (filters, N)
         sizes = np.vecdot(evidence.rows, evidence.rows)
@@ -84,11 +84,11 @@ class Forecaster:
         limits = most * np.maximum(sizes, 1)  # a row may stand for many steps
         squares = np.minimum(errors**2, limits) @ familiar + scatter
         noises = (np.minimum(innovations**2, limits) / variances).sum(axis=1) + scatter
-        kept = self._episodes / (self._episodes + episodes)
+        kept = self.episodes / (self.episodes + episodes)
         self._squared_errors.add(squares, evidence.steps, kept)
         # The noise is that of the last tenth of the run, or of the last 30 batches if fewer.
         self._noise_variances.add(noises, evidence.steps, min(kept**10, 1 - 1 / 30))
-        self._episodes, self._best = self._episodes + episodes, self._squared_errors.least()
+        self.episodes, self._best = self.episodes + episodes, self._squared_errors.least()
         return np.asarray(surprises)
 
 

@@ -22,7 +22,7 @@ from optmdp.compiled import kernel
 from optmdp.learners.tracker.evidence import Evidence
 from optmdp.learners.units.basis import Change
 
-RHO = 0.8
+RHO = 0.8  # the share of the passing part that is left after an episode
 VAGUE = 1e8  # mu's prior variance over 1 + swing. It pulls a loss of 1e6 down by just 0.01
 LEAST_DRIFT = 0.1  # see `KalmanFilter.update`
 HEAD_START = 1000  # episodes added to k there, as a short run has too few losses to forget any

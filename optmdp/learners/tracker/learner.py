@@ -78,7 +78,7 @@ def _length(task: Task, history: History, belief: Belief, bonus: float) -> int:
     """Episodes until a plan has wasted one unit, or on a large problem, has repaid its making.
 
     An old plan goes on seeking a `bonus` that its first episodes used up, and its losses move. The
-    weights of those two wastes were tuned. It lasts for at most k / 50 episodes, unless it is dear.
+    two wastes' weights were tuned. Only a plan that is slow to make outlasts k / 50 episodes.
     """
     k, work = history.episodes, (history.states.values.size + history.gram.size) / WORK
     waste = 5 * bonus / k**0.25 + 4 * math.sqrt(task.horizon) * belief.forecaster.movement

@@ -206,7 +206,8 @@ def test_a_cost_that_every_policy_pays_in_one_layer_does_not_matter(learner, lay
 @pytest.mark.parametrize("fee", [-0.5, 100])  # the first leaves no hint of the prize's size
 def test_a_lock_is_opened_whatever_its_last_layer_costs(learner, fee):
     lock = make_mdp("lock")
-    assert ratio(replace(lock, theta=lock.theta + fee * np.eye(5)[4, :, None]), learner) < 0.45
+    with_fee = replace(lock, theta=lock.theta + fee * np.eye(5)[4, :, None])
+    assert ratio(with_fee, learner) < (0.45 if learner == "logdet-ftrl" else 0.3)
 
 
 def test_the_level_of_discounted_costs_does_not_matter():
