@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, ClassVar, Generic, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from optmdp.errors import InputError, unknown
 from optmdp.models.scene import Scene
 
 Answer = TypeVar("Answer")
+Point = TypeVar("Point")  # an answer to one program
 
 DEFINED: dict[str, type["Model[Any]"]] = {}  # every model class by its path, the newest last
 
@@ -102,7 +104,23 @@ class Outcome:
     bound: float | None = None  # the best bound on the objective, from branch and bound
 
 
-SolveProgram: TypeAlias = Callable[[Program], Outcome]
+class SolveProgram(Protocol):
+    """A backend's solver, as a model sees it. `optmdp.solvers.refinement` provides it."""
+
+    def __call__(self, program: Program) -> Outcome:
+        """Solve a program once."""
+
+    def refine(
+        self,
+        program: Callable[[Point | None], Program],
+        read: Callable[[Outcome, Point | None], Point],
+        gap: Callable[[Point], float],
+    ) -> Point | None:
+        """The point of least `gap` from some rounds of solving, or None if no round gives one.
+
+        Each round solves `program(around)`, and takes `read(outcome, around)` as its point.
+        `around` is the last round's point, and None at first.
+        """
 
 
 @dataclass(frozen=True)
@@ -137,9 +155,21 @@ class Model(ABC, Generic[Answer]):
         DEFINED.pop(cls.path, None)
         DEFINED[cls.path] = cls
 
-    @abstractmethod
+    def program(self, form: Form, around: Answer | None) -> Program:
+        """The problem in `form`, with its numbers.
+
+        `around` is None at first, and then an answer that fell short. A model may restate itself
+        in the units that suit answers near that one, so that the solver gains digits.
+        """
+        raise InputError(f"{self.name} has `forms` but no program: give it `program` and `read`")
+
+    def read(self, outcome: Outcome, around: Answer | None) -> Answer:
+        """The answer that the solver's values for `program(form, around)` stand for."""
+        raise InputError(f"{self.name} cannot read a solver's values: give it `read`")
+
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Answer | None:
-        """State the problem as programs in `form`, hand them to `solve`, and read the answer."""
+        """A model of several programs, such as a batch, overrides this and refines each."""
+        return solve.refine(partial(self.program, form), self.read, lambda x: self.certify(x).gap)
 
     @abstractmethod
     def certify(self, answer: Answer) -> Certificate:
@@ -205,11 +235,8 @@ class Model(ABC, Generic[Answer]):
         if form is not None and form not in forms:
             raise unknown(f"form of {self.name}", form, forms)
 
-        def intercept(program: Program) -> Outcome:
-            raise _Stated(program)
-
         try:
-            self.solve_with(forms[form] if form else self.forms[0], intercept, 1e-9)
+            self.solve_with(forms[form] if form else self.forms[0], _Intercept(), 1e-9)
         except _Stated as stated:
             return stated.args[0].build()
         raise InputError(f"this {self.name} leaves nothing to solve: give it a larger instance")
@@ -228,3 +255,13 @@ def candidate(answer: object, shape: tuple[int, ...]) -> Floats | None:
 
 class _Stated(Exception):
     """Carries a model's first program out of `solve_with`."""
+
+
+class _Intercept:
+    """Stands in for a solver, to catch the first program that it is given."""
+
+    def __call__(self, program: Program) -> NoReturn:
+        raise _Stated(program)
+
+    def refine(self, program: Callable[[None], Program], read: object, gap: object) -> NoReturn:
+        raise _Stated(program(None))

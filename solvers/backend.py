@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, NamedTuple
 
 from optmdp.arrays import Floats
 from optmdp.errors import InputError, reraise_interrupt
@@ -42,6 +42,14 @@ class Request(Generic[Answer]):
     time_limit: float | None = None
 
 
+class Round(NamedTuple):
+    """One call of a solver on one of a model's programs."""
+
+    number: int  # 1 for a program's first statement, 2 for the next, and so on
+    solver_status: str
+    gap: float | None = None  # of its point; None where the model did not ask for refinement
+
+
 @dataclass(frozen=True)
 class Attempt(Generic[Answer]):
     """A backend's uncertified answer."""
@@ -50,6 +58,7 @@ class Attempt(Generic[Answer]):
     solver_status: str = "finished"
     build_seconds: float = 0.0  # the part of the call spent building and compiling the model
     out_of_time: bool = False
+    rounds: tuple[Round, ...] = ()
 
 
 class Backend(ABC):
@@ -101,6 +110,7 @@ class Solution(Generic[Answer]):
     build_seconds: float
     solve_seconds: float
     failures: tuple["Solution[Answer]", ...] = ()  # the other backends that `auto` tried
+    rounds: tuple[Round, ...] = ()  # each call of a CVXPY or Pyomo solver, in order
 
     @property
     def gap(self) -> float:

@@ -13,6 +13,7 @@ from optmdp.errors import InputError
 from optmdp.models.contract import Answer, Language, Model, Outcome, Program
 from optmdp.solvers.backend import Adapter, Attempt, Request, crash_report
 from optmdp.solvers.cvxpy_internals import Compiled, capabilities_of, conic_solvers
+from optmdp.solvers.refinement import Refinement
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ class CvxpyBackend(Adapter):
         # Iterates pass on only with the very answer that they gave, so no other solve sees them.
         resume_from = self._last[1] if request.warm_start is self._last[0] is not None else {}
         call = _Call(None if limit is None else perf_counter() + limit, resume_from)
-        solve = partial(self._solve, accuracy=request.accuracy, call=call)
+        once = partial(self._solve, accuracy=request.accuracy, call=call)
+        solve = Refinement(once, request.accuracy)
         x, gaps = None, [np.inf]  # the best answer so far, and its gap after each stage
         for call.iterations in _STAGES:
             call.paused, call.iterates, call.statuses = False, {}, {}
@@ -128,7 +130,7 @@ class CvxpyBackend(Adapter):
             call.resume_from = call.iterates
         self._last = x, call.iterates
         status = ", ".join(call.statuses) or "not needed"
-        return Attempt(x, status, call.build_seconds, call.seconds_left <= 0)
+        return Attempt(x, status, call.build_seconds, call.seconds_left <= 0, tuple(solve.rounds))
 
     def _try_options(self) -> None:
         """Refuse now what the solver would refuse at the first solve."""

@@ -40,4 +40,5 @@ def judge(backend: Backend, model: Model[Answer], request: Request[Answer]) -> S
         attempt.solver_status,
         attempt.build_seconds,
         perf_counter() - started - attempt.build_seconds,
+        rounds=attempt.rounds,
     )

@@ -28,6 +28,7 @@ from optmdp.arrays import Floats
 from optmdp.errors import InputError
 from optmdp.models.contract import Answer, Capability, Language, Model, Outcome, Program
 from optmdp.solvers.backend import Adapter, Attempt, Request, crash_report
+from optmdp.solvers.refinement import Refinement
 
 _GLOBAL_SOLVERS = {"scip", "baron", "couenne"}  # whose "infeasible" holds for a nonconvex model
 
@@ -67,9 +68,11 @@ class PyomoBackend(Adapter):
             outcomes.add((outcome.solver_status, outcome.out_of_time))
             return outcome
 
-        x = model.solve_with(form, solve, request.accuracy)
+        refinement = Refinement(solve, request.accuracy)
+        x = model.solve_with(form, refinement, request.accuracy)
         status = ", ".join(sorted(status for status, _ in outcomes)) or "not needed"
-        return Attempt(x, status, build_seconds, any(late for _, late in outcomes))
+        late = any(late for _, late in outcomes)
+        return Attempt(x, status, build_seconds, late, tuple(refinement.rounds))
 
     def _build(self, formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> "_Instance":
         return self._kind(formulate(*shape), self.name, self.options)
