@@ -146,6 +146,7 @@ class Model(ABC, Generic[Answer]):
     # What `native` calls: a function (model, request) -> Attempt, or its `package.module:name`.
     kernel: ClassVar[Any] = None
     has_kernel = True  # false for an instance that the kernel does not cover
+    not_compiled = ""  # the part of a user's statement that is the cause, if one is
     path: ClassVar[str]  # `package.module:Class`
 
     def __init_subclass__(cls, **options: Any) -> None:

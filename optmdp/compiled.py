@@ -1,7 +1,7 @@
 """How kernels are compiled: by Numba, on first use, and cached on disk.
 
 Hot loops index by `np.uint64`, which spares Numba its test for a negative index. All that
-we use of Numba's private cache classes is in this file.
+we use of Numba's private cache classes and options is in this file.
 """
 
 import sys
@@ -23,7 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _VECTORISE = {"reassoc", "contract"}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, counts_references: bool = True) -> Function:
     """Compile `function`. It releases the GIL, so plain threads can share a batch."""
     if numba.config.DISABLE_JIT:
         return np.errstate(all="ignore")(function)  # as compiled code is silent
@@ -32,10 +32,19 @@ def kernel(function: Function) -> Function:
     if sources := _borrowed_sources(function.__globals__):
         stamp = zlib.crc32(b"".join(Path(source).read_bytes() for source in sorted(sources)))
         function.__qualname__ += f"_{stamp:08x}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=_VECTORISE)
+    options = {"error_model": "numpy", "fastmath": _VECTORISE, "_nrt": counts_references}
+    compiled = numba.njit(function, nogil=True, **options)
     with suppress(RuntimeError):  # with nowhere to write, each process compiles for itself
         compiled._cache = _QuickCache(function)  # as `cache=True` does with the parent class
     return cast("Function", compiled)
+
+
+def inner_kernel(function: Function) -> Function:
+    """Compile a `function` that neither makes nor returns an array, without reference counts.
+
+    Counting is atomic, and takes half the time of a kernel that passes small arrays to others.
+    """
+    return kernel(function, counts_references=False)
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]

@@ -111,4 +111,6 @@ def refusal(solver: str, *models: AnyModel) -> InputError:
     able = dict.fromkeys(other.name for model in models for other in able_backends(model))
     kinds = [model if isinstance(model, type) else type(model) for model in models]
     names = " or ".join(kind.name if is_built_in(kind) else kind.__name__ for kind in kinds)
+    if solver == "native" and models[0].not_compiled:
+        names += f", for it cannot compile {models[0].not_compiled}"
     return InputError(f"{solver} cannot solve {names}: use {', '.join(able) or 'another'}")

@@ -4,12 +4,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
+from math import inf, nan
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 from optmdp.errors import InputError, SolveError
 from optmdp.models import model_class
-from optmdp.models.contract import Answer, Model, Status
+from optmdp.models.contract import Answer, Certificate, Model, Status
 from optmdp.solvers.backend import ACCURACY, AnyModel, Backend, Request, Solution, accuracy_of
 from optmdp.solvers.catalogue import Choice, able_backends, choose, refusal
 from optmdp.solvers.judge import judge
@@ -90,11 +91,10 @@ class Solvers:
         if time_limit is not None and not time_limit > 0:
             raise InputError(f"time_limit is {time_limit}: give a positive number of seconds")
         gap = accuracy_of(accuracy) if accuracy is not None else choice.accuracy or self._accuracy
-        gap = gap or ACCURACY[backend.default_accuracy]
-        request, started = Request(gap, warm_start, time_limit), perf_counter()
-        solution = judge(backend, model, request)
-        if solution.status in _WORTH_ANOTHER_TRY and choice.backend is None:
-            solution = self._move_on(model, request, solution, started)
+        request = Request(gap or ACCURACY[backend.default_accuracy], warm_start, time_limit)
+        started, solution = perf_counter(), judge(backend, model, request)
+        if choice.backend is None and (model.not_compiled or solution.status in _WORTH_ANOTHER_TRY):
+            solution = self._move_on(model, request, gap, solution, started)
         self._count(model, solution)
         for listener in LISTENERS.get():
             listener(model, request, solution)
@@ -147,17 +147,32 @@ class Solvers:
             yield self._automatic.setdefault(backend.name, backend)
 
     def _move_on(
-        self, model: Model[Answer], request: Request[Answer], first: Solution[Answer], began: float
+        self,
+        model: Model[Answer],
+        request: Request[Answer],
+        accuracy: float | None,
+        first: Solution[Answer],
+        began: float,
     ) -> Solution[Answer]:
-        """Try the other backends within the same time limit, and keep the best answer."""
+        """Try the other backends within the same time limit, and keep the best answer.
+
+        Where no `accuracy` was named, each is asked for its own default.
+        """
         tried, limit = [first], request.time_limit
         for backend in self._candidates(model):
             left = None if limit is None else limit - (perf_counter() - began)
             if tried[-1].status in _SETTLED or (left is not None and left <= 0):
                 break
             if backend.name != first.solver:
-                tried.append(judge(backend, model, replace(request, time_limit=left)))
+                gap = accuracy or ACCURACY[backend.default_accuracy]
+                tried.append(judge(backend, model, Request(gap, request.warm_start, left)))
         best = min(tried, key=lambda one: (one.status not in _SETTLED, one.gap))
+        if model.not_compiled:
+            cause = f"it cannot compile {model.not_compiled}"
+            refused = Certificate(inf, nan, Status.FAILED, {"cause": cause})
+            tried.insert(
+                0, Solution(cast("Answer", None), Status.FAILED, refused, "native", cause, 0, 0)
+            )
         failures = tuple(one for one in tried if one is not best)
         for one in failures:
             usage = self.usage_of(model.name, one.solver)
@@ -237,14 +252,15 @@ def _choices_by_model(
 
 
 def _verdict(request: Request[Any], solution: Solution[Any]) -> str:
+    """A certificate may name the cause itself, as `details["cause"]`."""
+    if cause := solution.certificate.details.get("cause"):
+        return f"{solution.status}, since {cause}"
     found = f"gap {solution.gap:.2g} where {request.accuracy:.2g} was asked"
     return f"{solution.status} ({found}; the solver said {solution.solver_status!r})"
 
 
 def _failure(model: Model[Any], request: Request[Any], solution: Solution[Any]) -> SolveError:
-    """A certificate may name the cause itself, as `details["cause"]`."""
-    cause = solution.certificate.details.get("cause")
-    verdict = f"{solution.status}, since {cause}" if cause else _verdict(request, solution)
-    remedy = "" if cause else ": try another solver, a lower accuracy or more time"
+    verdict, explained = _verdict(request, solution), "cause" in solution.certificate.details
+    remedy = "" if explained else ": try another solver, a lower accuracy or more time"
     others = "".join(f"; on {one.solver} it is {one.status}" for one in solution.failures)
     return SolveError(f"{model.name} on {solution.solver} is {verdict}{others}{remedy}")

@@ -36,10 +36,10 @@ def test_every_package_is_installed():
     ("private", "home"),
     [
         (r"numba\.core\.(caching|runtime)|\._cache = ", "optmdp/compiled.py"),
-        (r"cgutils", "models/logdet/kernels/padded_rows.py"),
+        (r"cgutils", "solvers/native/logdet/padded_rows.py"),
         (r"_getvalue|populate_array|\.nrt\.", "models/logdet/kernels/simd.py"),
         (
-            r"cvxpy\.reductions|solve_via_data|get_problem_data|save_value",
+            r"cvxpy\.reductions|save_value",
             "solvers/cvxpy_internals.py",
         ),
         (r"_solver_model|capture_output_lock|pyomo\.contrib", "solvers/pyomo_backend.py"),

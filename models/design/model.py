@@ -29,7 +29,6 @@ class OptimalDesign(LogdetProgram):
     """
 
     name: ClassVar[str] = "optimal-design"
-    kernel = "optmdp.solvers.native.logdet:attempt"
     batched = ("points",)
 
     def __init__(
@@ -45,7 +44,7 @@ class OptimalDesign(LogdetProgram):
         self.points = self._set_points("points", points, "N", resolution)
         self.costs = np.zeros(self._stated.shape[:2])
         self.span = find_span(self._stated, self.costs == 0, False, self.resolution)
-        self._set_limits(A_ub, b_ub, A_eq, b_eq)
+        self._set_statement(A_ub, b_ub, A_eq, b_eq)
 
     @classmethod
     def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:

@@ -8,32 +8,42 @@ order 1. An answer that falls short is the next guess.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from math import inf, prod
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optmdp.arrays import Bools, Floats
-from optmdp.models.contract import Program, SolveProgram
+from optmdp.arrays import Floats
+from optmdp.models.contract import Outcome, Program
+from optmdp.models.logdet.formulation import formulate
+from optmdp.models.logdet.kernels.span import Span
+from optmdp.models.logdet.statement import Statement
 
 if TYPE_CHECKING:
-    from cvxpy import Expression
+    from cvxpy import Expression, Problem
 
-_ROUNDS = 4
+    from optmdp.models.logdet.variants.variant import Variant
+
 _UPDATES = 100  # multiplicative ones, for a new guess where the solver gave none
 
 
 class Scaled:
     """The distribution p = scale q. Its data come already multiplied by the scale."""
 
-    def __init__(self, actions: int) -> None:
+    def __init__(self, actions: int, inequalities: int, equations: int, bounded: bool) -> None:
         import cvxpy as cp
 
-        self._q = cp.Variable(actions, name="q")
-        self.probabilities = cp.multiply(cp.Parameter(actions, name="scale", nonneg=True), self._q)
+        self._q = q = cp.Variable(actions, name="q", nonneg=True)
+        self.probabilities = cp.multiply(cp.Parameter(actions, name="scale", nonneg=True), q)
         self.available = cp.Parameter(actions, name="available", nonneg=True)
-        self.in_simplex = [self._q >= 0, cp.sum(self.probabilities) == 1]
+        self.allowed = [cp.sum(self.probabilities) == 1]
+        if inequalities:
+            self.allowed.append(self.mean("excess_ub", inequalities) <= 0)  # A_ub p - b_ub
+        if equations:
+            self.allowed.append(self.mean("excess_eq", equations) == 0)
+        if bounded:
+            floors, shares = (cp.Parameter(actions, name=name) for name in ("floors", "shares"))
+            self.allowed += [q >= floors, cp.multiply(shares, q) <= 1 - shares]
 
     def mean(self, name: str, *shape: int) -> Expression:
         import cvxpy as cp
@@ -47,78 +57,68 @@ class Scaled:
         return cp.log_det(covariance) + cp.Parameter(name="volume")  # what whitening took away
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """One problem of a batch, before conditioning."""
-
-    place: int
-    points: Floats  # (r, A), in an orthonormal basis of their span
-    log_volume: float  # what that basis takes from the log-determinant
-    costs: Floats  # (A,)
-    available: Bools  # (A,)
-    excess_ub: Floats  # (m, A): A_ub - b_ub, so that the constraints are excess_ub p <= 0
-    excess_eq: Floats
+def formulate_scaled(rank: int, variant: Variant | None, *sizes: Any) -> Problem:
+    return formulate(Scaled(*sizes), rank, variant)
 
 
-def solve_conditioned(
-    formulate: Callable[..., Any],
-    numbers: Numbers,
-    solve: SolveProgram,
-    gap_of: Callable[[Floats], float],
-    impossible: Callable[[], object],
-    accuracy: float,
-) -> Floats | None:
-    """The best answer from a few rounds of solving and rescaling, unless none is possible."""
-    guess = numbers.available / (numbers.costs + max(len(numbers.points), 1))
-    scale, best, least = guess / guess.sum(), None, inf
-    for turn in range(_ROUNDS):
-        outcome = solve(_program(formulate, numbers, scale, accuracy, turn))
-        q = outcome.values.get("q")
-        if q is not None and np.isfinite(q).all():
-            p = scale * np.maximum(q, 1e-3 * accuracy / len(q))
+class Conditioned:
+    """Problem s of a batch, as the programs that a conic solver gets."""
+
+    def __init__(
+        self, s: int, span: Span, costs: Floats, statement: Statement, accuracy: float
+    ) -> None:
+        self._s, self._span, self._statement = s, span, statement
+        points, self._available = span.coordinates(s), span.available[s]
+        self._points = points if len(points) else np.ones((1, len(costs)))  # log det is then 0
+        self._costs = costs * (1 - cost_margin(accuracy, len(points)))
+        self._least = 1e-3 * accuracy / len(costs)  # a smaller q is the solver's noise
+        self._guess = self._available / (costs + len(self._points))  # right for independent points
+        self._scale = self._guess / self._guess.sum()
+        self._next_guess: Callable[[], Floats] = lambda: self._scale
+
+    def program(self, around: Floats | None) -> Program:
+        self._scale = 0.9 * self._next_guess() + 0.1 * self._scale  # a weight near 0 may yet grow
+        self._next_guess = self._better_guess  # unless this program gets an answer
+        s, scale, limits = self._s, self._scale, self._statement.given_limits
+        white, log_det = _whitened(self._points, scale)
+        parameters = {
+            "scale": scale,
+            "costs": np.where(self._available, self._costs * scale, 1.0),  # a missing q goes to 0
+            "outer": white.T[:, None] * white.T,
+            "volume": log_det + self._span.log_volumes[s],
+            "available": self._available,
+        }
+        sizes = len(scale), 0, 0, False
+        if limits:
+            rows = limits.excess[s] * scale
+            rows /= abs(rows).sum(axis=1, keepdims=True).clip(1e-300)
+            parameters |= {"excess_ub": rows[~limits.equal], "excess_eq": rows[limits.equal]}
+            parameters["floors"] = limits.lower[s] / np.where(self._available, scale, 1)
+            parameters["shares"] = scale / (scale + limits.upper[s].clip(1e-300))  # p <= upper
+            equations = int(limits.equal.sum())
+            sizes = len(scale), len(rows) - equations, equations, limits.bounded
+        shape = len(self._points), self._statement.variant, *sizes
+        return Program(formulate_scaled, shape, parameters, s, balanced=True)
+
+    def read(self, outcome: Outcome, around: Floats | None) -> Floats:
+        p = self._scale * np.maximum(outcome.values["q"], self._least)
+        p /= p.sum()
+        self._next_guess = lambda: p
+        return np.asarray(p)
+
+    def _better_guess(self) -> Floats:
+        """Titterington's updates, p_a <- p_a leverage_a / (c_a + r)."""
+        p = self._scale
+        for _ in range(_UPDATES):
+            p = self._guess * (_whitened(self._points, p)[0] ** 2).sum(axis=1) + 1e-12 * self._scale
             p /= p.sum()
-            if (gap := gap_of(p)) <= least:
-                best, least = p, gap
-        else:
-            p = scale
-            for _ in range(_UPDATES):
-                p = guess * (_whitened(numbers.points, p)[0] ** 2).sum(axis=1) + 1e-12 * scale
-                p /= p.sum()
-        if least <= accuracy or outcome.out_of_time or (not turn and impossible()):
-            break
-        scale = 0.9 * p + 0.1 * scale
-    return best
-
-
-def _program(
-    formulate: Callable[..., Any], numbers: Numbers, scale: Floats, accuracy: float, turn: int
-) -> Program:
-    points = numbers.points if len(numbers.points) else np.ones((1, len(scale)))  # log det is 0
-    (white, log_det), rank = _whitened(points, scale), len(points)
-    costs = numbers.costs * (1 - cost_margin(accuracy, rank))
-    parameters = {
-        "scale": scale,
-        "costs": np.where(numbers.available, costs * scale, 1.0),  # an unavailable q settles at 0
-        "outer": np.einsum("ai,aj->ija", white, white),
-        "volume": log_det + numbers.log_volume,
-        "available": numbers.available.astype(float),
-        "excess_ub": _unit_rows(numbers.excess_ub * scale),
-        "excess_eq": _unit_rows(numbers.excess_eq * scale),
-    }
-    shape = len(scale), rank, len(numbers.excess_ub), len(numbers.excess_eq)
-    # The last rounds leave the solver its own safeguards, which a balanced program goes without.
-    return Program(formulate, shape, parameters, (numbers.place, turn), balanced=turn < 2)
+        return np.asarray(p)
 
 
 def _whitened(points: Floats, p: Floats) -> tuple[Floats, float]:
     """The rows sqrt(p_a) z_a in a basis where Cov(p) = I, and log det Cov(p) before the change."""
     white, triangle = np.linalg.qr((points * np.sqrt(p)).T)
     return white, 2 * float(np.log(abs(triangle.diagonal())).sum())
-
-
-def _unit_rows(rows: Floats) -> Floats:
-    """The same constraints, each with absolute values that sum to 1."""
-    return np.asarray(rows / abs(rows).sum(axis=1, keepdims=True).clip(1e-300))
 
 
 def cost_margin(accuracy: float, rank: int) -> float:

@@ -1,185 +1,154 @@
-"""Linear constraints on a distribution p: their data, their prices, and proofs of infeasibility.
+"""Linear constraints on a distribution p: as they are given, and as solvers take them."""
 
-As p sums to 1, A p <= b is (A - b) p <= 0. So every constraint is a row of `excess`, and the only
-question ever asked of them is for multipliers y, nonnegative on the inequalities. A linear program
-proposes y, and what y shows is then checked, so no solver is trusted.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from optmdp.arrays import Bools, Floats, finite_array
+from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.errors import InputError
 
 LIMITS = "A_ub", "b_ub", "A_eq", "b_eq"
-_ROUNDING = 1e-13  # of a sum of products, relative to its terms
 
 
 class Rows(NamedTuple):
-    """One problem's constraints: excess p <= 0 in the first rows, and = 0 in the others."""
+    """A p <= b or A p = b, by A's nonzero entries. In a batch, numbers may have a first axis n."""
 
-    excess: Floats  # (m, A)
-    inequalities: int
-
-    def violations(self, p: Floats) -> Floats:
-        over = self.excess @ p
-        return np.concatenate([over[: self.inequalities].clip(0), abs(over[self.inequalities :])])
-
-    def on(self, actions: Bools) -> "Rows":
-        return Rows(self.excess[:, actions], self.inequalities)
-
-    def join(self, inequalities: Floats) -> "Rows":
-        """With more inequalities, which come first."""
-        return Rows(np.vstack([inequalities, self.excess]), len(inequalities) + self.inequalities)
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The constraints of n problems, inequalities first: (n, m, A) and (n, m)."""
-
-    matrix: Floats
-    bounds: Floats
-    inequalities: int
-    given: dict[str, Floats]
+    row: Ints  # (k,)
+    action: Ints  # (k,)
+    entries: Floats  # (k,) or (n, k)
+    bounds: Floats  # b, (m,) or (n, m)
+    equal: bool
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], *given: Any) -> "Limits":
-        """From A_ub, b_ub, A_eq and b_eq, for answers of this shape. A matrix may be sparse."""
-        dense = [array.toarray() if hasattr(array, "toarray") else array for array in given]
-        arrays = {
-            name: finite_array(name, array)
-            for name, array in zip(LIMITS, dense, strict=True)
-            if array is not None and np.size(np.asarray(array, object))
-        }
-        (upper, most), (equal, exactly) = (_pair(shape, arrays, kind) for kind in ("ub", "eq"))
-        matrix, bounds = np.concatenate([upper, equal], 1), np.concatenate([most, exactly], 1)
-        return cls(matrix, bounds, upper.shape[1], arrays)
+    def of(cls, matrix: Any, bounds: Floats, equal: bool) -> "Rows":
+        """From a sparse matrix, or an array (m, A) or (n, m, A)."""
+        if hasattr(matrix, "tocoo"):
+            stored = matrix.tocsr().tocoo()  # which adds up repeated entries
+            row, action, entries = (x[stored.data != 0] for x in (*stored.coords, stored.data))
+        else:
+            nonzero = (matrix != 0).any(axis=0) if matrix.ndim == 3 else matrix != 0
+            row, action = np.divmod(np.flatnonzero(nonzero), matrix.shape[-1])
+            entries = matrix[..., row, action]
+        return cls(row, action, entries.astype(float), bounds, equal)
 
-    def rows(self, problem: int) -> Rows:
-        bounds = self.bounds[problem, :, None]
-        excess = self.matrix[problem] - bounds
-        excess[abs(excess) <= 1e-15 * abs(bounds)] = 0  # as when b is a sum that should be 1
-        return Rows(excess, self.inequalities)
+    def matrix(self, actions: int, kept: Bools | None = None) -> Floats:
+        """A as an array, or the rows of it that are `kept`."""
+        kept = np.ones(self.bounds.shape[-1], bool) if kept is None else kept
+        dense, used = np.zeros((*self.entries.shape[:-1], kept.sum(), actions)), kept[self.row]
+        dense[..., kept.cumsum()[self.row[used]] - 1, self.action[used]] = self.entries[..., used]
+        return dense
 
-    def sizes(self, problem: int, p: Floats) -> Floats:
-        """What each constraint's violation is measured against: the size of its terms at p.
+    def sparse(self, actions: int) -> Any:
+        """One problem's A as a SciPy array."""
+        from scipy.sparse import csr_array
 
-        Neither a large coefficient on an unused action nor one common to all makes it larger.
-        """
-        matrix, bounds = self.matrix[problem], self.bounds[problem]
-        common = np.median(matrix, axis=1)
-        terms = abs(matrix - common[:, None])
-        least = terms.min(axis=1, where=terms > 0, initial=np.inf)
-        size = terms @ p + abs(bounds - common) + np.where(least < np.inf, least, 0)
-        return np.asarray(size + 1e-300)
+        return csr_array((self.entries, (self.row, self.action)), (len(self.bounds), actions))
 
+    def take(self, problems: Ints | int) -> "Rows":
+        """Those of some problems of the batch, or of one."""
+        entries, bounds = (x[problems] if x.ndim == 2 else x for x in (self.entries, self.bounds))
+        return self._replace(entries=entries, bounds=bounds)
 
-def _pair(shape: tuple[int, ...], arrays: dict[str, Floats], kind: str) -> tuple[Floats, Floats]:
-    problems, actions = (1, *shape)[-2:]
-    matrix, bounds = arrays.get(f"A_{kind}"), arrays.get(f"b_{kind}")
-    if matrix is None and bounds is None:
-        return np.zeros((problems, 0, actions)), np.zeros((problems, 0))
-    if matrix is None or bounds is None:
-        raise InputError(f"A_{kind} and b_{kind} go together: give both")
-    if matrix.ndim < 2 or matrix.shape[-1] != actions or matrix.shape[:-2] not in ((), shape[:-1]):
-        raise InputError(
-            f"A_{kind} has shape {matrix.shape}: give (m, {actions}), a row a constraint"
-        )
-    count, bounds = matrix.shape[-2], np.atleast_1d(bounds)
-    if bounds.shape not in ((count,), (*shape[:-1], count)):
-        raise InputError(
-            f"b_{kind} has shape {bounds.shape}: give ({count},), as A_{kind} has rows"
-        )
-    return np.broadcast_to(matrix, (problems, count, actions)), np.broadcast_to(
-        bounds, (problems, count)
-    )
+    def on_one_weight(self) -> Bools:
+        """The rows that are mere bounds, (m,): inequalities with one entry, in every problem."""
+        single = np.bincount(self.row, minlength=self.bounds.shape[-1]) == 1
+        single[self.row[(np.atleast_2d(self.entries) == 0).any(axis=0)]] = False
+        return np.asarray(single & (not self.equal))
 
 
-def priced_gap(gradient: Floats, p: Floats, rows: Rows) -> tuple[float, Floats]:
-    """The least bound g.p - min_a (g + excess' y)_a that is found, with its multipliers y.
-
-    For convex f with the gradient g at p, any y gives a bound on f(p) - min f under the rows. Least
-    squares on the optimality conditions is enough for an exact answer, and much the cheaper.
-    """
-    centred = gradient - gradient @ p
-
-    def priced(y: Floats) -> tuple[float, Floats]:
-        y[: rows.inequalities] = y[: rows.inequalities].clip(0)
-        return -float((centred + y @ rows.excess).min()), y
-
-    if not len(rows.excess):
-        return priced(np.zeros(0))
-    units = (abs(rows.excess) @ p).clip(1e-300)
-    slack = -(rows.excess @ p) * (np.arange(len(units)) < rows.inequalities)
-    system = np.vstack([(rows.excess * p).T, np.diag(slack)]) / units
-    system = np.column_stack([system, np.r_[p, 0 * units]])
-    best = priced(np.linalg.lstsq(system, np.r_[-centred * p, 0 * units])[0][:-1] / units)
-    if abs(best[0]) > 5e-10 and (lowest := cheapest(centred, rows)):
-        best = min(best, priced(lowest[1]), key=lambda found: abs(found[0]))
-    return best
-
-
-def cheapest(costs: Floats, rows: Rows) -> tuple[Floats, Floats] | None:
-    """The distribution of least cost that the rows allow, if any, and their multipliers there."""
-    units, count = _units(rows), rows.inequalities
-    excess = rows.excess / units[:, None]
-    equal = np.vstack([excess[count:], np.ones(len(costs))])
-    found = _linprog(costs, excess[:count], np.zeros(count), equal, np.eye(len(equal))[-1])
-    if not found.success:
+def read_rows(shape: tuple[int, ...], kind: str, matrix: Any, bounds: Any) -> Rows | None:
+    """A user's A_ub and b_ub, or A_eq and b_eq, for answers of this shape."""
+    absent = [x is None or 0 in getattr(x, "shape", [np.size(x)]) for x in (matrix, bounds)]
+    if all(absent):
         return None
-    return found.x, -np.r_[found.ineqlin.marginals, found.eqlin.marginals[:-1]] / units
+    if any(absent):
+        raise InputError(f"A_{kind} and b_{kind} go together: give both")
+    if getattr(matrix, "dtype", None) != np.float64:  # a large array is not copied
+        matrix = 1.0 * matrix if hasattr(matrix, "tocoo") else finite_array(f"A_{kind}", matrix)
+    if (
+        matrix.ndim < 2
+        or matrix.shape[-1] != shape[-1]
+        or matrix.shape[:-2] not in ((), shape[:-1])
+    ):
+        wanted = f"(m, {shape[-1]}), a row a constraint"
+        raise InputError(f"A_{kind} has shape {matrix.shape}: give {wanted}")
+    count, bounds = matrix.shape[-2], np.atleast_1d(finite_array(f"b_{kind}", bounds))
+    if bounds.shape not in ((count,), (*shape[:-1], count)):
+        wanted = f"({count},), as A_{kind} has rows"
+        raise InputError(f"b_{kind} has shape {bounds.shape}: give {wanted}")
+    rows = Rows.of(matrix if hasattr(matrix, "tocoo") else np.asarray(matrix), bounds, kind == "eq")
+    if not np.isfinite(rows.entries).all():
+        finite_array(f"A_{kind}", rows.matrix(shape[-1]))  # raises, and names the entry
+    return rows
 
 
-def least_violation(rows: Rows) -> tuple[Floats, Floats | None]:
-    """The distribution that comes nearest to the rows, and a proof if none meets them.
+class Prices(NamedTuple):
+    """The multipliers of n problems' `Limits`."""
 
-    The proof is a y with (excess' y)_a > 0 for every action a, by more than rounding explains.
+    rows: Floats  # (n, m)
+    weights: Floats  # (n, A): of a weight's lower bound if positive, and of its upper if negative
+
+
+class _Bounds(NamedTuple):
+    """The rows of one part that bound a single weight, as entry * p[action] <= b."""
+
+    rows: Ints  # (k,)
+    places: Ints  # (n, k): of each weight, in a flattened (n, A)
+    entries: Floats  # (n, k): positive for a cap, and negative for a floor
+    limits: Floats  # (n, k): b / entry
+
+    @classmethod
+    def of(cls, part: Rows, single: Bools, problems: int, actions: int) -> "_Bounds":
+        used = single[part.row]
+        places = actions * np.arange(problems)[:, None] + part.action[used]
+        entries = np.broadcast_to(part.entries[..., used], places.shape)
+        return cls(part.row[used], places, entries, part.bounds[..., single] / entries)
+
+
+class Limits:
+    """lower <= p <= upper, and excess p <= 0 or = 0, for n problems.
+
+    As p sums to 1, A p <= b is (A - b) p <= 0. Bounds on single weights are kept apart from those
+    rows, so that they take O(A) numbers and add no row to any linear system.
     """
-    units, count, actions = _units(rows), rows.inequalities, rows.excess.shape[1]
-    excess = rows.excess / units[:, None]
-    sides = np.vstack([excess, -excess[count:]])
-    matrix, total = np.column_stack([sides, -np.ones(len(sides))]), [np.r_[np.ones(actions), 0]]
-    found = _linprog(np.r_[np.zeros(actions), 1], matrix, np.zeros(len(sides)), total, [1])
-    if not found.success:
-        return np.full(actions, 1 / actions), None
-    y, opposite = np.split((-found.ineqlin.marginals).clip(0), [len(excess)])
-    y[count:] -= opposite
-    proved = (y @ excess > _ROUNDING * (abs(y) @ abs(excess))).all()
-    return found.x[:-1].clip(0), y / units if proved else None
 
+    def __init__(self, parts: Sequence[Rows], problems: int, actions: int) -> None:
+        self.parts = parts
+        self.lower, self.upper = np.zeros((problems, actions)), np.ones((problems, actions))
+        self._general = [~part.on_one_weight() for part in parts]
+        self._bounds: dict[int, _Bounds] = {}  # by part
+        excess, equal = [np.zeros((problems, 0, actions))], []
+        for index, (part, general) in enumerate(zip(parts, self._general, strict=True)):
+            if not general.all():
+                self._bounds[index] = bounds = _Bounds.of(part, ~general, problems, actions)
+                caps = bounds.entries > 0
+                np.minimum.at(self.upper.ravel(), bounds.places[caps], bounds.limits[caps])
+                np.maximum.at(self.lower.ravel(), bounds.places[~caps], bounds.limits[~caps])
+            b = part.bounds[..., general, None]
+            rows = part.matrix(actions, general) - b
+            rows[abs(rows) <= 1e-15 * abs(b)] = 0  # as when b is a sum that should be 1
+            excess.append(rows + np.zeros((problems, 1, 1)))
+            equal += [part.equal] * rows.shape[-2]
+        self.excess = np.concatenate(excess, axis=1)  # A - b, (n, m, A)
+        self.equal = np.array(equal, bool)  # (m,)
+        self.bounded = bool(self._bounds)
 
-def excluded(rows: Rows) -> tuple[Bools, Floats]:
-    """The actions to which the rows allow no weight, and the proof.
-
-    The proof is a y with excess' y >= 0, up to rounding, and at least 1 at those actions.
-    """
-    from scipy.sparse import coo_array, eye_array, hstack
-
-    units, (count, actions) = _units(rows), rows.excess.shape
-    excess = rows.excess / units[:, None]
-    signs = [(0 if i < rows.inequalities else None, None) for i in range(count)]
-    costs = np.r_[np.zeros(count), -np.ones(actions)]  # the variables are y and min(excess' y, 1)
-    matrix = hstack([coo_array(-excess.T), eye_array(actions).tocoo()])
-    found = _linprog(costs, matrix, np.zeros(actions), bounds=[*signs, *[(0, 1)] * actions])
-    y = found.x[:count] if found.success else np.zeros(count)
-    y[: rows.inequalities] = y[: rows.inequalities].clip(0)
-    valid = (y @ excess >= -_ROUNDING * (abs(y) @ abs(excess))).all()
-    return valid & (y @ excess > 0.5), y / units
-
-
-def _units(rows: Rows) -> Floats:
-    """A typical entry of each row, by which a linear program gets it scaled."""
-    entries = np.where(rows.excess == 0, np.nan, abs(rows.excess))
-    entries[np.isnan(entries).all(axis=1)] = 1
-    return np.asarray(np.maximum(np.nanmedian(entries, axis=1), 1e-12 * np.nanmax(entries, axis=1)))
-
-
-def _linprog(*program: Any, **more: Any) -> Any:
-    from scipy.optimize import linprog
-
-    tight: Any = dict.fromkeys(
-        ["primal_feasibility_tolerance", "dual_feasibility_tolerance"], 1e-10
-    )
-    return linprog(*program, **more, options=tight)
+    def as_given(self, prices: Prices) -> list[Floats]:
+        """The multipliers (n, m) of each part's own rows. Repeated bounds share their price."""
+        found, start = [], 0
+        for index, general in enumerate(self._general):
+            own, stop = np.zeros((len(prices.rows), len(general))), start + int(general.sum())
+            own[:, general], start = prices.rows[:, start:stop], stop
+            if bounds := self._bounds.get(index):
+                lower, upper, price = (
+                    x.take(bounds.places) for x in (self.lower, self.upper, prices.weights)
+                )
+                tightest = bounds.limits == np.where(bounds.entries > 0, upper, lower)
+                binding = tightest & (price * bounds.entries < 0)
+                repeats = np.bincount(bounds.places.ravel(), binding.ravel())[bounds.places]
+                own[:, bounds.rows] = np.where(binding, -price / bounds.entries, 0) / repeats.clip(
+                    1
+                )
+            found.append(own)
+        return found

@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.arrays import Bools, Floats, Ints, finite_array
-from optmdp.errors import InputError
+from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.models.contract import (
     Capability,
     Certificate,
@@ -27,23 +26,15 @@ from optmdp.models.contract import (
     Status,
     candidate,
 )
-from optmdp.models.logdet import formulation
-from optmdp.models.logdet.certificate import (
-    LOOSE,
-    VIOLATION_WEIGHT,
-    around_kinks,
-    disprove,
-    measure,
-    tangent_gap,
-)
-from optmdp.models.logdet.conditioning import Numbers, Scaled, solve_conditioned
-from optmdp.models.logdet.constraints import Limits, Rows, priced_gap
+from optmdp.models.logdet.certificate.judgement import disprove, judge
+from optmdp.models.logdet.certificate.span_audit import span_trouble
+from optmdp.models.logdet.conditioning import Conditioned
+from optmdp.models.logdet.constraints import LIMITS, read_rows
 from optmdp.models.logdet.kernels.span import Span
+from optmdp.models.logdet.statement import Statement
 
 if TYPE_CHECKING:
     from cvxpy import Constraint, Expression, Problem
-
-    from optmdp.models.logdet.variants import Variant
 
 
 class LogdetProgram(Model[Floats]):
@@ -56,8 +47,13 @@ class LogdetProgram(Model[Floats]):
     span: Span
     shape: tuple[int, ...]  # of an answer: (A,) or (n, A)
     costs: Floats  # (n, A), shifted so that each problem's least is 0; 0 where unavailable
-    limits: Limits | None = None
+    statement: Statement
     eta = 1.0  # the program is eta times the model's objective
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """The kernel reads a variant's statement, so here a subclass does inherit it."""
+        super().__init_subclass__(**options)
+        cls.kernel = cls.kernel or "optmdp.solvers.native.logdet:attempt"
 
     @staticmethod
     def regulariser(p: Expression, log_det: Expression) -> Expression:
@@ -68,16 +64,6 @@ class LogdetProgram(Model[Floats]):
     def constraints(p: Expression, available: Expression) -> list[Constraint]:
         """Constraints on p beyond the simplex. `available` (A,) is 1 for a real action, else 0."""
         return []
-
-    @classmethod
-    def formulate(
-        cls, actions: int, rank: int, inequalities: int = 0, equations: int = 0
-    ) -> Problem:
-        sizes = rank, inequalities, equations
-        problem = formulation.formulate(Scaled(actions), *sizes, cls.regulariser, cls.constraints)
-        if not problem.is_dcp():
-            raise InputError(f"{cls.__name__} is not convex by CVXPY's rules: restate its changes")
-        return problem
 
     def formulation(self, form: str | None = None) -> Problem:
         """The first problem, with its probabilities as `var_dict["p"]`."""
@@ -91,11 +77,8 @@ class LogdetProgram(Model[Floats]):
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
         answers = []
         for s in range(self.problems):
-            span, rows = self.span, self.rows(s)
-            data = span.coordinates(s), span.log_volumes[s], self.costs[s], span.available[s]
-            numbers = Numbers(s, *data, *np.split(rows.excess, [rows.inequalities]))
-            tests = partial(self._gap, s, accuracy / 2), partial(self._disprove, s)
-            answers.append(solve_conditioned(self.formulate, numbers, solve, *tests, accuracy))
+            problem = Conditioned(s, self.span, self.costs[s], self.statement, accuracy)
+            answers.append(solve.refine(problem.program, problem.read, partial(self._gap, s)))
             if answers[-1] is None:
                 return None
         return np.reshape(np.array(answers), self.shape)
@@ -104,111 +87,40 @@ class LogdetProgram(Model[Floats]):
         """`details` has the `gaps`, `rank` and `thinnest` direction, and constraints' prices."""
         if (p := candidate(answer, self.shape)) is None:
             return Certificate(inf, nan)
-        p, span = p.reshape(self.costs.shape), self.span
-        details: dict[str, Any] = {"rank": span.ranks, "thinnest": span.thinnest}
-        if self.limits is None and not self._is_variant:
-            gaps, log_dets, _ = measure(span, self.costs, p)
-            values = np.vecdot(self.costs, p) - log_dets - span.log_volumes
-        else:
-            judged = [self._judge(s, row) for s, row in enumerate(p)]
-            gaps, values, prices = map(np.array, zip(*judged, strict=True))
-            worst = int(gaps.argmax())
-            if gaps[worst] > 1e-9 and (proved := self._disprove(worst)):
-                return proved
-            if self.limits is not None:
-                split = np.split(prices / self.eta, [self.limits.inequalities], axis=1)
-                details["prices_ub"], details["prices_eq"] = split
-        details["gaps"], objective = gaps, self._objective(values)
+        span = self.span
+        found = judge(span, self.costs, self.statement, p.reshape(self.costs.shape))
+        if (suspect := found.suspect()) is not None and (proved := self._disprove(suspect)):
+            return proved
+        details: dict[str, Any] = {
+            "rank": span.ranks,
+            "thinnest": span.thinnest,
+            "gaps": found.gaps,
+        }
+        if self.statement.given:
+            details["prices_ub"] = details["prices_eq"] = np.zeros((self.problems, 0))
+            for kind, prices in zip(self.statement.given, found.prices(), strict=False):
+                details[f"prices_{kind}"] = prices / self.eta
+        objective = self._objective(found.values)
         if single := len(self.shape) == 1:
             details = {key: x.item() if x.ndim == 1 else x[0] for key, x in details.items()}
         value = objective.item() if single else objective
-        if span.doubts is not None:
-            return Certificate(inf, value, Status.UNDECIDED, details | {"cause": _doubt(span)})
-        return Certificate(gaps.item(gaps.argmax()), value, details=details)
+        if cause := span_trouble(span):
+            return Certificate(inf, value, Status.UNDECIDED, details | {"cause": cause})
+        return Certificate(found.gaps.item(found.gaps.argmax()), value, details=details)
 
     def certify_no_answer(self) -> Certificate:
         proofs = map(self._disprove, range(self.problems))
         return next(filter(None, proofs), None) or super().certify_no_answer()
 
-    def rows(self, s: int) -> Rows:
-        """Problem s's linear constraints, on all actions."""
-        return self.limits.rows(s) if self.limits else Rows(np.zeros((0, self.shape[-1])), 0)
-
-    def _gap(self, s: int, enough: float, answer: Floats) -> float:
-        if self.limits is None and not self._is_variant:
-            return float(measure(self.span, self.costs, answer[None], slice(s, s + 1)).gaps[0])
-        return self._judge(s, answer, enough)[0]
-
-    def _judge(self, s: int, answer: Floats, enough: float = 5e-10) -> tuple[float, float, Floats]:
-        """Problem s's gap, the program's value, and the prices of its linear constraints."""
-        real = self.span.available[s]
-        p, costs, rows = answer[real], self.costs[s, real], self.rows(s).on(real)
-        count = len(rows.excess)
-        if not ((p >= 0).all() and abs(p.sum() - 1) <= 1e-9 and not answer[~real].any()):
-            return inf, nan, np.zeros(count)
-        p = p / p.sum()
-        if self._is_variant:
-            variant = self._variant(s)
-
-            def objective(x: Floats) -> tuple[float, Floats]:
-                height, slopes = variant.regulariser(x)
-                return costs @ x + height, costs + slopes
-
-            rows = rows.join(variant.tangents(p))
-            if not np.isfinite(rows.excess).all():
-                return inf, nan, np.zeros(count)
-            gap, value, prices = tangent_gap(objective, p, rows, enough)
-            if max(enough, LOOSE) < gap < inf and len(rows.excess) > count:
-                rows = around_kinks(objective(p)[1], p, rows, variant.tangents)
-                gap, value, prices = tangent_gap(objective, p, rows, enough)
-        else:
-            log_det, leverages = self._log_det(s, p)
-            if log_det == -inf:
-                return inf, inf, np.zeros(count)
-            (gap, prices), value = priced_gap(costs - leverages, p, rows), costs @ p - log_det
-        violations = rows.violations(p)
-        gained = abs(prices) @ violations  # by breaking the constraints
-        if self.limits is not None:  # relative to their terms, where a variant's count as written
-            violations[len(violations) - count :] /= self.limits.sizes(s, answer)
-        worst = np.max([0.0, gap, gained, *VIOLATION_WEIGHT * violations])
-        gap = inf if np.isnan(worst) else abs(float(worst))
-        return gap, value, prices[len(prices) - count :]
+    def _gap(self, s: int, p: Floats) -> float:
+        return judge(self.span, self.costs, self.statement, p[None], slice(s, s + 1)).gaps.item()
 
     def _disprove(self, s: int) -> Certificate | None:
-        if self.limits is None and not self._is_variant:
+        if (found := disprove(self.span, self.statement, s)) is None:
             return None
-        real, points = self.span.available[s], self.span.coordinates(s)
-
-        def spans(some: Bools) -> bool:
-            return self._is_variant or np.linalg.matrix_rank(points[:, real][:, some]) == len(
-                points
-            )
-
-        tangents = self._variant(s).tangents if self._is_variant else None
-        if (found := disprove(self.rows(s).on(real), tangents, spans)) is None:
-            return None
-        cause = found[0] + (f" (problem {s})" if len(self.shape) > 1 else "")
-        details = {"cause": f"{cause}: loosen them", "problem": s, "proof": found[1]}
+        cause = found.cause + (f" (problem {s})" if len(self.shape) > 1 else "")
+        details = {"cause": f"{cause}: loosen them", "problem": s, "proof": found.multipliers}
         return Certificate(inf, nan, Status.INFEASIBLE, details)
-
-    def _log_det(self, s: int, weights: Floats) -> tuple[float, Floats]:
-        """log det M and the leverages, for positive weights on problem s's available actions."""
-        real, total = self.span.available[s], weights.sum()
-        p = np.zeros((1, len(real)))
-        p[0, real] = weights / total
-        _, (log_det,), (leverages,) = measure(self.span, self.costs, p, slice(s, s + 1))
-        volume = self.span.log_volumes[s] + self.span.ranks[s] * np.log(total)
-        return log_det + volume, leverages[real] / total
-
-    def _variant(self, s: int) -> Variant:
-        from optmdp.models.logdet.variants import Variant
-
-        return Variant(type(self), self.span.available[s], partial(self._log_det, s))
-
-    @property
-    def _is_variant(self) -> bool:
-        plain = LogdetProgram.regulariser, LogdetProgram.constraints
-        return (self.regulariser, self.constraints) != plain
 
     def _objective(self, values: Floats) -> Floats:
         """The program's values in the model's own units."""
@@ -225,33 +137,40 @@ class LogdetProgram(Model[Floats]):
         if stated.dtype == object:
             stated = points
         elif stated.dtype == np.float32 and abs(points).max() < 2**23 and not (points % 1).any():
-            stated = (
-                points  # whole numbers that the type holds with a bit to spare were not rounded
-            )
+            stated = points  # whole numbers with a bit to spare were not rounded
         self.shape, self._stated = points.shape[:-1], stated.reshape(-1, *points.shape[-2:])
         self.resolution = None if resolution is None else float(resolution)
         return points
 
-    def _set_limits(self, *given: ArrayLike | None) -> None:
-        if any(array is not None for array in given):
-            limits = Limits.of(self.shape, *given)
-            self.limits = limits if limits.given else None
+    def _set_statement(self, A_ub: Any, b_ub: Any, A_eq: Any, b_eq: Any) -> None:
+        pairs = {"ub": (A_ub, b_ub), "eq": (A_eq, b_eq)}
+        read = {kind: read_rows(self.shape, kind, *pair) for kind, pair in pairs.items()}
+        plain = LogdetProgram.regulariser, LogdetProgram.constraints
+        changed = type(self) if (self.regulariser, self.constraints) != plain else None
+        given = {kind: rows for kind, rows in read.items() if rows is not None}
+        self.statement = Statement(self.span.available, given, changed)
+        self.has_kernel, self.not_compiled = (
+            self.statement.tape is not None,
+            self.statement.obstacle,
+        )
 
     def _stated_arrays(self, name: str) -> dict[str, NDArray[Any]]:
         arrays = {name: self._stated.reshape(*self.shape, -1)}
         if self.resolution is not None:
             arrays["resolution"] = np.array(self.resolution)
-        return arrays | (self.limits.given if self.limits else {})
+        for kind, rows in self.statement.given.items():
+            arrays |= {f"A_{kind}": rows.matrix(self.shape[-1]), f"b_{kind}": rows.bounds}
+        return arrays
 
     @property
     def problems(self) -> int:
         return len(self.costs)
 
     def take(self, problems: Ints) -> Self:
-        if self.limits is None or self.problems == 1:
-            return super().take(problems)
+        if self.problems == 1:
+            return self
         arrays = self.arrays()
-        own = [name for name, x in self.limits.given.items() if x.ndim == 2 + name.startswith("A")]
+        own = [name for name in LIMITS if np.ndim(arrays.get(name, 0)) == 2 + name.startswith("A")]
         return self.from_arrays(
             arrays | {key: arrays[key][problems] for key in [*self.batched, *own]}
         )
@@ -267,16 +186,3 @@ class LogdetProgram(Model[Floats]):
         p = np.reshape(answer, self.costs.shape)
         points = map(self.span.coordinates, range(self.problems))
         return np.concatenate([((z * w) @ z.T).ravel() for z, w in zip(points, p, strict=True)])
-
-
-def _doubt(span: Span) -> str:
-    assert span.doubts is not None
-    s = int(span.doubts.argmax())
-    thickness, rank = span.doubts[s], span.ranks[s]
-    count = f"resolution={thickness / 100:.0e} to count it, " if thickness > 1e-13 else ""
-    drop = max(np.sqrt(thickness * min(span.thinnest[s], 0.1)), 1e-15)
-    return (
-        f"its rank cannot be told: past {rank} directions, one of thickness {thickness:.0e} may be "
-        f"rounding noise. Centre and scale the variables, or give {count}resolution={drop:.0e} "
-        "to leave it out"
-    )

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from optmdp.arrays import Bools, Floats, finite_array, first_true, flag_array
+from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.models.logdet.constraints import LIMITS
-from optmdp.models.logdet.kernels.leverages import shift_costs
 from optmdp.models.logdet.kernels.span import find_span
 from optmdp.models.logdet.program import LogdetProgram
 from optmdp.models.scene import Scene
@@ -43,7 +43,6 @@ class LogdetStep(LogdetProgram):
     """
 
     name: ClassVar[str] = "logdet-step"
-    kernel = "optmdp.solvers.native.logdet:attempt"
     batched = ("features", "available", "costs", "offsets")
 
     def __init__(
@@ -60,7 +59,7 @@ class LogdetStep(LogdetProgram):
         b_eq: ArrayLike | None = None,
     ) -> None:
         self._set_states(features, available, resolution)
-        self._set_limits(A_ub, b_ub, A_eq, b_eq)
+        self._set_statement(A_ub, b_ub, A_eq, b_eq)
         loss = finite_array("loss_matrix", loss_matrix, "(d+1, d+1)", "(n, d+1, d+1)")
         phi, side = self.features, self.features.shape[-1] + 1
         if loss.shape not in ((side, side), (*self.shape[:-1], side, side)):
@@ -92,7 +91,7 @@ class LogdetStep(LogdetProgram):
         """The step with eta = 1 and the costs c_a = eta z_a' L z_a, which are all it needs of L."""
         step = cls.__new__(cls)
         step._set_states(features, available, resolution)
-        step._set_limits(A_ub, b_ub, A_eq, b_eq)
+        step._set_statement(A_ub, b_ub, A_eq, b_eq)
         step._set_costs(costs)
         return step
 
@@ -170,3 +169,21 @@ def _mask(available: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
         if not (served := mask.any(axis=-1)).all():
             raise InputError(f"state {served.argmin()} has no available action: give it one")
     return mask.reshape(-1, shape[-1])
+
+
+@kernel
+def shift_costs(costs: Floats, available: Bools, least: Floats, limit: float) -> bool:
+    """Move each problem's least cost to 0. Stops at a cost past the limit, and returns False."""
+    for s in range(len(costs)):
+        low = np.inf
+        for a in range(costs.shape[1]):
+            if not available[s, a]:
+                costs[s, a] = 0.0
+            elif abs(costs[s, a]) <= limit:
+                low = min(low, costs[s, a])
+            else:
+                return False
+        for a in range(costs.shape[1]):
+            costs[s, a] -= low * available[s, a]
+        least[s] = low
+    return True

@@ -36,13 +36,21 @@ def inlined(matrix):
     return partial(jnp.matmul, inverse), partial(jnp.matmul, inverse.T)
 
 
-def step(factorise, accuracy, features, costs):
+# What a variant adds to -log det. Each is a sum over the actions, so its Hessian is diagonal.
+TERMS = {
+    "Tsallis 2/3": lambda p: -3 * jnp.sum(p ** (2 / 3)),
+    "entropy to a prior": lambda p: 4 * jnp.sum(p * jnp.log(p * jnp.arange(1, len(p) + 1))),
+    "cubes and a barrier": lambda p: jnp.sum(20 * p**3 - jnp.log(p + 0.01) / 2),
+}
+
+
+def step(factorise, accuracy, term, features, costs):
     actions = len(costs)
     z, c = jnp.vstack([features.T, jnp.ones(actions)]), costs - costs.min()
 
     def measure(p):
         white = factorise((z * p) @ z.T)[0](z)
-        gradient = c - (white * white).sum(axis=0)
+        gradient = c - (white * white).sum(axis=0) + (jax.grad(term)(p) if term else 0)
         return white, gradient, gradient @ p - gradient.min()
 
     def reach(x, change):
@@ -50,7 +58,8 @@ def step(factorise, accuracy, features, costs):
 
     def iterate(state):
         p, slack, white, gradient, _, count = state
-        forward, back = factorise((white.T @ white) ** 2 + jnp.diag(slack / p))
+        curvature = jax.jvp(jax.grad(term), (p,), (jnp.ones(actions),))[1] if term else 0
+        forward, back = factorise((white.T @ white) ** 2 + jnp.diag(slack / p + curvature))
         ones, descent = back(forward(jnp.stack([jnp.ones(actions), -gradient], axis=1))).T
 
         def direction(free, target):
@@ -81,7 +90,7 @@ if __name__ == "__main__":
     data, best = (jnp.array(job["features"]), jnp.array(job["costs"])), {"seconds": np.inf}
     for factorise in (lapack, inlined)[: 1 + (data[1].shape[1] <= 16)]:
         for chunk in job["chunks"]:
-            one = partial(step, factorise, job["accuracy"])
+            one = partial(step, factorise, job["accuracy"], TERMS.get(job.get("term")))
             run = jax.jit(partial(jax.lax.map, lambda pair, f=one: f(*pair), batch_size=chunk))
             p, iterations = jax.block_until_ready(run(data))
             for _ in range(3):

@@ -45,13 +45,13 @@ def on_span(points):
     return basis[:, singular > 1e-10 * singular[0]] * np.sqrt(len(points))
 
 
-def plain_cvxpy(points, costs, A_ub=None, b_ub=None):
+def plain_cvxpy(points, costs, A_ub=None, b_ub=None, regulariser=LogdetStep.regulariser):
     """Span-reduced, built for each solve, on Clarabel at its defaults, and not certified."""
     z = on_span(points)
     p = cp.Variable(len(z), nonneg=True)
     outer = np.einsum("ai,aj->ija", z, z).reshape(-1, len(z))
     covariance = cp.reshape(outer @ p, (z.shape[1],) * 2, order="C")
-    objective = (costs - costs.min()) @ p - cp.log_det(covariance)
+    objective = (costs - costs.min()) @ p + regulariser(p, cp.log_det(covariance))
     limits = [] if A_ub is None else [A_ub @ p <= b_ub]
     cp.Problem(cp.Minimize(objective), [cp.sum(p) == 1, *limits]).solve("CLARABEL")
     return p.value
@@ -165,16 +165,6 @@ def design_rows(size, dimension, rng):
         yield Row(job, "CVXPY on Clarabel", ours, theirs, 300)
 
 
-def constrained_row(rng):
-    """A budget and a quota, both of which bind."""
-    points = rng.normal(size=(2000, 15))
-    limits = {"A_ub": np.array([10 * rng.random(2000), points[:, 0] > 0.5]), "b_ub": [3, 0.2]}
-    ours = seconds(lambda: solve(OptimalDesign(points, **limits), "native"))
-    theirs = seconds(lambda: plain_cvxpy(points, np.zeros(2000), **limits), 1)
-    job = "design, 2,000 points in 15-d, with two constraints"
-    return Row(job, "CVXPY on Clarabel", ours, theirs, 50)
-
-
 def picos_row(rng):
     points = rng.normal(size=(500, 8))
     ours, theirs = (
@@ -200,7 +190,6 @@ def rows():
             yield from step_rows(dimension, actions, rng)
         yield from design_rows(4096, 12, rng)
         yield from design_rows(10_000, 30, rng)
-        yield constrained_row(rng)
         if find_spec("picos"):
             yield picos_row(rng)
     if (os.cpu_count() or 1) > 1:

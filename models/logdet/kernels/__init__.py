@@ -1,1 +1,1 @@
-"""Compiled spans and leverages, on which the logdet certificate and the native solver stand."""
+"""Compiled linear algebra of the model and its certificate. The solver has its own."""

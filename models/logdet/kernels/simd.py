@@ -18,6 +18,7 @@ from numba.extending import (
     intrinsic,
     lower_builtin,
     models,
+    overload,
     register_model,
     type_callable,
 )
@@ -26,6 +27,7 @@ from optmdp.arrays import Floats
 from optmdp.compiled import kernel
 
 LANES = 8
+SPARE = 3  # rows past a matrix's last, since rows are worked on four at a time
 Lanes: TypeAlias = Any  # a vector, or a matrix of vectors
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -139,3 +141,52 @@ _define(operator.add, 2, lambda builder, x, y: builder.fadd(x, y, flags=["contra
 _define(operator.sub, 2, lambda builder, x, y: builder.fsub(x, y, flags=["contract"]))
 _define(operator.mul, 2, lambda builder, x, y: builder.fmul(x, y, flags=["contract"]))
 _define(operator.truediv, 2, lambda builder, x, y: builder.fdiv(x, y))
+
+
+Four = tuple[Lanes, Lanes, Lanes, Lanes]
+
+
+@kernel
+def four_entries(rows: Lanes, i: int, k: int) -> Four:
+    """Entry k of the rows i to i + 3."""
+    j = np.uintp(k)
+    a, b = rows[np.uintp(i), j], rows[np.uintp(i + 1), j]
+    return a, b, rows[np.uintp(i + 2), j], rows[np.uintp(i + 3), j]
+
+
+@kernel
+def add_four(sums: Four, terms: Four, x: Lanes) -> Four:
+    a, b = sums[0] + terms[0] * x, sums[1] + terms[1] * x
+    return a, b, sums[2] + terms[2] * x, sums[3] + terms[3] * x
+
+
+@kernel
+def four_products(rows: Lanes, i: int, j: int, start: int, stop: int) -> Four:
+    """The inner products of the rows i to i + 3 with row j, over the entries start to stop."""
+    sums = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+    for k in range(np.uintp(start), np.uintp(stop)):
+        sums = add_four(sums, four_entries(rows, i, k), rows[np.uintp(j), np.uintp(k)])
+    return sums
+
+
+def workspace(lanes: int | None, rows: int, columns: int) -> tuple[Floats, Lanes]:
+    """Zeros (rows, columns, lanes), and the matrix of vectors that shares their memory.
+
+    With `lanes` None, it is a matrix of plain numbers: one kernel then serves a lone problem too.
+    """
+    return (_in_step if lanes else _alone)(lanes, rows, columns)
+
+
+def _in_step(lanes: int | None, rows: int, columns: int) -> tuple[Floats, Lanes]:
+    numbers = allocate(rows, columns)
+    return numbers, as_lanes(numbers)
+
+
+def _alone(lanes: int | None, rows: int, columns: int) -> tuple[Floats, Lanes]:
+    numbers = np.zeros((rows, columns, 1))
+    return numbers, numbers.reshape(rows, columns)
+
+
+overload(workspace, strict=False)(
+    lambda lanes, rows, columns: _alone if lanes == types.none else _in_step
+)

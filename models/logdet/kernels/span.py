@@ -26,7 +26,9 @@ _PRECISIONS = {"d": (1e-14, 1e-14), "f": (2e-6, 9e-8), "e": (1e-2, 7e-4)}
 class Span:
     """What n problems of A points need of their points, whatever the costs."""
 
-    points: Floats  # (n, A, d), not lifted
+    points: Floats  # (n, A, d), as they were given
+    lifted: bool  # whether each has a last coordinate 1 as well
+    resolution: float  # the thinnest direction that counts
     available: Bools  # (n, A)
     ranks: Ints  # (n,)
     basis: Floats  # (n, R, A), orthonormal rows; left out where the points are independent
@@ -34,6 +36,7 @@ class Span:
     thinnest: Floats  # (n,): the smallest direction that counts, relative to its coordinate
     doubts: Floats | None  # (n,): a direction left out that may be real, or 0; None if all are 0
     independent: bool  # whether every problem has as many dimensions as points
+    audited: bool = False  # whether a certificate has checked all this against the points
 
     @cached_property
     def twins(self) -> Ints:
@@ -72,11 +75,9 @@ def find_span(
     work, options = 300 + actions * dimension * most, (lifted, float(resolution))
     ranks.fill(-1)
     if worth_batching(size, actions, dimension + lifted):
-        from optmdp.models.logdet.kernels import batched_cholesky
+        from optmdp.models.logdet.kernels import batched_span
 
-        over_batch(
-            partial(batched_cholesky.find_spans, *options), work / 8, numbers, available, *found
-        )
+        over_batch(partial(batched_span.find_spans, *options), work / 8, numbers, available, *found)
     over_batch(partial(find_spans, *options, True), work, numbers, available, *found)
 
     unsure, doubts = np.empty(size, bool), None
@@ -90,7 +91,7 @@ def find_span(
         if doubted.any():
             doubts = np.zeros(size)
             doubts[unsure] = doubted
-    return Span(numbers, available, *found, doubts, independent)
+    return Span(numbers, lifted, resolution, available, *found, doubts, independent)
 
 
 @kernel

@@ -9,6 +9,7 @@ from optmdp.errors import InputError
 from optmdp.models.logdet.conditioning import cost_margin
 from optmdp.models.logdet.kernels.threads import over_batch, worth_batching
 from optmdp.models.logdet.program import LogdetProgram
+from optmdp.models.logdet.step import shift_costs
 from optmdp.solvers.backend import Attempt, Request
 from optmdp.solvers.native.logdet.barrier import log_barriers
 from optmdp.solvers.native.logdet.one_by_one import minimise_each
@@ -20,26 +21,39 @@ def attempt(model: LogdetProgram, request: Request[Floats]) -> Attempt[Floats]:
     warm = request.warm_start
     if warm is not None and np.shape(warm) != model.shape:
         raise InputError(f"warm_start has shape {np.shape(warm)}: give {model.shape}")
-    if model.span.independent:
-        p = np.empty(model.costs.shape)
-        over_batch(log_barriers, model.effort, model.costs, model.span.available, p)
-    else:
-        p = _minimise(model, warm, request.accuracy)
-    if model.limits is not None:
-        from optmdp.solvers.native.logdet.constrained import impose_limits
+    statement, tape = model.statement, model.statement.tape
+    assert tape is not None
+    if statement.plain:
+        return Attempt(_minimise(model, model.costs, warm, request.accuracy).reshape(model.shape))
 
-        impose_limits(model, p, request.accuracy)
+    from optmdp.solvers.native.logdet.working_set import minimise_variants
+
+    p = np.zeros(model.costs.shape)
+    if not len(tape.kinds) and tape.log_det_weight > 0:  # the plain program, at other costs
+        costs = (model.costs + tape.output) / tape.log_det_weight
+        shift_costs(costs, model.span.available, np.empty(len(costs)), np.inf)
+        p = _minimise(model, costs, warm, request.accuracy / tape.log_det_weight)
+    span, limits = model.span, statement.limits
+    # Rows have their prices recovered from the answer, for which it must be exact.
+    accuracy = min(request.accuracy, 1e-9) if len(limits.equal) else request.accuracy
+    each = partial(minimise_variants, accuracy, tape, limits.equal)
+    data = span.basis, span.ranks, span.available, model.costs
+    over_batch(each, 4 * model.effort, *data, limits.lower, limits.upper, limits.excess, p)
     return Attempt(p.reshape(model.shape))
 
 
-def _minimise(model: LogdetProgram, warm: Floats | None, accuracy: float) -> Floats:
-    """The minimisers on the whole simplex: in step where that pays, and the rest one by one."""
+def _minimise(model: LogdetProgram, costs: Floats, warm: Floats | None, accuracy: float) -> Floats:
+    """The plain program's minimisers: in step where that pays, and the rest one by one."""
     span, (size, rank, actions) = model.span, model.span.basis.shape
-    p = np.zeros((size, actions)) if warm is None else np.array(warm, float, order="C")
-    p, solved = p.reshape(size, actions), np.zeros(size, bool)
-    data = span.basis, span.ranks, span.available, model.costs, p, solved
+    p, solved = np.zeros(costs.shape), np.zeros(size, bool)
+    if span.independent:
+        over_batch(log_barriers, model.effort, costs, span.available, p)
+        return p
+    if warm is not None:
+        p[:] = np.reshape(warm, p.shape)
+    data = span.basis, span.ranks, span.available, costs, p, solved
     if worth_batching(size, actions, rank) and (warm is None or actions <= _QUICKER_THAN_WARM):
-        from optmdp.solvers.native.logdet.interior import minimise_in_step
+        from optmdp.solvers.native.logdet.batched_newton import minimise_in_step
 
         over_batch(partial(minimise_in_step, accuracy), model.effort / 4, *data)
         if solved.all():

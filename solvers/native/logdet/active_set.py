@@ -11,7 +11,9 @@ import numpy as np
 
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
-from optmdp.models.logdet.kernels.leverages import (
+from optmdp.solvers.native.logdet.barrier import log_barrier
+from optmdp.solvers.native.logdet.padded_rows import padded, subtract_rows
+from optmdp.solvers.native.logdet.whitening import (
     STEADY,
     cholesky,
     factorise,
@@ -19,8 +21,6 @@ from optmdp.models.logdet.kernels.leverages import (
     substitute,
     whiten,
 )
-from optmdp.models.logdet.kernels.padded_rows import padded, subtract_rows
-from optmdp.solvers.native.logdet.barrier import log_barrier
 
 _ITERATIONS = 200
 _RIDGE = 1e-11  # the Hessian is singular wherever the optimal weights are not unique

@@ -1,17 +1,14 @@
 """Logdet programs one at a time: those of a batch, and a lone state from start to finish."""
 
-import math
-
 import numpy as np
 
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
-from optmdp.models.logdet.kernels.leverages import frank_wolfe_gaps, shift_costs
-from optmdp.models.logdet.kernels.padded_rows import padded
 from optmdp.models.logdet.kernels.span import COMPUTED, THIN, find_spans, find_twins
-from optmdp.models.logdet.step import MAX_COST
+from optmdp.models.logdet.step import MAX_COST, shift_costs
 from optmdp.solvers.native.logdet.active_set import minimise
 from optmdp.solvers.native.logdet.barrier import log_barrier
+from optmdp.solvers.native.logdet.padded_rows import padded
 
 
 @kernel
@@ -64,20 +61,18 @@ def minimise_each(
 @kernel
 def solve_state(
     accuracy: float, margin: float, features: Floats, given: Floats, real: Bools, answer: Floats
-) -> float:
-    """Find one step's span, solve it into `answer`, and return the certificate's gap.
+) -> Floats:
+    """Find one step's span, and solve it into `answer`. Returns the span's basis, (r, A).
 
-    `margin` is the cost margin at rank 1. The gap is infinite if the step needs the full model.
+    `margin` is the cost margin at rank 1. `answer` is left alone if the step needs the full model.
     """
     actions, dimension = features.shape
-    if not (len(given) == len(real) == actions and real.any()):
-        return math.inf
     points, available = features.reshape(1, actions, dimension), real.reshape(1, actions)
     costs, p = given.copy().reshape(1, actions), answer.reshape(1, actions)
     ranks, twins = np.full(1, -1), np.empty((1, actions), np.int64)
     basis, number = np.zeros((1, min(actions, dimension + 1), actions)), np.empty(1)
-    if not shift_costs(costs, available, number, MAX_COST):
-        return math.inf
+    if not (real.any() and shift_costs(costs, available, number, MAX_COST)):
+        return basis[0, :0]
     find_spans(True, COMPUTED, False, points, available, ranks, basis, number, number)
     if ranks[0] == real.sum():
         log_barrier(costs[0], real, answer)
@@ -86,8 +81,4 @@ def solve_state(
         find_twins(points, available, twins)
         solved, margin = np.zeros(1, np.bool_), margin / basis.shape[1]
         minimise_each(accuracy, margin, twins, basis, ranks, available, costs, p, solved)
-    else:
-        return math.inf
-    leverages, log_dets = np.empty((1, actions)), np.full(1, math.nan)
-    frank_wolfe_gaps(basis, ranks, available, costs, p, leverages, log_dets, number)
-    return float(number[0])
+    return basis[0, : ranks[0]]

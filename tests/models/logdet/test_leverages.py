@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from optmdp.models.logdet.kernels.leverages import whiten
-from optmdp.models.logdet.kernels.padded_rows import padded
+from optmdp.solvers.native.logdet.padded_rows import padded
+from optmdp.solvers.native.logdet.whitening import whiten
 
 
 @pytest.mark.parametrize(("rank", "size"), [(1, 1), (3, 7), (8, 8), (9, 33), (41, 70), (70, 200)])

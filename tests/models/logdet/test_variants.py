@@ -23,7 +23,7 @@ Tsallis = variant(regulariser=lambda p, log_det: -2 * cp.sum(cp.sqrt(p)))
 FEATURES, COSTS = [[0.0], [0.5], [1.0]], np.array([0.0, 2.0, 4.0])
 
 
-@pytest.mark.parametrize("solver", ["scs", "clarabel"])
+@pytest.mark.parametrize("solver", ["native", "scs", "clarabel"])
 def test_a_floor_binds_where_the_plain_step_goes_below_it(solver):
     floored = Floored.from_costs(np.eye(4), [0, 0, 100, 0], [1, 1, 1, 0])
     assert solve(floored, solver).x == pytest.approx([0.45, 0.45, 0.1, 0], abs=1e-4)
@@ -58,10 +58,11 @@ def test_an_infeasible_variant_is_proved_so():
 @pytest.mark.parametrize(
     ("kind", "solver", "message"),
     [
-        (Floored, "native", "native cannot solve Variant: use clarabel, scs"),
+        (Pinned, "native", "cannot compile the atom pnorm in a constraint: use clarabel, scs"),
         (variant(regulariser=lambda p, log_det: log_det), "auto", "not convex"),
         (variant(constraints=lambda p, _: [p <= cp.Variable()]), "auto", "adds a variable"),
-        (variant(constraints=lambda p, _: [cp.SOC(cp.Constant(1), p)]), "auto", "has a cone"),
+        (variant(constraints=lambda p, _: [p <= cp.Parameter()]), "auto", "adds a parameter"),
+        (variant(regulariser=lambda p, log_det: p**2), "auto", r"has shape \(3,\): sum it"),
     ],
 )
 def test_what_cannot_be_certified_is_refused(kind, solver, message):
@@ -91,8 +92,8 @@ def test_the_learner_plays_the_variant():
     learner = LogdetFTRL(step=Floored, tau=40)
     with Recorder() as recorder:
         result = optmdp.run("random:states=2,horizon=2", "stationary", learner, episodes=400)
-    played = [solve(one.model, accuracy="low").x for one in recorder.recording().solves]
-    assert [row["solver"] for row in result.solved] == ["clarabel"]
+    played = [solve(one.model).x for one in recorder.recording().solves]
+    assert [row["solver"] for row in result.solved] == ["native"]
     assert np.min(played) == pytest.approx(0.1, abs=1e-4)
 
 

@@ -9,22 +9,22 @@ import numpy as np
 
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
-from optmdp.models.logdet.kernels.batched_cholesky import (
-    SPARE,
-    cholesky,
-    gram,
-    load_points,
-    substitute,
-    whiten,
-)
 from optmdp.models.logdet.kernels.simd import (
     LANES,
+    SPARE,
     Lanes,
     allocate,
     as_lanes,
     if_less,
     larger,
     spread,
+)
+from optmdp.solvers.native.logdet.batched_cholesky import (
+    cholesky,
+    gram,
+    load_points,
+    substitute,
+    whiten,
 )
 
 _ITERATIONS = 20

@@ -1,0 +1,1 @@
+"""A logdet program whose regulariser or constraints a user has restated in CVXPY."""
