@@ -1,6 +1,7 @@
 """The projection step of UOB-REPS: the nearest occupancy measure that a confidence set allows."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import log
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,11 +16,13 @@ from optmdp.models.contract import (
     Form,
     Language,
     Model,
+    Outcome,
     Program,
     SolveProgram,
     candidate,
 )
-from optmdp.models.projection.kl_projection import audit, flow, nearest_transitions
+from optmdp.models.projection.certificate import audit, dual_bound
+from optmdp.models.projection.flows import flow, normalise
 from optmdp.models.scene import Scene
 
 if TYPE_CHECKING:
@@ -27,10 +30,6 @@ if TYPE_CHECKING:
 
 MAX_TRANSITIONS = 10**6  # H S A S
 FEASIBLE = 1e-9  # how far an answer may miss a constraint
-
-# Conic solvers get q over a guess at it, plus this much of a uniform mass: tiny scales stall them.
-# The later ones are for when a solver gives no answer.
-_FLOORS = 1.0, 0.1, 0.01
 
 
 class OccupancyProjection(Model[Floats]):
@@ -118,20 +117,8 @@ class OccupancyProjection(Model[Floats]):
             scaled.objective + cp.Minimize(self.weights.sum()), [*scaled.constraints, link]
         )
 
-    def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
-        limits = self.lower, self.upper
-        nearest = nearest_transitions(self.weights, *limits)
-        guess = self.occupancy(self.weights.sum(axis=-1), nearest)
-        for floor in _FLOORS:
-            scale = guess + floor / guess[0].size
-            if (u := solve(self._program(scale)).values.get("u")) is not None:
-                # The dual bound forgives a small mass that is too large, but not one too small.
-                q = np.maximum(scale * u.reshape(scale.shape), 1e-3 * accuracy / u.size)
-                preferences = q.sum(axis=-1) * self.available
-                return self.occupancy(preferences, nearest_transitions(q, *limits))
-        return None
-
-    def _program(self, scale: Floats) -> Program:
+    def program(self, form: Form, around: Floats | None) -> Program:
+        scale = self._scale(around)
         horizon, states, actions, _ = scale.shape
         real = self.available[..., None]
         per_pair = {
@@ -144,16 +131,34 @@ class OccupancyProjection(Model[Floats]):
         parameters = {name: values.reshape(-1, states) for name, values in per_pair.items()}
         return Program(formulate, (horizon, states, actions), parameters | {"start": self.start})
 
-    def occupancy(self, preferences: Floats, transitions: Floats) -> Floats:
-        """q when actions are drawn in proportion to `preferences`, (H, S, A). Its flows balance."""
-        return flow(preferences, transitions, self.start)
+    def read(self, outcome: Outcome, around: Floats | None, least: float = 1e-12) -> Floats:
+        """The dual bound forgives a small mass that is too large, so each is at least `least`."""
+        scale = self._scale(around)
+        return self._feasible(np.maximum(scale * outcome.values["u"].reshape(scale.shape), least))
+
+    def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
+        read = partial(self.read, least=1e-3 * accuracy / self.weights.size)
+        return solve.refine(partial(self.program, form), read, lambda q: self.certify(q).gap)
+
+    def _scale(self, around: Floats | None) -> Floats:
+        """A guess at q, plus some uniform mass, since tiny scales stall conic solvers."""
+        guess = self._feasible(self.weights) if around is None else around
+        return np.asarray(guess + 1 / guess[0].size)
+
+    def _feasible(self, q: Floats) -> Floats:
+        """The occupancy of q's policy, under the allowed transitions that are nearest to q's."""
+        z = np.maximum(q, 1e-300)
+        c = np.array(list(map(normalise, z, self.lower, self.upper)))
+        transitions = np.clip(c[..., None] * z, self.lower, self.upper)
+        return flow(q.sum(axis=-1) * self.available, transitions, self.start)
 
     def certify(self, answer: Floats) -> Certificate:
         q = candidate(answer, self.weights.shape)
         if q is None or not (np.isfinite(q).all() and q.min() >= 0):
             return Certificate(np.inf, np.nan)
-        objective, bound, violation = audit(q, self.weights, self.lower, self.upper, self.start)
-        gap = abs(objective - bound) if violation <= FEASIBLE else np.inf
+        data = self.weights, self.lower, self.upper, self.start
+        objective, violation, outflow = audit(q, *data)
+        gap = abs(objective - dual_bound(outflow, *data)) if violation <= FEASIBLE else np.inf
         return Certificate(gap, objective + self.weights.sum(), details={"violation": violation})
 
 

@@ -1,6 +1,6 @@
 """The occupancy projection, by Newton's method on the multipliers v of its flow constraints.
 
-Given v, each pair's mass and transitions have a closed form (`tilt`), so only H S numbers are
+Given v, each pair's mass and transitions have a closed form (`_tilt`), so only H S numbers are
 sought. The equations are log inflow = log outflow. In logarithms they are close to linear, and a
 state of mass 1e-20 is solved as well as any other. Their Jacobian is block tridiagonal.
 """
@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dgbsv
 
 from optmdp.arrays import Floats
 from optmdp.compiled import kernel
-from optmdp.models.projection.kl_projection import TINY, tilt
+from optmdp.models.projection.flows import TINY, flow, normalise
 from optmdp.models.projection.model import OccupancyProjection
 from optmdp.solvers.backend import Attempt, Request
 
@@ -55,7 +55,7 @@ def attempt(model: OccupancyProjection, request: Request[Floats]) -> Attempt[Flo
             step[:-1] = point.residual / 2
             trial = at(point.v - step)
         point = trial
-    return Attempt(model.occupancy(point.policy, point.p), status)
+    return Attempt(flow(point.policy, point.p, model.start), status)
 
 
 @kernel
@@ -67,7 +67,7 @@ def _evaluate(
     policy, inflow = np.empty((horizon, size, actions)), np.zeros((horizon + 1, size))
     log_outflow, residual = np.empty((horizon, size)), np.empty((horizon, size))
     for h in range(horizon):
-        values = tilt(weights[h], lower[h], upper[h], v[h + 1], p[h], free[h])
+        values = _tilt(weights[h], lower[h], upper[h], v[h + 1], p[h], free[h])
         for s in range(size):
             top, total = -np.inf, 0.0
             for a in range(actions):
@@ -84,6 +84,31 @@ def _evaluate(
                 for t in range(size):
                     inflow[h + 1, t] += outflow * policy[h, s, a] * p[h, s, a, t]
     return policy, log_outflow, p, free, inflow, residual
+
+
+@kernel
+def _tilt(
+    weights: Floats, lower: Floats, upper: Floats, ahead: Floats, p: Floats, free: Floats
+) -> Floats:
+    """For each pair of a layer, the most of <p, ahead> - KL(p, weights) over p within the limits.
+
+    Writes that p, clip(c weights exp(ahead)), and `free`, its entries at which no limit binds.
+    """
+    (size, actions, _), top = weights.shape, ahead.max()
+    lift, z, values = np.exp(ahead - top), np.empty(weights.shape), np.empty((size, actions))
+    for s, a in np.ndindex(size, actions):
+        for t in range(size):
+            z[s, a, t] = max(weights[s, a, t] * lift[t], 1e-300)
+    c = normalise(z, lower, upper)
+    for s, a in np.ndindex(size, actions):
+        value, log_c = top, np.log(c[s, a])
+        for t in range(size):
+            x = c[s, a] * z[s, a, t]
+            p[s, a, t] = kept = min(max(x, lower[s, a, t]), upper[s, a, t])
+            free[s, a, t] = x if kept == x else 0.0
+            value += -x * log_c if kept == x else kept * np.log(z[s, a, t] / kept)
+        values[s, a] = value if weights[s, a, 0] > 0 else -np.inf
+    return values
 
 
 @kernel

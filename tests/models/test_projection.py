@@ -10,6 +10,7 @@ from optmdp.errors import InputError
 from optmdp.models import OccupancyProjection
 from optmdp.models.contract import Outcome
 from optmdp.solvers import solve
+from optmdp.solvers.refinement import Refinement
 
 
 def random_projection(seed, horizon=3, states=3, actions=2, spread=1.0, width=0.1):
@@ -146,10 +147,11 @@ def test_a_solver_that_stalls_gets_the_program_again_in_another_scale():
     model, scales = random_projection(0), []
 
     def stalls_once(program):
-        scales.append(program.parameters["scale"])
+        scales.append(program.balanced)
         problem = program.build()
         problem.solve("CLARABEL")
         return Outcome({"u": problem.var_dict["u"].value} if scales[1:] else {}, "")
 
-    assert model.certify(model.solve_with(model.forms[0], stalls_once, 1e-4)).gap < 1e-4
+    q = model.solve_with(model.forms[0], Refinement(stalls_once, 1e-4), 1e-4)
+    assert model.certify(q).gap < 1e-4
     assert not np.allclose(*scales)
