@@ -13,12 +13,15 @@ from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.errors import InputError
 from optmdp.linalg.features import Features
 from optmdp.linalg.transitions import Transitions, backup, occupancy
+from optmdp.models.best_policy.certificate import dual_solution, primal_solution
 from optmdp.models.contract import (
     Capability,
     Certificate,
     Form,
     Language,
     Model,
+    Outcome,
+    Program,
     SolveProgram,
     candidate,
 )
@@ -30,13 +33,12 @@ from optmdp.models.inputs import (
     take_transitions,
     transitions_of,
 )
-from optmdp.models.policy_argmin.model import MARGIN, PolicyArgmin
+from optmdp.models.policy_argmin.certificate import MARGIN, audit
 from optmdp.models.scene import Scene
 
 OCCUPANCY = Form("occupancy", Language.PYOMO)
 IN_CLASS = Form("class", Language.PYOMO, frozenset({Capability.INTEGERS}))
 
-_ROUNDS = 8  # of an LP that is solved again around its own answer; each gains six digits or more
 _CAP = 1e6  # on a MILP's costs. Lowering a cost keeps the bound valid.
 
 
@@ -57,10 +59,10 @@ class BestPolicy(Model[Plan]):
     psi:      (H - 1, d, S) or an MDP's `psi`, with P(s' | s, a) = phi(s, a)' psi_h(s').
     start:    the first state's distribution, (S,).
     losses:   (H, S, A). They need not be linear.
-    features: (H, S, A, d). If given, only the argmin policies (5) of these features count, with
-              the margin of `PolicyArgmin`. That is a MILP, which can need a `time_limit`.
+    features: (H, S, A, d), in any units. If given, only their argmin policies (5) count. That is
+              a MILP, which can need a `time_limit`.
 
-    The gap is the policy's loss above Bellman's optimum, in the losses' own units, or in smaller
+    The gap is the policy's loss above the LP's dual bound, in the losses' own units, or in smaller
     ones if the choices typically differ by less than 1. In the class it is the loss above the bound
     of branch and bound. That cannot be checked, so it is shown as trusted, and it counts only if a
     solver gave it for this very model.
@@ -89,47 +91,58 @@ class BestPolicy(Model[Plan]):
         for name, array in [("losses", self.losses), ("features", self.features)]:
             if array is not None and array.shape[:3] != shape:
                 raise InputError(f"{name} has shape {array.shape}: make it start with {shape}")
+        self._phi = (
+            self.factors.values,
+            self.factors.offsets,
+            self.available,
+            self.factors.dimension,
+        )
         self._vouched: set[float] = set()  # the bounds that solvers gave
 
     def q_values(self, actions: Ints | None = None) -> Floats:
         """The loss from each pair on, under `actions` or the best. Infinite where unavailable."""
-        return np.where(self.available, self._to_go(self.losses, actions), inf)
+        policy = None if actions is None else self._table(actions)
+        q = backup(self.factors, self.psi, self.losses, policy=policy).q
+        return np.where(self.available, q, inf)
 
     def occupancy(self, actions: Ints) -> Floats:
         return occupancy(self.factors, self.psi, self.start, self._table(actions))
 
-    def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Plan | None:
-        if self.features is not None:
-            return self._solve_in_class(self.features, solve)
+    def program(self, form: Form, around: Plan | None) -> Program:
+        """The occupancy LP. Around a plan, the losses are its advantages Q(s, a) - V(s).
+
+        They have the same best policy, and the large losses that hid small ones cancel in them.
+        """
         from optmdp.models.best_policy.programs import occupancy_program
 
-        sources = np.eye(len(self.losses), 1) * self.start
-        costs, plan = self.losses * self.available, None
-        for _ in range(_ROUNDS):
-            values = solve(occupancy_program(self.factors, self.psi, sources, costs)).values
-            if not values:
-                break
-            actions = np.where(self.available, values["mu"], -inf).argmax(axis=-1)
-            plan = Plan(actions, self.occupancy(actions))
-            if self.certify(plan).gap <= accuracy:
-                break
-            # Large losses hid small ones from the solver, so solve again on this plan's advantages,
-            # which have the same best policy. They are capped at 2H times the largest gain.
-            costs = self._advantages(actions)
-            costs = np.minimum(costs, -2 * len(costs) * costs.min())
+        sources, costs = np.eye(len(self.losses), 1) * self.start, self.losses * self.available
+        if around is not None:
+            q = self.q_values(around.actions)
+            costs = q - np.take_along_axis(q, around.actions[..., None], axis=-1)
+            costs = np.minimum(costs, -2 * len(costs) * costs.min())  # H gains cannot repay this
             sources = np.ones(sources.shape)  # so that no state's action is left open
-        return plan
+        return occupancy_program(self.factors, self.psi, sources, costs)
+
+    def read(self, outcome: Outcome, around: Plan | None) -> Plan:
+        actions = np.where(self.available, outcome.values["mu"], -inf).argmax(axis=-1)
+        return Plan(actions, self.occupancy(actions))
+
+    def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Plan | None:
+        if self.features is None:
+            return super().solve_with(form, solve, accuracy)
+        return self._solve_in_class(self.features, solve)
 
     def certify(self, answer: Plan) -> Certificate:
         if not (isinstance(answer, Plan) and self._is_policy(answer)):
             return Certificate(inf, nan)
-        visits = self.occupancy(answer.actions)
-        value, regret = (float(np.vdot(visits, x)) for x in (self.losses, self._regrets))
+        (optimum, regrets), actions = self._dual, np.array(answer.actions, np.int64, order="C")
+        visits = primal_solution(self._phi, self.psi.arrays, self.start, actions)
+        value, regret = (float(np.vdot(visits, x)) for x in (self.losses, regrets))
         imbalance = float(abs(visits - answer.occupancy).sum(axis=(1, 2)).max())
-        details: dict[str, Any] = {"bound": self._optimum, "imbalance": imbalance}
+        details: dict[str, Any] = {"bound": optimum, "imbalance": imbalance}
         gap = abs(regret) / self._unit
         vouched = isinstance(answer.bound, float) and answer.bound in self._vouched
-        height = answer.bound - self._optimum if vouched else 0.0
+        height = answer.bound - optimum if vouched else 0.0
         if abs(regret - height) < regret:
             gap = abs(regret - height) / self._unit
             details |= {"bound": answer.bound, "trusted": "the bound of branch and bound"}
@@ -158,52 +171,40 @@ class BestPolicy(Model[Plan]):
         return cls(take_features(rest), take_transitions(rest), **rest)
 
     def _solve_in_class(self, features: Floats, solve: SolveProgram) -> Plan | None:
-        from optmdp.models.best_policy.programs import class_program, occupancy_program
+        from optmdp.models.best_policy.in_class import class_program
+        from optmdp.models.best_policy.programs import occupancy_program
 
-        sources = np.eye(len(self.losses), 1) * self.start
-        costs = np.minimum(self._regrets, _CAP * self._unit)
+        (optimum, regrets), sources = self._dual, np.eye(len(self.losses), 1) * self.start
+        costs = np.minimum(regrets, _CAP * self._unit)
         flows = occupancy_program(self.factors, self.psi, sources, costs, self._unit)
-        states = Features.of(features, self.available)
-        outcome = solve(class_program(flows, self._optimum, states, self.q_values()))
-        if outcome.infeasible:
+        program, units = class_program(flows, optimum, features, regrets)
+        if (outcome := solve(program)).infeasible:
             raise InputError(
-                f"no theta gives each state an action that leads by {MARGIN:g}, so the class is "
-                "empty: scale the features up, or merge nearly equal ones with discretise"
+                f"no theta gives each state an action that leads by {MARGIN:g} of its features' "
+                "difference, so the class is empty: merge nearly equal features with discretise"
             )
         if not outcome.values:
             return None
         bound = -inf if outcome.bound is None else float(outcome.bound * self._unit)
         self._vouched.add(bound)
-        actions, theta = outcome.values["chosen"].argmax(axis=-1), outcome.values["theta"]
-        return Plan(actions, self.occupancy(actions), theta.clip(-1, 1), bound)
+        actions, theta = outcome.values["chosen"].argmax(axis=-1), outcome.values["theta"] / units
+        theta /= abs(theta).max(axis=-1, keepdims=True).clip(1)
+        return Plan(actions, self.occupancy(actions), theta, bound)
 
     @cached_property
-    def _optimum(self) -> float:
-        return float(self.start @ self.q_values()[0].min(axis=-1))
-
-    @cached_property
-    def _regrets(self) -> Floats:
-        """Q* - V*. Its mean under a policy's occupancy is that policy's loss above the optimum."""
-        return self._advantages(self.q_values().argmin(axis=-1))
+    def _dual(self) -> tuple[float, Floats]:
+        """The least loss of any policy, and the reduced costs Q* - V*, (H, S, A)."""
+        values, regrets = dual_solution(self._phi, self.psi.arrays, self.losses)
+        return float(self.start @ values), regrets
 
     @cached_property
     def _unit(self) -> float:
         """1, or the states' median lead over their next best action if that is less."""
-        leads = self._regrets.min(axis=-1, where=self._regrets > 0, initial=inf)
+        leads = self._dual[1].min(axis=-1, where=self._dual[1] > 0, initial=inf)
         if not len(leads := leads[leads < inf]):
             return 1.0
         # Branch and bound keeps too few digits for a unit far below every lead.
         return float(np.clip(1, 0 if self.features is None else leads.min(), np.median(leads)))
-
-    def _advantages(self, actions: Ints) -> Floats:
-        """Q(s, a) - V(s) under `actions`. It is 0 where unavailable, or within rounding of 0."""
-        q, sizes = (self._to_go(losses, actions) for losses in (self.losses, abs(self.losses)))
-        value, size = (np.take_along_axis(x, actions[..., None], axis=-1) for x in (q, sizes))
-        return np.where(self.available & (abs(q - value) > 1e-15 * (sizes + size)), q - value, 0.0)
-
-    def _to_go(self, losses: Floats, actions: Ints | None) -> Floats:
-        policy = None if actions is None else self._table(actions)
-        return backup(self.factors, self.psi, losses, policy=policy).q
 
     def _table(self, actions: Ints) -> Floats:
         return np.asarray(np.eye(self.losses.shape[2])[actions])
@@ -222,6 +223,6 @@ class BestPolicy(Model[Plan]):
         theta = candidate(plan.theta, (shape[0], self.features.shape[-1]))
         if theta is None or not (abs(theta) <= 1).all():
             return False
-        argmin = PolicyArgmin(self.features, theta, available=self.available)
-        claim = argmin.answer(theta, plan.actions)
-        return claim.margin >= MARGIN / 2 and argmin.certify(claim).gap == 0
+        states = Features.of(self.features, self.available)
+        wrong, margin = audit(states, theta[None], np.asarray(plan.actions)[None])
+        return wrong == 0 and margin > 0

@@ -1,19 +1,16 @@
-"""The two Pyomo formulations of `BestPolicy`."""
+"""The occupancy LP, in Pyomo."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
-from optmdp.arrays import Floats, Ints
-from optmdp.linalg.argmin_margins import leads, least_actions
+from optmdp.arrays import Floats
 from optmdp.linalg.columns import Columns
 from optmdp.linalg.features import Features
 from optmdp.linalg.transitions import Transitions
 from optmdp.models.contract import Program
-from optmdp.models.policy_argmin.model import MARGIN, distinct_actions
 
 Pattern = tuple[tuple[int, int, int], ...]  # (layer, coordinate, column) of each nonzero entry
 
@@ -54,35 +51,6 @@ def formulate_occupancy(
     return model
 
 
-def formulate_in_class(width: int, *shape: Any) -> Any:
-    """The occupancy LP, with flow only through each state's argmin of phi' theta_h."""
-    model, axis = formulate_occupancy(*shape), range(width)
-    layer, state, action = (range(size) for size in shape[:3])
-    pairs = model.mu.index_set()
-    model.feature = pyo.Param(layer, state, action, axis, mutable=True, initialize=0.0)
-    model.least = pyo.Param(layer, state, action, action, mutable=True, initialize=0.0)
-    model.big = pyo.Param(layer, state, action, action, mutable=True, initialize=0.0)
-    model.theta = pyo.Var(layer, axis, bounds=(-1, 1))
-    model.chosen = pyo.Var(pairs, domain=pyo.Binary)
-
-    def beats(m: Any, h: int, s: int, a: int, rival: int) -> Any:
-        if a == rival:
-            return m.chosen[h, s, a] <= m.available[h, s, a]
-        lead = sum(
-            (m.feature[h, s, rival, i] - m.feature[h, s, a, i]) * m.theta[h, i] for i in axis
-        )
-        return lead + m.big[h, s, a, rival] * (1 - m.chosen[h, s, a]) >= m.least[h, s, a, rival]
-
-    model.offset = pyo.Param(mutable=True, initialize=0.0)
-    model.objective.expr += model.offset
-    model.argmin_5 = pyo.Constraint(pairs, action, rule=beats)
-    model.one_action = pyo.Constraint(
-        layer, state, rule=lambda m, h, s: sum(m.chosen[h, s, a] for a in action) == 1
-    )
-    model.follows = pyo.Constraint(pairs, rule=lambda m, *pair: m.mu[pair] <= m.chosen[pair])
-    return model
-
-
 def occupancy_program(
     factors: Features, psi: Transitions, sources: Floats, losses: Floats, unit: float = 0.0
 ) -> Program:
@@ -94,34 +62,6 @@ def occupancy_program(
     parameters: dict[str, Any] = {"phi": phi, "psi": mass, "available": factors.available}
     parameters |= {"source": sources, "loss": losses / unit}
     return Program(formulate_occupancy, shape, parameters, unit=unit)
-
-
-def class_program(flows: Program, offset: float, states: Features, q: Floats) -> Program:
-    """`flows` plus `offset`, in the class of these dense features. `q` suggests a first member."""
-    # [h, s, a, rival]: the most that a can lead by. Of equal features only the first is offered.
-    reach = np.stack([abs(phi[:, :, None] - phi[:, None]).sum(axis=-1) for phi in states.values])
-    offered = distinct_actions(states.values, states.available)
-    least = np.where(offered[:, :, None], MARGIN, -reach)
-    more = {"feature": states.values, "least": least, "big": reach + least, "available": offered}
-    return replace(
-        flows,
-        formulate=formulate_in_class,
-        shape=(states.dimension, *flows.shape),
-        parameters={**flows.parameters, **more, "offset": offset / flows.unit},
-        start={"chosen": np.eye(states.shape[2])[_good_actions(states, q)]},
-    )
-
-
-def _good_actions(states: Features, q: Floats) -> Ints:
-    """Where branch and bound starts: in each layer, the best of Q's fit and some random thetas."""
-    fit = states.fit(np.where(states.available, q, 0))
-    thetas = np.array([fit, *np.random.default_rng(0).standard_normal((64, *fit.shape))])
-    thetas /= abs(thetas).max(axis=-1, keepdims=True) + 1e-300
-    actions = least_actions(states, thetas)
-    ahead, rounding = leads(states, thetas, actions)
-    linear = ((ahead >= MARGIN) | (rounding == np.inf)).all(axis=(2, 3))
-    costs = np.take_along_axis(q[None], actions[..., None], axis=-1).sum(axis=(2, 3))
-    return np.asarray(actions[np.where(linear, costs, np.inf).argmin(axis=0), np.arange(len(q))])
 
 
 def _nonzeros(layers: list[Columns]) -> tuple[Pattern, Floats]:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from math import inf, nan
+from math import inf, isclose, nan
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,23 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.errors import InputError
-from optmdp.linalg.argmin_margins import differ, leads
+from optmdp.linalg.argmin_margins import difference
 from optmdp.linalg.features import Features
-from optmdp.models.contract import (
-    Certificate,
-    Form,
-    Language,
-    Model,
-    Program,
-    SolveProgram,
-    candidate,
-)
+from optmdp.models.contract import Certificate, Form, Language, Model, SolveProgram, candidate
 from optmdp.models.inputs import as_arrays, availability, table_of, take_features
+from optmdp.models.policy_argmin.certificate import MARGIN, audit, margin_gap, recover_proof
 from optmdp.models.scene import Scene
-
-MARGIN = 1e-4  # the least that makes a table linear: with none, theta = 0 would realise them all
-
-_ROUNDS = 8  # of an LP that is solved again around its own answer; each gains six digits or more
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +29,7 @@ class Argmin:
 
     @property
     def linear(self) -> bool:
+        """Whether the margin, which is in the features' own units, is at least MARGIN."""
         return self.margin >= MARGIN
 
 
@@ -101,19 +90,27 @@ class PolicyArgmin(Model[Argmin]):
         return np.reshape(array, (self.problems, self.features.shape[0], -1))
 
     def answer(self, theta: Floats, actions: Ints, proof: Floats | None = None) -> Argmin:
-        margin = self._margin(actions, *self._leads(theta, actions))
+        margin = audit(self.features, self.stacked(theta), self.stacked(actions))[1]
         return Argmin(theta, np.reshape(actions, self._table_shape), margin, proof)
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Argmin | None:
-        if self.theta is None:
-            assert self.actions is not None
-            return self._find_theta(self.actions, solve, accuracy)
-        tables = []
-        for theta in self.stacked(self.theta):
-            if (table := self._find_actions(theta[None], solve)) is None:
+        from optmdp.models.policy_argmin.programs import find_actions, find_theta
+
+        if self.theta is not None:
+            tables = []
+            for theta in self.stacked(self.theta):
+                if (table := find_actions(self.features, theta, solve)) is None:
+                    return None
+                tables.append(table)
+            return self.answer(self.theta, np.array(tables))
+        assert self.actions is not None
+        theta, proof = self.stacked(np.zeros(self._theta_shape))[0], np.zeros(self.features.shape)
+        for h, rivals, rows in self._rivals(self.actions):
+            if (found := find_theta(rows, solve)) is None:
                 return None
-            tables.append(table)
-        return self.answer(self.theta, np.array(tables))
+            theta[h], proof[h][rivals] = found, recover_proof(rows, found)
+        proof = proof.reshape(*self._table_shape, -1)
+        return self.answer(theta.reshape(self._theta_shape), self.actions, proof)
 
     def certify(self, answer: Argmin) -> Certificate:
         theta = candidate(answer.theta, self._theta_shape) if isinstance(answer, Argmin) else None
@@ -122,17 +119,13 @@ class PolicyArgmin(Model[Argmin]):
             np.isfinite(theta).all() and self._is_table(answer.actions, least)
         ):
             return Certificate(inf, nan)
-        ahead, rounding = self._leads(theta, answer.actions)
-        margin, claimed = (
-            self._margin(answer.actions, ahead, rounding),
-            candidate(answer.margin, ()),
-        )
-        if claimed is None or not np.isclose(claimed, margin, rtol=1e-9, atol=0):
+        wrong, margin = audit(self.features, self.stacked(theta), self.stacked(answer.actions))
+        claimed = candidate(answer.margin, ())
+        if claimed is None or not isclose(claimed, margin, rel_tol=1e-9):
             return Certificate(inf, margin)
         if self.theta is None:
             return Certificate(self._theta_gap(answer, theta), margin)
-        gap = _count_wrong(self.stacked(answer.actions), ahead, rounding)
-        return Certificate(float(gap) if np.array_equal(theta, self.theta) else inf, margin)
+        return Certificate(float(wrong) if np.array_equal(theta, self.theta) else inf, margin)
 
     @classmethod
     def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
@@ -157,63 +150,23 @@ class PolicyArgmin(Model[Argmin]):
         rest: dict[str, Any] = dict(arrays)
         return cls(rest.pop("features") if "features" in rest else take_features(rest), **rest)
 
-    def _find_actions(self, theta: Floats, solve: SolveProgram) -> Ints | None:
-        """Scores are measured from the last answer's, in units of the most there is to gain."""
-        from optmdp.models.policy_argmin.programs import formulate_argmin
-
-        available = self.features.available
-        actions, shape = (
-            available.argmax(axis=-1)[None],
-            available.reshape(-1, available.shape[2]).shape,
-        )
-        for solved in range(_ROUNDS):
-            ahead, rounding = leads(self.features, theta, actions)
-            scores = np.where(abs(ahead) > rounding, ahead, 0)
-            gain = -scores.min(axis=-1, keepdims=True)
-            if solved and not gain.any():
-                break
-            scores = np.divide(np.minimum(scores, gain), gain, np.sign(scores), where=gain > 0)
-            program = Program(formulate_argmin, shape, {"score": scores, "available": available})
-            if not (values := solve(program).values):
-                return None
-            actions = np.where(available, values["policy"].reshape(scores.shape), -1).argmax(
-                axis=-1
-            )
-        return np.asarray((scores <= 0).argmax(axis=-1))  # the tie rule
-
-    def _find_theta(self, actions: Ints, solve: SolveProgram, accuracy: float) -> Argmin | None:
-        from optmdp.models.policy_argmin.programs import widest_margin
-
-        theta, proof = self.stacked(np.zeros(self._theta_shape))[0], np.zeros(self.features.shape)
-        for h, rivals, rows in self._rivals(actions):
-            if (found := widest_margin(rows, solve, partial(_margin_gap, rows), accuracy)) is None:
-                return None
-            theta[h], proof[h][rivals] = found
-        proof = proof.reshape(*self._table_shape, -1)
-        return self.answer(theta.reshape(self._theta_shape), actions, proof)
-
     def _theta_gap(self, answer: Argmin, theta: Floats) -> float:
-        proof = candidate(answer.proof, (*self._table_shape, self.features.shape[-1]))
-        same = np.array_equal(answer.actions, self.actions)  # type: ignore[arg-type]
-        if not same or proof is None or abs(theta).max() > 1:
+        """`answer.proof` is a hint: any weights give a bound, and without one they are found."""
+        if not np.array_equal(answer.actions, self.actions) or abs(theta).max() > 1:  # type: ignore[arg-type]
             return inf
-        thetas, proofs = self.stacked(theta)[0], proof.reshape(self.features.shape)
-        layers = self._rivals(answer.actions)
-        return max([0.0, *(_margin_gap(rows, thetas[h], proofs[h][of]) for h, of, rows in layers)])
-
-    def _leads(self, theta: Floats, actions: Ints) -> tuple[Floats, Floats]:
-        return leads(self.features, self.stacked(theta), self.stacked(actions).clip(0))
-
-    def _margin(self, actions: Ints, ahead: Floats, rounding: Floats) -> float:
-        rivals = (rounding < inf) & (self.stacked(actions) >= 0)[..., None]
-        return float(np.where(rivals, ahead, inf).min())
+        proof, gap = candidate(answer.proof, (*self._table_shape, self.features.shape[-1])), 0.0
+        for h, rivals, rows in self._rivals(answer.actions):
+            y = None if proof is None else proof.reshape(self.features.shape)[h][rivals]
+            gap = max(margin_gap(rows, self.stacked(theta)[0, h], y), gap)
+        return gap
 
     def _rivals(self, actions: Ints) -> Iterator[tuple[int, Bools, Floats]]:
         """Each layer with pairs that pi(s) must beat, those pairs, and phi - phi(s, pi(s))."""
         for h, table in enumerate(self.stacked(actions)[0]):
             phi = self.features[h].dense()
             chosen = phi[np.arange(len(table)), table, None]
-            rivals = self.features.available[h] & differ(phi, chosen) & (table >= 0)[:, None]
+            differs = difference(phi, chosen).any(axis=-1)
+            rivals = self.features.available[h] & differs & (table >= 0)[:, None]
             if rivals.any():
                 yield h, rivals, (phi - chosen)[rivals]
 
@@ -225,35 +178,3 @@ class PolicyArgmin(Model[Argmin]):
             return False
         real = available.all() or np.take_along_axis(available[None], table[..., None], -1)[..., 0]
         return bool((real | (table < 0)).all())
-
-
-def _count_wrong(actions: Ints, ahead: Floats, rounding: Floats) -> int:
-    """The states at which another action is better, or an earlier one is exactly as good."""
-    count = ahead.shape[-1]
-    lost_a_tie = (np.arange(count) < actions[..., None]) & ((ahead == 0) | (rounding == inf))
-    doubts = np.unique(np.flatnonzero((ahead < 0) | lost_a_tie) // count)
-    ahead, rounding, lost_a_tie = (
-        x.reshape(-1, count)[doubts] for x in (ahead, rounding, lost_a_tie)
-    )
-    # Ties within rounding are not transitive, so the rounding of the chosen action's ties adds up.
-    tied = np.where((abs(ahead) <= rounding) & (rounding < inf), rounding, 0)
-    beaten = ahead < -2 * (rounding + tied.sum(axis=1, keepdims=True))
-    return int(np.count_nonzero((beaten | lost_a_tie).any(axis=1)))
-
-
-def _margin_gap(rows: Floats, theta: Floats, weights: Floats) -> float:
-    """Weights y on the rows that sum to 1 bound every theta's margin by |sum y row|_1."""
-    if not (weights.min() >= 0 and 0 < weights.sum() < inf):
-        return inf
-    bound = abs(weights @ rows).sum() / weights.sum()
-    floor = min(MARGIN, abs(rows).sum(axis=1).min())  # for a table with no margin
-    return float((bound - (rows @ theta).min()) / max(bound, floor))
-
-
-def distinct_actions(phi: Floats, available: Bools) -> Bools:
-    """`available` (..., A), less each action that has the feature of an earlier one."""
-    distinct = available.copy()
-    for a in range(1, distinct.shape[-1]):
-        new = differ(phi[..., :a, :], phi[..., a, None, :])
-        distinct[..., a] &= new.all(axis=-1, where=distinct[..., :a])
-    return distinct

@@ -21,20 +21,18 @@ def least_actions(states: Features, thetas: ArrayLike) -> Ints:
     )
 
 
-def leads(states: Features, thetas: Floats, actions: Ints) -> tuple[Floats, Floats]:
-    """How far `actions` (n, H, S) lead each other action, (n, H, S, A), and the rounding in that.
-
-    The lead is infinite over an action that the state lacks. The rounding is infinite for one with
-    the same feature, which no theta could put behind.
-    """
-    arrays = np.ascontiguousarray(thetas, float), np.ascontiguousarray(actions, np.int64)
-    return _leads(states.values, states.offsets, states.available, *arrays)
+def difference(phi: Floats, other: Floats) -> Floats:
+    """phi - other for dense features, with 0 in each column where rounding explains it."""
+    return np.where(abs(phi - other) > TIE * (abs(phi) + abs(other)), phi - other, 0.0)
 
 
-def differ(phi: Floats, other: Floats) -> Bools:
-    """Whether two dense features differ by more than rounding."""
-    sizes = (abs(phi) + abs(other)) * (phi != other)
-    return np.asarray(abs(phi - other).sum(axis=-1) > TIE * sizes.sum(axis=-1))
+def distinct_actions(phi: Floats, available: Bools) -> Bools:
+    """`available` (..., A), less each action that has the feature of an earlier one."""
+    distinct = available.copy()
+    for a in range(1, distinct.shape[-1]):
+        new = difference(phi[..., :a, :], phi[..., a, None, :]).any(axis=-1)
+        distinct[..., a] &= new.all(axis=-1, where=distinct[..., :a])
+    return distinct
 
 
 @kernel
@@ -47,13 +45,13 @@ def _compare(
         x, y = values[h, s, a, 0], values[h, s, rival, 0]
         mine, theirs = x * thetas[n, h, own], y * thetas[n, h, other]
         return theirs - mine, TIE * (abs(theirs) + abs(mine)), (x != 0) | (y != 0)
-    lead = rounding = apart = 0.0
+    lead, rounding, differs = 0.0, 0.0, False
     for i in range(np.uint64(values.shape[3])):
         x, y, theta = values[h, s, a, i], values[h, s, rival, i], thetas[n, h, own + i]
         noise = TIE * (abs(x) + abs(y)) * (x != y)
         lead, rounding = lead + (y - x) * theta, rounding + noise * abs(theta)
-        apart += abs(y - x) - noise
-    return lead, rounding, apart > 0
+        differs |= abs(y - x) > noise
+    return lead, rounding, differs
 
 
 @kernel
@@ -79,22 +77,3 @@ def _least(values: Floats, offsets: Ints, available: Bools, thetas: Floats) -> I
                         best = a if (lead == 0) | (not differs) else best
                 chosen[n, h, s] = max(best, 0)
     return chosen
-
-
-@kernel
-def _leads(
-    values: Floats, offsets: Ints, available: Bools, thetas: Floats, actions: Ints
-) -> tuple[Floats, Floats]:
-    layers, states, count = offsets.shape
-    ahead = np.empty((len(thetas), layers, states, count))
-    roundings = np.empty(ahead.shape)
-    for n in range(len(thetas)):
-        for h in range(layers):
-            for s in range(states):
-                a = actions[n, h, s]
-                for rival in range(count):
-                    lead, rounding, differs = _compare(values, offsets, thetas, n, h, s, a, rival)
-                    real = available[h, s, rival]
-                    ahead[n, h, s, rival] = lead if real else np.inf
-                    roundings[n, h, s, rival] = real * rounding if differs or not real else np.inf
-    return ahead, roundings

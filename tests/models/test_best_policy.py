@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -128,3 +129,35 @@ def test_repeated_entries_of_psi_add_up():
     assert psi.dense(0, 1, 1) == 1
     model = BestPolicy(np.ones((2, 1, 1, 1)), psi, [1], np.ones((2, 1, 1)))
     assert [solve(model, solver).objective for solver in ["native", "highs"]] == [2, 2]
+
+
+def least_in_class(phi, psi, start, losses, features):
+    """For two layers and d = 2: try a theta between each two directions at which actions tie."""
+    tables = []
+    for layer in features:
+        x, y = (layer[:, :, None] - layer[:, None]).reshape(-1, 2).T
+        ties = np.unique(np.arctan2(x, -y).round(12))
+        angles = (ties + np.append(ties[1:], ties[0] + 2 * np.pi)) / 2
+        tables.append(np.unique((layer @ [np.cos(angles), np.sin(angles)]).argmin(1).T, axis=0))
+    states = np.arange(len(start))
+    return min(
+        start @ (losses[0] + phi[0] @ psi[0] @ losses[1, states, second])[states, first]
+        for first, second in product(*tables)
+    )
+
+
+@pytest.mark.parametrize("solver", ["highs", "scip"])
+@pytest.mark.parametrize("units", [(1, 1), (1000, 1), (1e8, 1e-8), (1e-8, 1e-8), (-1e8, 1e8)])
+def test_the_best_in_class_equals_brute_force_in_any_units(solver, units):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        phi, psi = rng.dirichlet(np.ones(3), (2, 4, 3)), rng.dirichlet(np.ones(4), (1, 3))
+        data = phi, psi, np.full(4, 0.25), rng.random((2, 4, 3))
+        features = rng.integers(-16, 17, (2, 4, 3, 2)) / 16
+        # An offset or a positive factor that a state's actions share changes no argmin.
+        offsets, factors = 1e6 * rng.random((2, 4, 1, 2)), 10 ** rng.uniform(-8, 8, (2, 4, 1, 1))
+        for given in features * units, (features + offsets) * factors * units:
+            found = solve(BestPolicy(*data, given), solver)
+            assert found.objective == pytest.approx(least_in_class(*data, features), abs=1e-5)
+            scores = exact(given) @ exact(found.x.theta[:, None, :, None])
+            assert np.array_equal(scores[..., 0].argmin(axis=-1), found.x.actions)

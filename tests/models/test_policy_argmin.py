@@ -113,3 +113,12 @@ def test_scores_that_tie_up_to_rounding_are_always_answered():
     thetas = 1 + np.geomspace(1e-16, 1e-13, 500)[:, None, None] * rng.normal(size=(500, 1, 4))
     assert solve(PolicyArgmin(features, thetas), "native").gap == 0
     assert solve(PolicyArgmin(features[:, :30], thetas[::25]), "highs").gap == 0
+
+
+def test_a_theta_without_a_proof_is_certified():
+    rng = np.random.default_rng(0)
+    features, theta = rng.normal(size=(6, 3, 3)), rng.normal(size=3)
+    model = PolicyArgmin(features, actions=(features @ theta).argmin(axis=1))
+    best = solve(model).x
+    assert model.certify(replace(best, proof=None)).gap < 1e-9
+    assert model.certify(model.answer(best.theta / 2, best.actions)).gap >= 0.49

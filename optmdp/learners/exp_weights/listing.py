@@ -3,8 +3,10 @@
 import numpy as np
 
 from optmdp.arrays import Bools, Floats
+from optmdp.linalg.argmin_margins import distinct_actions
 from optmdp.mdp import Features
-from optmdp.models.policy_argmin.model import MARGIN, PolicyArgmin, distinct_actions
+from optmdp.models.policy_argmin.certificate import MARGIN
+from optmdp.models.policy_argmin.model import PolicyArgmin
 from optmdp.solvers import solve
 
 MAX_PAIRS = 1024  # in a layer; past this, nearly equal features leave hardly any table a margin

@@ -84,11 +84,15 @@ def test_the_class_gap_is_small(spec):
     assert gap < 0.1 * (mdp.value(uniform_policy()) - best)
 
 
-def test_features_that_differ_by_rounding_are_equal_and_a_class_without_margin_is_explained():
+def test_features_that_differ_by_rounding_are_equal_and_a_class_without_margin_is_explained(
+    monkeypatch,
+):
     rounded = from_arrays([[[[0.3, 0.4], [0.1 + 0.2, 0.4], [0.4, 0.5]]]], theta=[[1, 1]])
     assert tables_of(rounded.features, list_policies(rounded.features, 9)) == {(0,), (2,)}
     assert solve(PolicyArgmin(rounded.features.dense()[0], actions=[0])).x.linear
     assert solve(best_policy_model(rounded, in_class=True)).x.actions.tolist() == [[0]]
     close = from_arrays([[[[0.3, 0.4], [0.300001, 0.4]]]], theta=[[1, 1]])
+    assert solve(best_policy_model(close, in_class=True)).x.actions.tolist() == [[0]]
+    monkeypatch.setattr("optmdp.models.best_policy.in_class.MARGIN", 2)  # which no theta reaches
     with pytest.raises(InputError, match="the class is empty"):
         solve(best_policy_model(close, in_class=True))
