@@ -13,9 +13,8 @@ from optmdp.arrays import Floats, Ints
 from optmdp.compiled import inner_kernel, kernel
 from optmdp.models.logdet.tape import ENTROPY, EXP, LOG, LOGISTIC, POWER, XEXP, Tape
 
-_VALUE, _SLOPE, _CURVATURE, _TANGENT, _ADJOINT, _JACOBIAN = range(
-    6
-)  # the rows of the scratch space
+SCRATCH = 6  # rows of scratch space, each with an entry for every action and node
+_VALUE, _SLOPE, _CURVATURE, _TANGENT, _ADJOINT, _JACOBIAN = range(SCRATCH)
 
 
 @inner_kernel
@@ -28,7 +27,7 @@ def differentiate(
     diagonal: Floats,
     coupled: Floats,
 ) -> None:
-    """At the weights p on `actions`, and 0 elsewhere. `x` is scratch space, (6, A + N), first 0.
+    """At the weights p on `actions`, and 0 elsewhere. `x` is scratch space, at first all 0.
 
     Fills in the gradient, and the Hessian as diag(diagonal) + coupled' coupled, where `coupled` has
     a row for each node that depends on several actions.

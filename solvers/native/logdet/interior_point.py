@@ -23,7 +23,6 @@ from optmdp.solvers.native.logdet.problem import (
 from optmdp.solvers.native.logdet.start import standard_form, start_prices
 
 _ITERATIONS = 100
-_TO_BOUNDARY = 0.99  # the share of the way there that a step may go
 
 
 class _Iterate(NamedTuple):
@@ -139,7 +138,10 @@ def _predict_and_correct(
     for k in range(len(u)):
         step.target[k] = (centre - length * du[k] * dz[k]) / u[k]
     primal, dual = _direction(now, step, system)
-    return min(_TO_BOUNDARY * primal, 1.0), min(_TO_BOUNDARY * dual, 1.0)
+    keep = 1 - max(
+        min(_inner(u, z) / len(u), 0.01), 1e-4
+    )  # the share of the way to the boundary that a step may go
+    return min(keep * primal, 1.0), min(keep * dual, 1.0)
 
 
 @inner_kernel

@@ -8,7 +8,7 @@ import numpy as np
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import inner_kernel, kernel
 from optmdp.models.logdet.tape import Tape, inside
-from optmdp.solvers.native.logdet.derivatives import differentiate
+from optmdp.solvers.native.logdet.derivatives import SCRATCH, differentiate
 from optmdp.solvers.native.logdet.newton_system import System, new_system
 from optmdp.solvers.native.logdet.padded_rows import padded, subtract_rows
 from optmdp.solvers.native.logdet.whitening import squared_lengths, whiten
@@ -67,7 +67,7 @@ def new_derivatives(problem: Problem, variables: int) -> Derivatives:
         system = new_system(0, variables, rows + rank * (rank + 1) // 2)
     else:
         system = new_system(size, variables, rows)
-    scratch = np.zeros((6, len(problem.tape.output)))
+    scratch = np.zeros((SCRATCH, len(problem.tape.output)))
     vectors = np.empty(size), np.zeros(variables), np.zeros(size)
     return Derivatives(*vectors, system, np.arange(size), scratch)
 

@@ -35,16 +35,17 @@ def minimise_variants(
     excess: Floats,
     p: Floats,
 ) -> None:
-    """Fill in `p`. It comes as 0, or as the minimisers without the constraints."""
+    """Fill in `p`. It comes as 0, or as a minimiser, perhaps without the constraints."""
     for s in range(len(costs)):
         if _allowed(p[s], lower[s], upper[s], excess[s], equal):
             continue
         independent, weight = ranks[s] == available[s].sum(), tape.log_det_weight
-        points = basis[s, : 0 if independent or not weight else ranks[s]]
+        points = basis[s, : 0 if independent else ranks[s]]
         actions = np.arange(costs.shape[1])
         data = costs[s], lower[s], upper[s], excess[s], equal
         whole = Problem(tape, actions, points, weight * independent, *data)
-        if len(points) and p[s].any() and len(actions) > 8 * (len(points) + len(equal)):
+        sparse = len(points) > 0 and not len(tape.kinds) and p[s].any()
+        if sparse and len(actions) > 8 * (len(points) + len(equal)):
             _generate_columns(whole, available[s], _SHARE * accuracy, p[s])
         else:
             _solve_on(whole, available[s], _SHARE * accuracy, p[s], np.empty(1 + len(equal)))

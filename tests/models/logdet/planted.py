@@ -30,6 +30,16 @@ class Hybrid(LogdetStep):
         return cp.square(p[0] + p[1]) - log_det - cp.sum(cp.entr(p))
 
 
+class Capped(LogdetStep):
+    @staticmethod
+    def regulariser(p, log_det):
+        return -log_det - cp.sum(cp.entr(p))
+
+    @staticmethod
+    def constraints(p, available):
+        return [p <= 0.4]
+
+
 def cases():
     """Each is its points (n, A, d), costs (n, A), model, options and whether it is a lone step."""
     rng = np.random.default_rng(0)
@@ -49,12 +59,14 @@ def cases():
         (*data(1, 25, 1), LogdetStep, {key: x[:1] for key, x in limits.items()}, False),
         (*data(1, 25, 1), LogdetStep, limits, False),
         (*data(1, 4, 1), Hybrid, {}, False),
+        (*data(8, 4, 1), Capped, {}, False),
     ]
 
 
 def certified(points, costs, kind, limits, lone):
     """The answer if it is `optimal`, and otherwise None."""
     variant._tape.cache_clear()
+    variant._rows.cache_clear()
     with suppress(Exception):
         if lone:
             step = lone_step(Solvers("native", accuracy="medium"), kind)
@@ -67,8 +79,10 @@ def values(p, points, costs, kind, limits, lone):
     """The objective from the raw points, by LAPACK. Infinite where a constraint is broken."""
     z = np.linalg.qr(np.pad(points, [(0, 0), (0, 0), (0, 1)], constant_values=1)).Q
     found = np.vecdot(costs, p) - np.linalg.slogdet(z.mT * p[:, None] @ z).logabsdet
-    if kind is Hybrid:
-        found += (p[:, 0] + p[:, 1]) ** 2 + np.vecdot(p, np.log(p))
+    if kind is not LogdetStep:
+        found += np.vecdot(p, np.log(p)) + (kind is Hybrid) * (p[:, 0] + p[:, 1]) ** 2
+    if kind is Capped:
+        limits = {"A_ub": np.eye(4), "b_ub": 0.4}
     broken = limits and (p @ np.transpose(limits["A_ub"]) - limits["b_ub"]).max() > 1e-5
     return np.where(broken or p.min() < 0 or abs(p.sum(axis=1) - 1).max() > 1e-8, np.inf, found)
 
@@ -146,7 +160,7 @@ def main():
             users = [k for k, names in enumerate(called) if name in names]
             verdicts = report.setdefault(name, [])
             with replaced(function, faulty(function, integers)):
-                for k in users[:: 1 if "span" in name else max(len(users) - 1, 1)]:
+                for k in users:
                     p = certified(*cases()[k])
                     right = p is not None and (values(p, *cases()[k]) <= least[k] + 1e-4).all()
                     verdicts.append("refused" if p is None else "right" if right else "wrong")

@@ -159,3 +159,17 @@ def test_each_of_many_weights_is_capped(stated, cap):
     leverages = np.vecdot(points @ np.linalg.inv((points.T * weights) @ points), points)
     assert weights.max() <= cap * (1 + 1e-9)
     assert np.sort(leverages)[-round(1 / cap) :].mean() <= 6 + 2e-9  # the best capped direction
+
+
+@pytest.mark.parametrize("accuracy", ["low", "high"])
+@pytest.mark.parametrize("name", ["entropy", "powers", "no regulariser", "a multiple", "a domain"])
+def test_a_batch_solved_in_step_equals_its_states_alone(name, accuracy):
+    rng, kind = np.random.default_rng(0), COMPILED[name]
+    features = rng.normal(size=(35, 6, 2))
+    costs = rng.choice([1, 30, 1e4], (35, 1)) * rng.random((35, 6))
+    real = np.arange(6) < (6 if name == "a domain" else rng.choice([5, 6], (35, 1)))
+    bounds = {"A_ub": np.r_[np.eye(6), -np.eye(6)[:2]], "b_ub": [0.3] * 6 + [-0.1, -0.05]}
+    batch = solve(kind.from_costs(features, costs, real, **bounds), "native", accuracy)
+    for s, own in enumerate(np.broadcast_to(real, costs.shape)):
+        alone = solve(kind.from_costs(features[s], costs[s], own, **bounds), "native")
+        assert batch.objective[s] == pytest.approx(alone.objective, abs=batch.gap + 1e-8)
