@@ -10,6 +10,7 @@ from optmdp.models.contract import (
     Form,
     Language,
     Model,
+    Outcome,
     Program,
     Status,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "Form",
     "Language",
     "Model",
+    "Outcome",
     "Program",
     "Status",
     "model_class",

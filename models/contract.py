@@ -43,6 +43,7 @@ class Capability(StrEnum):
     QUADRATIC = "a convex quadratic objective"
     SECOND_ORDER = "second-order cones"
     EXPONENTIAL = "exponential cones"
+    POWER = "power cones"
     SEMIDEFINITE = "semidefinite cones"
     NONCONVEX = "nonconvex constraints"
 
@@ -61,7 +62,8 @@ class Program:
     """A formulation with its numbers.
 
     `formulate(*shape)` builds a `cvxpy.Problem` or a Pyomo `ConcreteModel`. A backend does that
-    once per shape, and then sets the parameters of these names before each solve.
+    once per shape, and then sets the parameters of these names before each solve. Pyomo's must be
+    mutable. They and its variables are indexed like NumPy arrays: from 0, over whole ranges.
     """
 
     formulate: Callable[..., Any]
@@ -71,6 +73,7 @@ class Program:
     balanced: bool = False  # whether its numbers and its answer are all of order 1
     unit: float = 1.0  # what its objective was divided by
     start: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # a guess at integer variables
+    iterations: int | None = None  # after which SCS pauses. The refinement driver sets it
 
     def build(self) -> Any:
         """A new problem or model with these numbers, and the objective in its true unit."""
@@ -78,7 +81,8 @@ class Program:
         self.assign(built)
         if hasattr(built, "param_dict"):
             return type(built)(self.unit * built.objective, built.constraints)
-        built.objective.expr = self.unit * built.objective.expr
+        objective = pyomo_objective(built)
+        objective.expr = self.unit * objective.expr
         return built
 
     def assign(self, built: Any) -> None:
@@ -93,6 +97,16 @@ class Program:
             parameter.store_values(entries, check=False)
 
 
+def pyomo_objective(model: Any) -> Any:
+    """The active objective of a Pyomo model, whatever its name."""
+    from pyomo.environ import Objective
+
+    objectives = list(model.component_data_objects(Objective, active=True))
+    if len(objectives) != 1:
+        raise InputError(f"a Pyomo model has {len(objectives)} active objectives: give it one")
+    return objectives[0]
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What a solver says about a program. None of it is trusted until it is certified."""
@@ -101,7 +115,8 @@ class Outcome:
     solver_status: str
     infeasible: bool = False
     out_of_time: bool = False
-    bound: float | None = None  # the best bound on the objective, from branch and bound
+    bound: float | None = None  # from branch and bound: below a minimum, or above a maximum
+    paused: bool = False  # whether it used up `Program.iterations`, and can go on from there
 
 
 class SolveProgram(Protocol):

@@ -1,17 +1,34 @@
 """What every backend is, and what a solve returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from math import inf
+from time import perf_counter
+from typing import Any, ClassVar, Generic
 
 from optmdp.arrays import Floats
 from optmdp.errors import InputError, reraise_interrupt
-from optmdp.models.contract import Answer, Capability, Certificate, Form, Language, Model, Status
+from optmdp.models import Capability, Certificate, Form, Language, Model, Outcome, Program, Status
+from optmdp.models.contract import Answer
+from optmdp.solvers.refinement import Refinement, Round
 
 AnyModel = type[Model[Any]] | Model[Any]
 
 ACCURACY = {"low": 1e-2, "medium": 1e-4, "high": 1e-9}
+
+INSTALL = {
+    "scip": "pip install pyscipopt",
+    "cvxopt": "pip install cvxopt",
+    "ecos": "pip install ecos",
+    "piqp": "pip install piqp",
+    "glpk": "put glpsol on the PATH (apt install glpk-utils, or conda install glpk)",
+    "cbc": "put cbc on the PATH (apt install coinor-cbc, or conda install coin-or-cbc)",
+    "gurobi": "pip install gurobipy, with a licence",
+    "mosek": "pip install mosek, with a licence",
+}
 
 
 def accuracy_of(given: str | float) -> float:
@@ -42,14 +59,6 @@ class Request(Generic[Answer]):
     time_limit: float | None = None
 
 
-class Round(NamedTuple):
-    """One call of a solver on one of a model's programs."""
-
-    number: int  # 1 for a program's first statement, 2 for the next, and so on
-    solver_status: str
-    gap: float | None = None  # of its point; None where the model did not ask for refinement
-
-
 @dataclass(frozen=True)
 class Attempt(Generic[Answer]):
     """A backend's uncertified answer."""
@@ -76,16 +85,50 @@ class Backend(ABC):
     def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
         """Try to solve `model`."""
 
+    def obstacle(self, model: AnyModel) -> str:
+        """Why it does not solve such a model, where it can tell."""
+        return ""
+
+
+@dataclass
+class Call:
+    """The account of one attempt, which may be many programs."""
+
+    accuracy: float
+    deadline: float
+    iterates: ChainMap[Hashable, Any]  # the solver's, by program: new ones, then the warm start's
+    build_seconds: float = 0.0
+    out_of_time: bool = False
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - perf_counter(), 1e-6)  # some solvers read 0 as no limit
+
+
+class Instance(ABC):
+    """A formulation of one shape, built for one solver."""
+
+    @abstractmethod
+    def load(self, program: Program) -> None:
+        """Put in the program's numbers."""
+
+    @abstractmethod
+    def solve(self, program: Program, call: Call) -> Outcome:
+        """Run the solver on the loaded program. An exception is the solver's crash."""
+
 
 class Adapter(Backend):
     """A modelling language's solver `name`. `options` go to it as they are, and override ours."""
 
     language: ClassVar[Language]
-    capabilities: set[Capability]
+    capabilities: list[set[Capability]]  # each is a set that one program may use together
+    scales = False  # whether the solver has other settings for a balanced program
     may_crash = False  # the solver's own crashes are caught where it is called
 
     def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
         self.name, self.options = name.lower(), dict(options or {})
+        self._instance = lru_cache(maxsize=64)(self._build)
+        self._last: tuple[object, Any] = None, {}  # an answer and its iterates
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self.options)  # what it has built stays behind
@@ -93,9 +136,49 @@ class Adapter(Backend):
     def solves(self, model: AnyModel) -> bool:
         return self._form(model) is not None
 
+    def obstacle(self, model: AnyModel) -> str:
+        for form in model.forms:
+            if form.language is self.language:
+                needs = form.needs.difference(*self.capabilities) or form.needs
+                return f"it takes no program with {' and '.join(sorted(needs))}"
+        remedy = f" (for Pyomo, {INSTALL[self.name]})" if self.name in ("glpk", "cbc") else ""
+        cvxpy = f"only CVXPY finds it{remedy}, and the model has no CVXPY form"
+        return cvxpy if self.language is Language.CVXPY else "the model has no Pyomo form"
+
+    def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
+        form, accuracy = self._form(model), request.accuracy
+        assert form is not None
+        # Iterates pass on only with the very answer that they gave, so no other solve sees them.
+        earlier = self._last[1] if request.warm_start is self._last[0] is not None else {}
+        call = Call(accuracy, perf_counter() + (request.time_limit or inf), ChainMap({}, earlier))
+        solve = Refinement(partial(self._solve, call), accuracy, self.scales)
+        x = model.solve_with(form, solve, accuracy)
+        self._last = x, call.iterates.maps[0]
+        status = ", ".join(sorted({one.solver_status for one in solve.rounds})) or "not needed"
+        return Attempt(x, status, call.build_seconds, call.out_of_time, tuple(solve.rounds))
+
+    @abstractmethod
+    def _build(self, formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> Instance: ...
+
+    def _solve(self, call: Call, program: Program) -> Outcome:
+        outcome = Outcome({}, "out of time")
+        if (started := perf_counter()) < call.deadline:
+            instance = self._instance(program.formulate, program.shape)
+            instance.load(program)
+            call.build_seconds += perf_counter() - started
+            try:
+                outcome = instance.solve(program, call)
+            except BaseException as error:  # a panic in a Rust solver is no Exception
+                outcome = Outcome({}, crash_report(error))
+        if outcome.out_of_time or perf_counter() >= call.deadline:
+            call.out_of_time, outcome = True, replace(outcome, out_of_time=True)
+        return outcome
+
     def _form(self, model: AnyModel) -> Form | None:
         mine = (form for form in model.forms if form.language is self.language)
-        return next((form for form in mine if form.needs <= self.capabilities), None)
+        return next(
+            (form for form in mine if any(map(form.needs.issubset, self.capabilities))), None
+        )
 
 
 @dataclass(frozen=True)

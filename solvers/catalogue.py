@@ -6,26 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from optmdp.errors import InputError, unknown
-from optmdp.models import MODELS, is_built_in, model_class
-from optmdp.solvers.backend import AnyModel, Backend, accuracy_of
+from optmdp.models import MODELS, Language, is_built_in, model_class
+from optmdp.solvers.backend import INSTALL, AnyModel, Backend, accuracy_of
 from optmdp.solvers.native import NativeBackend
 from optmdp.solvers.specs import EVERY_MODEL, SolverSpec, option_value, parse_solvers
-from optmdp.specs import load_object
 
-_CVXPY = "optmdp.solvers.cvxpy_backend:CvxpyBackend"
-_PYOMO = "optmdp.solvers.pyomo_backend:PyomoBackend"
-
-# After `native`, in the order that `auto` tries them.
-BACKENDS = {"highs": _PYOMO, "clarabel": _CVXPY, "scs": _CVXPY, "scip": _PYOMO}
-
-INSTALL = {
-    "scip": "pip install pyscipopt",
-    "cvxopt": "pip install cvxopt",
-    "ecos": "pip install ecos",
-    "glpk": "put glpsol on the PATH (apt install glpk-utils, or conda install glpk)",
-    "cbc": "put cbc on the PATH (apt install coinor-cbc, or conda install coin-or-cbc)",
-    "gurobi": "pip install gurobipy, with a licence",
-    "mosek": "pip install mosek, with a licence",
+# After `native`, in the order that `auto` tries them, each with the language that suits it best.
+BACKENDS = {
+    "highs": Language.PYOMO,
+    "clarabel": Language.CVXPY,
+    "scs": Language.CVXPY,
+    "scip": Language.PYOMO,
 }
 
 
@@ -59,11 +50,10 @@ def make_backend(name: str, options: dict[str, Any]) -> Backend:
     """A new backend, which shares no state with any other."""
     if name == "native":
         return NativeBackend()
-    if name in BACKENDS:
-        backend: Backend = load_object(BACKENDS[name])(name, options)
-        return backend
-    from optmdp.solvers.discovery import look_up
+    from optmdp.solvers.discovery import adapter, look_up
 
+    if name in BACKENDS:
+        return adapter(BACKENDS[name], name, options)
     if found := look_up(name, options):
         return found
     if name in INSTALL:
@@ -86,18 +76,18 @@ def survey() -> Iterator[tuple[str, Backend | None]]:
 
 def backend_table() -> list[dict[str, Any]]:
     """Which backend solves which built-in models, or else how to install it."""
-    return [
-        {"name": name, "models": [one for one in MODELS if backend.solves(model_class(one))]}
-        | {"install": ""}
-        if backend
-        else {"name": name, "models": [], "install": INSTALL[name]}
-        for name, backend in survey()
-    ]
+    table = []
+    for name, backend in survey():
+        models = [one for one in MODELS if backend and backend.solves(model_class(one))]
+        hint = INSTALL.get(name, "installed, for models of your own")
+        table.append({"name": name, "models": models, "install": "" if models else hint})
+    return table
 
 
 def able_backends(model: AnyModel) -> Iterator[Backend]:
     """The standard backends that solve `model`, fastest first, each loaded only when reached."""
-    for name in ("native", *BACKENDS):
+    languages = {form.language for form in model.forms}
+    for name in ("native", *sorted(BACKENDS, key=lambda name: BACKENDS[name] not in languages)):
         try:
             backend = make_backend(name, {})
         except InputError:  # not installed

@@ -1,39 +1,61 @@
 """Backends beyond the standard ones: plug-ins, and whatever CVXPY or Pyomo finds."""
 
-from collections.abc import Sequence
+from functools import cached_property
 from importlib.metadata import entry_points
 from typing import Any
 
 from optmdp.errors import InputError
-from optmdp.models import MODELS, model_class
-from optmdp.models.contract import Answer, Model
-from optmdp.solvers.backend import AnyModel, Attempt, Backend, Request
+from optmdp.models.contract import Answer, Language, Model
+from optmdp.solvers.backend import Adapter, AnyModel, Attempt, Backend, Request
 from optmdp.specs import load_object
 
 ENTRY_POINTS = "optmdp.backends"
 
+_ADAPTERS = {
+    Language.PYOMO: "optmdp.solvers.pyomo_backend:PyomoBackend",
+    Language.CVXPY: "optmdp.solvers.cvxpy_backend:CvxpyBackend",
+}
+
 
 class _BothLanguages(Backend):
-    """One solver that both CVXPY and Pyomo reach. A model takes the first that can state it."""
+    """A solver through Pyomo, and through CVXPY for a model that Pyomo cannot give it."""
 
     may_crash = False
 
-    def __init__(self, backends: Sequence[Backend]) -> None:
-        self.name, self._backends = backends[0].name, backends
+    def __init__(self, pyomo: Adapter) -> None:
+        self.name, self.options, self._pyomo = pyomo.name, pyomo.options, pyomo
+
+    @cached_property
+    def _cvxpy(self) -> Backend | None:  # made late, since CVXPY is slow to import
+        found = _finds(Language.CVXPY, self.name)
+        return adapter(Language.CVXPY, self.name, self.options) if found else None
+
+    def _for(self, model: AnyModel) -> Backend:
+        stated = any(form.language is Language.CVXPY for form in model.forms)
+        return (self._cvxpy if stated and not self._pyomo.solves(model) else None) or self._pyomo
 
     def solves(self, model: AnyModel) -> bool:
-        return any(backend.solves(model) for backend in self._backends)
+        return self._for(model).solves(model)
+
+    def obstacle(self, model: AnyModel) -> str:
+        return self._for(model).obstacle(model)
 
     def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
-        return next(one for one in self._backends if one.solves(model)).attempt(model, request)
+        return self._for(model).attempt(model, request)
+
+
+def adapter(language: Language, name: str, options: dict[str, Any]) -> Backend:
+    """The solver that this language finds under this name."""
+    found: Adapter = load_object(_ADAPTERS[language])(name, options)
+    return _BothLanguages(found) if language is Language.PYOMO else found
 
 
 def outside_names() -> list[str]:
-    """The plug-ins that have an entry point, and the conic solvers that CVXPY finds."""
-    from optmdp.solvers.cvxpy_internals import conic_solvers
+    """The plug-ins that have an entry point, and the solvers that CVXPY finds."""
+    from optmdp.solvers.cvxpy_internals import installed_solvers
 
-    names = [*entry_points(group=ENTRY_POINTS).names, *conic_solvers()]
-    return sorted({name.lower() for name in names} - {"ecos_bb"})
+    names = [*entry_points(group=ENTRY_POINTS).names, *installed_solvers()]
+    return sorted({name.lower() for name in names} - {"ecos_bb"})  # CVXPY advises against it
 
 
 def look_up(name: str, options: dict[str, Any]) -> Backend | None:
@@ -41,21 +63,20 @@ def look_up(name: str, options: dict[str, Any]) -> Backend | None:
     paths = {point.name.lower(): point.value for point in entry_points(group=ENTRY_POINTS)}
     if ":" in name or name in paths:
         return _plug_in(paths.get(name, name), options)
+    for language in _ADAPTERS:
+        if _finds(language, name):
+            return adapter(language, name, options)
+    if name in outside_names():
+        raise InputError(f"CVXPY has {name} only for nonlinear programs: use a conic or QP solver")
+    return None
 
-    from optmdp.solvers.cvxpy_backend import CvxpyBackend
-    from optmdp.solvers.pyomo_backend import PyomoBackend
 
-    found = [kind(name, options) for kind in (PyomoBackend, CvxpyBackend) if _finds(kind, name)]
-    return _BothLanguages(found) if len(found) > 1 else next(iter(found), None)
-
-
-def _finds(kind: Any, name: str) -> bool:
-    """Whether a generic backend can use the solver, and can state some model to it."""
+def _finds(language: Language, name: str) -> bool:
     try:
-        backend = kind(name)
+        adapter(language, name, {})
     except InputError:
         return False
-    return any(backend.solves(model_class(model)) for model in MODELS)
+    return True
 
 
 def _plug_in(path: str, options: dict[str, Any]) -> Backend:

@@ -1,20 +1,16 @@
 """Any solver that Pyomo finds, for any model that has a Pyomo form.
 
-A formulation's parameters are mutable, and they and its variables are indexed like NumPy arrays:
-from 0, over whole ranges. Its objective is minimised. All that we use of Pyomo beyond its
-documented interface is in this file.
+All that we use of Pyomo beyond its documented interface is in this file.
 """
 
 import multiprocessing
 import signal
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
 from importlib.util import find_spec
-from math import inf, isfinite
-from time import perf_counter
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -26,9 +22,8 @@ from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
 
 from optmdp.arrays import Floats
 from optmdp.errors import InputError
-from optmdp.models.contract import Answer, Capability, Language, Model, Outcome, Program
-from optmdp.solvers.backend import Adapter, Attempt, Request, crash_report
-from optmdp.solvers.refinement import Refinement
+from optmdp.models.contract import Capability, Language, Outcome, Program, pyomo_objective
+from optmdp.solvers.backend import Adapter, Call, Instance
 
 _GLOBAL_SOLVERS = {"scip", "baron", "couenne"}  # whose "infeasible" holds for a nonconvex model
 
@@ -47,38 +42,13 @@ class PyomoBackend(Adapter):
         self._kind = {"highs": _Highs, "scip": _Scip}.get(self.name, _Other)
         self.capabilities = self._kind.examine(self.name, self.options)
         if self.name in _GLOBAL_SOLVERS:
-            self.capabilities.add(Capability.NONCONVEX)
-        self._instance = lru_cache(maxsize=64)(self._build)
+            self.capabilities[0].add(Capability.NONCONVEX)
 
-    def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
-        form, outcomes, build_seconds = self._form(model), set(), 0.0
-        assert form is not None
-        deadline = perf_counter() + (request.time_limit or inf)
-
-        def solve(program: Program) -> Outcome:
-            nonlocal build_seconds
-            outcome = Outcome({}, "out of time", out_of_time=True)
-            if (started := perf_counter()) < deadline:
-                instance = self._instance(program.formulate, program.shape)
-                program.assign(instance.model)
-                instance.prepare()
-                instance.start_at(program.start)
-                build_seconds += perf_counter() - started
-                outcome = instance.solve(request.accuracy, max(deadline - perf_counter(), 1e-6))
-            outcomes.add((outcome.solver_status, outcome.out_of_time))
-            return outcome
-
-        refinement = Refinement(solve, request.accuracy)
-        x = model.solve_with(form, refinement, request.accuracy)
-        status = ", ".join(sorted(status for status, _ in outcomes)) or "not needed"
-        late = any(late for _, late in outcomes)
-        return Attempt(x, status, build_seconds, late, tuple(refinement.rounds))
-
-    def _build(self, formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> "_Instance":
+    def _build(self, formulate: Callable[..., Any], shape: tuple[Hashable, ...]) -> Instance:
         return self._kind(formulate(*shape), self.name, self.options)
 
 
-class _Instance(ABC):
+class _Instance(Instance):
     """A built model, and the solver object that it stays with."""
 
     def __init__(self, model: Any, name: str, options: Mapping[str, Any]) -> None:
@@ -91,20 +61,15 @@ class _Instance(ABC):
 
     @staticmethod
     @abstractmethod
-    def examine(name: str, options: Mapping[str, Any]) -> set[Capability]:
+    def examine(name: str, options: Mapping[str, Any]) -> list[set[Capability]]:
         """What the solver can do. Refuses one that is missing, and options known to be wrong."""
 
-    def prepare(self) -> None:  # noqa: B027
-        """Hand the model to the solver, where that is a step of its own."""
-
-    def start_at(self, guesses: Mapping[str, Floats]) -> None:
-        self._has_start = bool(guesses)
-        for name, guess in guesses.items():
+    def load(self, program: Program) -> None:
+        program.assign(self.model)
+        self._has_start = bool(program.start)
+        for name, guess in program.start.items():
             for entry, value in zip(self._variables[name][0], guess.ravel().tolist(), strict=True):
                 entry.set_value(value)
-
-    @abstractmethod
-    def solve(self, accuracy: float, seconds: float) -> Outcome: ...
 
     def _arrays(self, value: Callable[[Any], float | None]) -> dict[str, Floats]:
         """Every variable by name. A solver gives no value to one that no row mentions."""
@@ -117,12 +82,9 @@ class _Instance(ABC):
         """Solve through `pyomo.contrib.solver`, reading the point from this solve's own result."""
         solver.config.solver_options.set_value(options)
         solver.config.warmstart_discrete_vars = self._has_start
-        try:
-            results = solver.solve(
-                self.model, load_solutions=False, raise_exception_on_nonoptimal_result=False
-            )
-        except Exception as error:
-            return Outcome({}, crash_report(error))
+        results = solver.solve(
+            self.model, load_solutions=False, raise_exception_on_nonoptimal_result=False
+        )
         ending, values = results.termination_condition, {}
         if ending is TerminationCondition.interrupted:  # SCIP catches Ctrl-C itself
             raise KeyboardInterrupt
@@ -143,7 +105,7 @@ class _Highs(_Instance):
     _solver: Any = None
 
     @staticmethod
-    def examine(name: str, options: Mapping[str, Any]) -> set[Capability]:
+    def examine(name: str, options: Mapping[str, Any]) -> list[set[Capability]]:
         import highspy
 
         trial = highspy.Highs()  # type: ignore[no-untyped-call]
@@ -151,9 +113,10 @@ class _Highs(_Instance):
         for key, value in options.items():  # Pyomo would drop a wrong one in silence
             if trial.setOptionValue(key, value) != highspy.HighsStatus.kOk:
                 raise InputError(f"HiGHS refuses {key}={value}: see its list of options")
-        return {Capability.INTEGERS, Capability.QUADRATIC}
+        return [{Capability.INTEGERS}, {Capability.QUADRATIC}]  # it has no mixed-integer QP
 
-    def prepare(self) -> None:
+    def load(self, program: Program) -> None:
+        super().load(program)
         if self._solver is None:
             solver = Highs(treat_fixed_vars_as_params=False)
             for check in solver.config.auto_updates:
@@ -162,16 +125,16 @@ class _Highs(_Instance):
             self._solver = solver
             self._integers = any(v.is_integer() for v in self.model.component_data_objects(pyo.Var))
 
-    def solve(self, accuracy: float, seconds: float) -> Outcome:
+    def solve(self, program: Program, call: Call) -> Outcome:
         highs = self._solver._solver_model
         highs.clearSolver()  # an old basis would make ties depend on earlier solves
         highs.setOptionValue("log_to_console", False)  # Pyomo captures the solve, not the update
         # The thread count is left alone: it is fixed by the first solve in the process.
         options: dict[str, Any] = {
-            "time_limit": seconds,
+            "time_limit": call.seconds_left,
             "output_flag": False,
             "mip_rel_gap": 0.0,
-            "mip_abs_gap": accuracy / 10,
+            "mip_abs_gap": call.accuracy / 10,
         }
         options |= self.options
         if not self._integers:  # an LP's clock runs on from the earlier solves
@@ -206,15 +169,15 @@ def _on_ctrl_c(cancel: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    if pressed.is_set():
-        raise KeyboardInterrupt
+        if pressed.is_set():  # also in place of any error that cancelling caused
+            raise KeyboardInterrupt
 
 
 class _Scip(_Instance):
     """Through PySCIPOpt. Pyomo's persistent SCIP would turn each parameter into a variable."""
 
     @staticmethod
-    def examine(name: str, options: Mapping[str, Any]) -> set[Capability]:
+    def examine(name: str, options: Mapping[str, Any]) -> list[set[Capability]]:
         if find_spec("pyscipopt") is None:
             raise InputError("scip is not installed: pip install pyscipopt")
         if options:
@@ -228,10 +191,10 @@ class _Scip(_Instance):
                     trial.setParam(key, value)
                 except (TypeError, ValueError):
                     raise InputError(f"SCIP refuses {key}={value}: give another value") from None
-        return {Capability.INTEGERS, Capability.QUADRATIC}
+        return [{Capability.INTEGERS, Capability.QUADRATIC}]
 
-    def solve(self, accuracy: float, seconds: float) -> Outcome:
-        options = {"limits/time": min(seconds, 1e20), "limits/absgap": accuracy / 10}
+    def solve(self, program: Program, call: Call) -> Outcome:
+        options = {"limits/time": min(call.seconds_left, 1e20), "limits/absgap": call.accuracy / 10}
         return self._run(ScipDirect(), {**options, "numerics/feastol": 1e-7, **self.options})
 
 
@@ -239,24 +202,20 @@ class _Other(_Instance):
     """Through `pyomo.environ.SolverFactory`: GLPK, CBC, Gurobi, CPLEX and the like."""
 
     @staticmethod
-    def examine(name: str, options: Mapping[str, Any]) -> set[Capability]:
+    def examine(name: str, options: Mapping[str, Any]) -> list[set[Capability]]:
         solver = pyo.SolverFactory(name) if name in pyo.SolverFactory else None
         if solver is None or not solver.available(exception_flag=False):
             raise InputError(f"Pyomo does not find {name}: `optmdp list` shows how to install it")
         words = {Capability.INTEGERS: "integer", Capability.QUADRATIC: "quadratic_objective"}
         if not hasattr(solver, "has_capability"):
-            return set(words)
-        return {capability for capability, word in words.items() if solver.has_capability(word)}
+            return [set(words)]
+        return [{capability for capability, word in words.items() if solver.has_capability(word)}]
 
-    def solve(self, accuracy: float, seconds: float) -> Outcome:
-        limit = {"timelimit": int(seconds) + 1} if isfinite(seconds) else {}
-        started = perf_counter()
-        try:
-            results = pyo.SolverFactory(self.name).solve(
-                self.model, load_solutions=False, options=dict(self.options), **limit
-            )
-        except Exception as error:
-            return Outcome({}, crash_report(error))
+    def solve(self, program: Program, call: Call) -> Outcome:
+        limit = {"timelimit": int(call.seconds_left) + 1} if isfinite(call.deadline) else {}
+        results = pyo.SolverFactory(self.name).solve(
+            self.model, load_solutions=False, options=dict(self.options), **limit
+        )
         ending, values, bound = results.solver.termination_condition, {}, None
         infeasible = ending == pyo.TerminationCondition.infeasible
         if len(results.solution) and not infeasible:
@@ -264,8 +223,10 @@ class _Other(_Instance):
                 variable.set_value(None)
             results.solver.status = pyo.SolverStatus.ok  # the certificate judges the point
             self.model.solutions.load_from(results)
-            values, bound = self._arrays(lambda entry: entry.value), results.problem.lower_bound
-        late = ending == pyo.TerminationCondition.maxTimeLimit or perf_counter() - started > seconds
+            values = self._arrays(lambda entry: entry.value)
+            minimise = pyomo_objective(self.model).is_minimizing()
+            bound = results.problem.lower_bound if minimise else results.problem.upper_bound
+        late = ending == pyo.TerminationCondition.maxTimeLimit
         return Outcome(values, str(ending), infeasible, late, bound)
 
 

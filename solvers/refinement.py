@@ -5,27 +5,48 @@ of the largest. Restated around that answer, the program's largest numbers are t
 left, and the next round finds digits of those. This is iterative refinement.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import count
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
 from optmdp.models.contract import Outcome, Point, Program
-from optmdp.solvers.backend import Round
 
-_PATIENCE = 3  # rounds in a row that may fail to halve the gap
+_PATIENCE = 3  # statements in a row that may fail to halve the gap
+
+# Unless a program is balanced, SCS's residuals say little about the gap, which may be met long
+# before they are. So it pauses after each of these numbers of iterations, and the gap is read.
+_BUDGETS = 400, 800, 1600, 3200, 6400, 12_800, 25_600
+
+
+class Round(NamedTuple):
+    """One call of a solver on one of a model's programs."""
+
+    number: int  # 1 for a program's first statement, 2 for the next. A paused solver repeats it
+    solver_status: str
+    gap: float | None = None  # of its point; None where the model did not ask for refinement
 
 
 class Refinement:
-    """What a model's `solve_with` is handed: a backend's `solve`, and the record of its rounds."""
+    """What a model's `solve_with` is handed: a backend's `solve`, and the record of its rounds.
 
-    def __init__(self, solve: Callable[[Program], Outcome], accuracy: float) -> None:
-        self._solve, self._accuracy = solve, accuracy
+    `scales` is whether the solver treats a balanced program differently from another.
+    """
+
+    def __init__(
+        self, solve: Callable[[Program], Outcome], accuracy: float, scales: bool = True
+    ) -> None:
+        self._solve, self._accuracy, self._scales = solve, accuracy, scales
+        self._places = count()  # the keys of programs that have none
         self.rounds: list[Round] = []
 
     def __call__(self, program: Program) -> Outcome:
-        outcome = self._solve(program)
+        """Solve to the solver's own tolerance, since there is no gap to read at a pause."""
+        key = next(self._places) if program.key is None else program.key
+        outcome = self._solve(replace(program, key=key))
         self.rounds.append(Round(1, outcome.solver_status))
         return outcome
 
@@ -35,33 +56,51 @@ class Refinement:
         read: Callable[[Outcome, Point | None], Point],
         gap: Callable[[Point], float],
     ) -> Point | None:
-        """Go on while rounds halve the gap, so that there are at most about log2(gap / accuracy).
+        """Restate while that halves the gap: at most about 3 log2(gap / accuracy) times.
 
-        After a round that does not, the solver's own scaling is switched on if the program went
-        without it, and off otherwise: a solver that stalls one way seldom does so the other.
+        After a statement that does not, the solver's own scaling is switched on if the program
+        went without it, and off otherwise: a solver that stalls one way seldom does so the other.
         """
-        around = best = last = None
-        least, stalls, number = inf, 0, 0
+        point: Point | None = None
+        best: Point | None = None
+        least, stalls, place = inf, 0, next(self._places)
+        tried: list[Program] = []
         while stalls < _PATIENCE:
-            stated = program(around)
-            if last is not None and stalls > 1 and _same_numbers(stated, last):
-                break  # both ways have been tried on these very numbers
-            last, number = stated, number + 1
-            outcome = self._solve(replace(stated, balanced=stated.balanced != (stalls % 2 == 1)))
-            found = inf
-            if outcome.values and all(np.isfinite(x).all() for x in outcome.values.values()):
-                around = read(outcome, around)
-                found = gap(around)
-                best = around if best is None or found < least else best
-            self.rounds.append(Round(number, outcome.solver_status, found))
-            stalls = 0 if found < least / 2 else stalls + 1
-            least = min(least, found)
-            if least <= self._accuracy or outcome.out_of_time:
+            around, before, stated = point, least, program(point)
+            if (balanced := self._untried_scaling(stated, stalls, tried)) is None:
                 break
+            key = place if stated.key is None else stated.key, len(tried)
+            tried.append(replace(stated, key=key, balanced=balanced))
+            for outcome in self._run(tried[-1], pause=not stated.balanced):
+                found = inf
+                if outcome.values and all(np.isfinite(x).all() for x in outcome.values.values()):
+                    point = read(outcome, around)
+                    found = gap(point)
+                    best = point if best is None or found < least else best
+                self.rounds.append(Round(len(tried), outcome.solver_status, found))
+                least = min(least, found)
+                if least <= self._accuracy or outcome.out_of_time:
+                    return best
+            stalls = 0 if least < before / 2 else stalls + 1
         return best
+
+    def _untried_scaling(self, stated: Program, stalls: int, tried: list[Program]) -> bool | None:
+        """Whether to solve it as balanced, or None if every way would repeat an earlier solve."""
+        used = {old.balanced for old in tried if _same_numbers(old, stated)}
+        first = stated.balanced != (stalls % 2 == 1)
+        ways = (first, not first) if self._scales else (stated.balanced,)
+        return next((way for way in ways if way not in used), None)
+
+    def _run(self, program: Program, pause: bool) -> Iterator[Outcome]:
+        """The solver's outcome at each pause, and at its end."""
+        for budget in _BUDGETS if pause else [None]:
+            outcome = self._solve(replace(program, iterations=budget) if pause else program)
+            yield outcome
+            if not outcome.paused:
+                return
 
 
 def _same_numbers(first: Program, second: Program) -> bool:
-    return first.shape == second.shape and all(
+    return (first.formulate, first.shape) == (second.formulate, second.shape) and all(
         np.array_equal(values, second.parameters[name]) for name, values in first.parameters.items()
     )

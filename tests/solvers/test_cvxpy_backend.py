@@ -4,17 +4,19 @@ import pickle
 import tracemalloc
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 import pytest
 import scs
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
 
 import optmdp
-from optmdp.comparison import instance
 from optmdp.learners import make_learner
-from optmdp.models import LogdetStep, OptimalDesign
+from optmdp.models import LogdetStep, OptimalDesign, Program
 from optmdp.solvers import Solvers, solve
 from optmdp.solvers.cvxpy_backend import CvxpyBackend
+from optmdp.solvers.cvxpy_internals import Compiled
+from tests.solvers.small_models import Nearest
 
 QUADRATIC = np.vander(np.linspace(-1, 1, 5), 3)
 A, B = np.array([0.0, 1, 2, 3, 4]), np.array([5.0, 0, 0, 1, 0])
@@ -126,20 +128,100 @@ def iterations(monkeypatch):
     return counts
 
 
-def test_scs_stops_once_the_certificate_is_met(iterations):
-    model = instance("occupancy-projection", "random:states=2,horizon=2,actions=2")
-    backend = CvxpyBackend("scs")
-    backend.options |= {"eps_abs": 0, "eps_rel": 0}  # so that it would never stop by itself
-    assert solve(model, backend, "low").objective == pytest.approx(solve(model).objective, abs=1e-2)
+@pytest.fixture
+def endless():
+    """SCS, which never stops by itself."""
+    return CvxpyBackend("scs", {"eps_abs": 0, "eps_rel": 0})
+
+
+def test_scs_stops_once_the_certificate_is_met(endless, iterations):
+    exact = solve(Nearest(), "clarabel").objective
+    assert solve(Nearest(), endless, "low").objective == pytest.approx(exact, abs=1e-2)
     assert iterations == [400]
 
 
-def test_scs_gives_up_once_the_gap_stalls_and_returns_its_best(iterations):
-    model = instance("occupancy-projection", "random:states=2,horizon=2,actions=2")
+def test_scs_gives_up_once_its_budgets_are_spent_and_returns_its_best(endless, iterations):
+    model = Nearest()
     certify = model.certify
     model.certify = lambda q: replace(certify(q), gap=1 + certify(q).gap)
-    backend = CvxpyBackend("scs")
-    backend.options |= {"eps_abs": 0, "eps_rel": 0}
-    answer = solve(model, backend, throw=False)
+    answer = solve(model, endless, throw=False)
     assert (answer.status, answer.gap) == ("inaccurate", pytest.approx(1))
-    assert iterations == [400, 800, 1600, 3200]
+    assert iterations == [400, 800, 1600, 3200, 6400, 12_800, 25_600] * 2  # in each scaling
+
+
+def test_scs_goes_on_from_where_it_paused(monkeypatch):
+    starts, ends, run = [], [], scs.solve
+
+    def watched(data, *arguments, **options):
+        starts.append(data.get("x"))
+        ends.append(run(data, *arguments, **options))
+        return ends[-1]
+
+    monkeypatch.setattr(scs, "solve", watched)
+    rounds = solve(Nearest(100, spread=100), CvxpyBackend("scs")).rounds
+    assert [one.number for one in rounds[:2]] == [1, 1]
+    assert starts[0] is None
+    assert starts[1] is ends[0]["x"]
+
+
+def test_a_model_that_solves_once_is_not_cut_short(iterations):
+    class Once(Nearest):
+        def solve_with(self, form, solve, accuracy):
+            return self.read(solve(self.program(form, None)), None)
+
+    assert solve(Once(100, spread=100), CvxpyBackend("scs")).status == "optimal"
+    assert iterations[0] > 400
+
+
+def shaped(attributes, symmetric):
+    """Parameters in each of P, c, A and b, and a matrix variable."""
+    x, y = cp.Variable((3, 3), name="x", **attributes), cp.Variable(name="y")
+    target = cp.Parameter((3, 3), "target", symmetric=symmetric)
+    rows, weight = cp.Parameter((2, 3), "rows"), cp.Parameter(name="weight", nonneg=True)
+    cost = cp.sum_squares(x - target) + weight * cp.quad_form(x[0], np.eye(3) + 1) + weight * y
+    return cp.Problem(cp.Maximize(-cost), [rows @ x <= weight, cp.norm(x[1]) <= y])
+
+
+def shaped_program(attributes, symmetric, seed):
+    rng = np.random.default_rng(seed)
+    target, rows = rng.normal(size=(3, 3)), rng.normal(size=(2, 3)) * seed  # all 0 at first
+    numbers = {"target": target + symmetric * target.T, "rows": rows, "weight": rng.random()}
+    return Program(shaped, (attributes, symmetric), numbers)
+
+
+@both
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("attributes", [{}, {"nonneg": True}, {"bounds": [0, 0.2]}, {"PSD": True}])
+def test_new_numbers_give_what_cvxpy_itself_finds(solver, attributes, symmetric):
+    compiled = Compiled(shaped(attributes, symmetric), solver, {})
+    for seed in range(3):
+        compiled.load(program := shaped_program(attributes, symmetric, seed))
+        _, values = compiled.read(compiled.run({}))
+        (problem := program.build()).solve("CLARABEL")
+        for name, variable in problem.var_dict.items():
+            assert values[name] == pytest.approx(variable.value, abs=1e-3)
+        assert "nonneg" not in attributes or values["x"].min() >= 0
+
+
+@both
+def test_later_solves_of_a_shape_bypass_cvxpy(solver, monkeypatch):
+    backend = CvxpyBackend(solver)
+    solve(Nearest(), backend)
+    monkeypatch.delattr(cp.Problem, "get_problem_data")
+    assert solve(Nearest(seed=1), backend).status == "optimal"
+
+
+@both
+def test_a_sign_that_is_wrong_only_by_rounding_is_accepted_as_cvxpy_accepts_it(solver):
+    compiled, program = Compiled(shaped({}, False), solver, {}), shaped_program({}, False, 1)
+    for weight in (0.5, -1e-15, 0.5):
+        compiled.load(replace(program, parameters=program.parameters | {"weight": weight}))
+        assert compiled.read(compiled.run({}))[0] == "optimal"
+
+
+@pytest.mark.parametrize("weight", [-1.0, np.nan])
+def test_a_parameter_s_sign_is_checked_on_later_solves_too(weight):
+    compiled, program = Compiled(shaped({}, False), "scs", {}), shaped_program({}, False, 1)
+    compiled.load(program)
+    with pytest.raises(ValueError, match="must be nonnegative"):
+        compiled.load(replace(program, parameters=program.parameters | {"weight": weight}))

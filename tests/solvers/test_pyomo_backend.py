@@ -68,7 +68,7 @@ def test_one_build_serves_changing_and_infeasible_data(name):
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_solvers_work_by_name(name):
     backend, mdp = PyomoBackend(name), make_mdp("random:states=3,actions=2")
-    assert solve(make_case().model(10), backend).status == Status.OPTIMAL
+    assert "quadratic objective" in backend.obstacle(make_case().model(10))
     losses = np.random.default_rng(0).random(mdp.features.shape)
     for in_class in [False, True]:
         model = best_policy_model(mdp, losses, in_class)
