@@ -6,6 +6,7 @@ import cvxpy as cp
 import highspy
 import numpy as np
 import pyomo.environ as pyo
+import pyscipopt
 import pytest
 import scipy.sparse
 import scs
@@ -13,9 +14,10 @@ import scs
 from optmdp import InputError, make_mdp
 from optmdp.comparison import instance
 from optmdp.mdp.programs import best_policy_model
-from optmdp.models import LogdetStep
+from optmdp.models import Capability, Language, LogdetStep
 from optmdp.solvers import solve
 from optmdp.solvers.export import export
+from tests.solvers.small_models import knapsack
 
 
 def read_by_highs(path):
@@ -27,13 +29,21 @@ def read_by_highs(path):
     return highs
 
 
+def read_by_scip(path):
+    scip = pyscipopt.Model()
+    scip.hideOutput()
+    scip.readProblem(str(path))
+    scip.optimize()
+    return scip.getObjVal()
+
+
 def read_by_scs(data):
     matrix = scipy.sparse.csc_array((data["data"], data["indices"], data["indptr"]), data["shape"])
-    cones = {key: np.asarray(data[key]).tolist() for key in ("z", "l", "q", "s", "ep")}
+    cones = {key: np.asarray(data[key]).tolist() for key in ("z", "l", "q", "s", "ep", "p")}
     problem = {"A": matrix, "b": np.asarray(data["b"]), "c": np.asarray(data["c"])}
     found = scs.solve(problem, cones, eps_abs=1e-9, eps_rel=1e-9, verbose=False)
     columns = dict(zip(data["variables"], data["columns"], strict=True))
-    return found["info"]["pobj"] + data["offset"], found["x"], columns
+    return data["sense"] * (found["info"]["pobj"] + data["offset"]), found["x"], columns
 
 
 @pytest.mark.parametrize("suffix", [".mps", ".lp"])
@@ -51,6 +61,41 @@ def test_an_mps_file_has_no_section_that_glpk_rejects(tmp_path):
     assert "OBJSENSE" not in path.read_text()
     if shutil.which("glpsol"):
         assert "OPTIMAL" in subprocess.check_output(["glpsol", "--freemps", path], text=True)
+
+
+@pytest.mark.parametrize("suffix", [".mps", ".lp"])
+@pytest.mark.parametrize("needs", [(), (Capability.INTEGERS,)])
+def test_a_maximisation_keeps_its_optimum_whatever_its_objective_is_named(tmp_path, suffix, needs):
+    export(model := knapsack(Language.PYOMO, *needs), path := tmp_path / f"knapsack{suffix}")
+    assert read_by_highs(path).getObjectiveValue() == pytest.approx(model.optimum)
+    assert read_by_scip(path) == pytest.approx(model.optimum)
+    if shutil.which("glpsol") and suffix == ".lp":
+        subprocess.check_output(["glpsol", "--lp", path, "-o", report := tmp_path / "report"])
+        assert f"= {model.optimum} (MAXimum)" in report.read_text()
+
+
+def test_a_conic_file_keeps_a_maximisation_and_refuses_integers(tmp_path):
+    export(knapsack(Language.CVXPY), path := tmp_path / "knapsack.npz")
+    assert read_by_scs(dict(np.load(path)))[0] == pytest.approx(250)
+    with pytest.raises(InputError, match="no form that a file can hold"):
+        export(knapsack(Language.CVXPY, Capability.INTEGERS), path)
+
+
+def test_a_conic_file_has_its_power_cones(tmp_path):
+    class Power(LogdetStep):
+        @staticmethod
+        def regulariser(p, log_det):
+            return -cp.sum(cp.power(p, 0.3, approx=False))
+
+    export(step := Power.from_costs([[0], [1], [2]], [0, 1, 2]), path := tmp_path / "step.json")
+    value = read_by_scs(json.loads(path.read_text()))[0]
+    assert value == pytest.approx(solve(step).objective, abs=1e-4)
+
+
+@pytest.mark.parametrize("suffix", [".mps", ".lp"])
+def test_scip_and_highs_read_the_same_quadratic(tmp_path, suffix):
+    export(instance("estom", "random:states=5"), path := tmp_path / f"estom{suffix}")
+    assert read_by_scip(path) == pytest.approx(read_by_highs(path).getObjectiveValue(), abs=1e-5)
 
 
 def test_the_class_program_keeps_its_integers(tmp_path):
