@@ -12,6 +12,7 @@ nav:
       - Plug-ins: extending.md
   - Guides:
       - Models and backends: backends.md
+      - A model of your own: own-model.md
       - Comparing backends: comparison.md
       - Verifying lemmas: verify.md
       - Experiments: experiments.md
