@@ -96,11 +96,11 @@ def able_backends(model: AnyModel) -> Iterator[Backend]:
             yield backend
 
 
-def refusal(solver: str, *models: AnyModel) -> InputError:
-    """The error for a solver that takes none of these models. It names those that do."""
+def refusal(backend: Backend, *models: AnyModel) -> InputError:
+    """The error for a solver that takes none of these models. It says why, and who does."""
     able = dict.fromkeys(other.name for model in models for other in able_backends(model))
     kinds = [model if isinstance(model, type) else type(model) for model in models]
     names = " or ".join(kind.name if is_built_in(kind) else kind.__name__ for kind in kinds)
-    if solver == "native" and models[0].not_compiled:
-        names += f", for it cannot compile {models[0].not_compiled}"
-    return InputError(f"{solver} cannot solve {names}: use {', '.join(able) or 'another'}")
+    obstacle = backend.obstacle(models[0])
+    message = f"{backend.name} cannot solve {names}: use {', '.join(able) or 'another'}"
+    return InputError(message + (f" ({obstacle})" if obstacle else ""))

@@ -14,6 +14,7 @@ from optmdp.models.contract import Answer, Certificate, Model, Status
 from optmdp.solvers.backend import ACCURACY, AnyModel, Backend, Request, Solution, accuracy_of
 from optmdp.solvers.catalogue import Choice, able_backends, choose, refusal
 from optmdp.solvers.judge import judge
+from optmdp.solvers.native import NativeBackend
 from optmdp.solvers.specs import EVERY_MODEL, SolverSpec, parse_solvers
 
 Listener = Callable[[Model[Any], Request[Any], Solution[Any]], object]
@@ -68,7 +69,7 @@ class Solvers:
             backend = choice.backend
             able = [model for model in used if backend is None or backend.solves(model)]
             if backend and used and not able:
-                raise refusal(backend.name, *used)
+                raise refusal(backend, *used)
             self._choices = {model.name: choice for model in able}
             self._rest = replace(choice, backend=None) if used else choice
         else:
@@ -137,7 +138,7 @@ class Solvers:
         if backend is None:
             raise InputError(f"no standard solver handles this {model.name}: name one that can")
         if not backend.solves(model):
-            raise refusal(backend.name, model)
+            raise refusal(backend, model)
         if choice.backend or not self._rest.backend:  # or the named one may suit the next instance
             self._routes[key] = choice, backend
         return choice, backend
@@ -168,7 +169,7 @@ class Solvers:
                 tried.append(judge(backend, model, Request(gap, request.warm_start, left)))
         best = min(tried, key=lambda one: (one.status not in _SETTLED, one.gap))
         if model.not_compiled:
-            cause = f"it cannot compile {model.not_compiled}"
+            cause = NativeBackend().obstacle(model)
             refused = Certificate(inf, nan, Status.FAILED, {"cause": cause})
             tried.insert(
                 0, Solution(cast("Answer", None), Status.FAILED, refused, "native", cause, 0, 0)
@@ -247,7 +248,7 @@ def _choices_by_model(
     choices = {name: choose(one) for name, one in specs.items()}
     for name, choice in choices.items():
         if choice.backend and not choice.backend.solves(named[name]):
-            raise refusal(choice.backend.name, named[name])
+            raise refusal(choice.backend, named[name])
     return choices
 
 

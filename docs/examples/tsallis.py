@@ -1,4 +1,4 @@
-"""A model of your own, a backend for it and a learner on it: FTRL with the Tsallis entropy."""
+"""A variant of the step, and a learner of your own on it: FTRL with the Tsallis entropy."""
 
 import cvxpy as cp
 import numpy as np
@@ -9,8 +9,6 @@ from optmdp.learners.logdet_ftrl.obme import obme
 from optmdp.learners.parts import Backups, History, LogdetPolicies, play_epoch
 from optmdp.mdp.costs import Costs
 from optmdp.models import LogdetStep
-from optmdp.solvers import Attempt, Backend
-from optmdp.solvers.conformance import check_backend
 
 
 class TsallisStep(LogdetStep):
@@ -21,23 +19,6 @@ class TsallisStep(LogdetStep):
     @staticmethod
     def regulariser(p, log_det):
         return -2 * cp.sum(cp.sqrt(p))
-
-
-class Newton(Backend):
-    """The minimiser is p_a = (c_a + level)^-2, at the level where these sum to 1."""
-
-    name = "newton"
-
-    def solves(self, model):
-        return model.name == "tsallis-step"
-
-    def attempt(self, model, request):
-        level = np.ones((model.problems, 1))  # each state's least cost is 0, so this is too low
-        for _ in range(30):
-            roots = model.span.available / (model.costs + level)
-            excess = (roots**2).sum(axis=1, keepdims=True) - 1
-            level += excess / (2 * roots**3).sum(axis=1, keepdims=True)
-        return Attempt(np.reshape(roots**2, model.shape))
 
 
 class TsallisFTRL(Learner):
@@ -66,8 +47,7 @@ class TsallisFTRL(Learner):
 
 
 if __name__ == "__main__":
-    print("conforms on", check_backend(Newton()))
-    for solver in [Newton(), "tsallis-step=clarabel"]:
+    for solver in ["native", "tsallis-step=clarabel"]:
         mdp = "random:states=2,horizon=2"
         result = optmdp.run(mdp, "stationary", TsallisFTRL(), solver, episodes=1000)
         print(f"on {result.solved[0]['solver']}: {result.ratio:.2f} of the uniform policy's regret")

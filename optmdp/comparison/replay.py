@@ -60,7 +60,7 @@ def compare(
     models = [solve.model for solve in solves]
     for entrant in chosen if solvers else []:
         if not any(map(entrant.backend.solves, models)):
-            raise refusal(entrant.label, *{model.name: model for model in models}.values())
+            raise refusal(entrant.backend, *{model.name: model for model in models}.values())
 
     plan = [list(_jobs(solve, chosen, time_limit)) for solve in solves]
     total, trials = sum(map(len, plan)), list[TimedSolve]()

@@ -19,6 +19,9 @@ class NativeBackend(Backend):
     def solves(self, model: type[Model[Any]] | Model[Any]) -> bool:
         return model.has_kernel and model.kernel is not None
 
+    def obstacle(self, model: type[Model[Any]] | Model[Any]) -> str:
+        return model.not_compiled and f"it cannot compile {model.not_compiled}"
+
     def attempt(self, model: Model[Answer], request: Request[Answer]) -> Attempt[Answer]:
         return _load(type(model).kernel)(model, request)
 

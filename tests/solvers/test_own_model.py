@@ -1,6 +1,5 @@
 """A model from outside the package goes wherever ours do."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +14,27 @@ from optmdp.solvers import Attempt, solve
 from optmdp.solvers.conformance import check_backend
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "tsallis.py"
+# A backend for the example's model, which joins it in one module.
+NEWTON = '''
+from optmdp.solvers import Attempt, Backend
+
+
+class Newton(Backend):
+    """The minimiser is p_a = (c_a + level)^-2, at the level where these sum to 1."""
+
+    name = "newton"
+
+    def solves(self, model):
+        return model.name == "tsallis-step"
+
+    def attempt(self, model, request):
+        level = np.ones((model.problems, 1))  # each state's least cost is 0, so this is too low
+        for _ in range(30):
+            roots = model.span.available / (model.costs + level)
+            excess = (roots**2).sum(axis=1, keepdims=True) - 1
+            level += excess / (2 * roots**3).sum(axis=1, keepdims=True)
+        return Attempt(np.reshape(roots**2, model.shape))
+'''
 SMALL = [
     "--mdp",
     "random:states=2,horizon=2",
@@ -28,7 +48,7 @@ SMALL = [
 
 @pytest.fixture
 def mine(tmp_path, monkeypatch):
-    shutil.copy(EXAMPLE, tmp_path / "my_tsallis.py")
+    (tmp_path / "my_tsallis.py").write_text(EXAMPLE.read_text() + NEWTON)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     yield
@@ -71,6 +91,7 @@ def test_it_is_named_in_specs_recorded_compared_and_exported(cli):
 def test_its_backend_serves_a_built_in_learner_on_it():
     from my_tsallis import Newton, TsallisStep
 
+    assert check_backend(Newton()) == ["tsallis-step"]
     learner = optmdp.learners.logdet_ftrl.LogdetFTRL(step=TsallisStep, tau=50)
     result = optmdp.run("random:states=2,horizon=2", "stationary", learner, Newton(), 300)
     assert [row["solver"] for row in result.solved] == ["newton"]

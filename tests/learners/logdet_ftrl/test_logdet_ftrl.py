@@ -1,3 +1,4 @@
+import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -120,21 +121,21 @@ def test_the_smallest_runs_finish(mdp, preset, episodes):
     assert -1e-9 <= result.regret <= 5 * episodes
 
 
-class Steeper(LogdetStep):
+class Kinked(LogdetStep):
     @staticmethod
     def regulariser(p, log_det):
-        return -2 * log_det
+        return cp.max(p) - log_det
 
 
 @pytest.mark.parametrize(
     ("options", "solver", "cause"),
     [
-        ({"step": Steeper, "regulariser": "log-barrier"}, "auto", "step does nothing"),
+        ({"step": Kinked, "regulariser": "log-barrier"}, "auto", "step does nothing"),
         ({"minimiser": "force"}, "auto", "minimiser does nothing"),
         ({"budget": 10, "exploration": "none"}, "auto", "budget does nothing"),
         ({"eta": 1, "damping": 2}, "auto", "damping does nothing"),
         ({"regulariser": "entropy"}, "scs", "scs does nothing"),
-        ({"step": Steeper}, "native", "native cannot solve Steeper"),
+        ({"step": Kinked}, "native", "native cannot solve Kinked"),
     ],
 )
 def test_what_cannot_take_effect_is_refused_before_the_first_episode(options, solver, cause):

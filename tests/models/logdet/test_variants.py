@@ -58,7 +58,7 @@ def test_an_infeasible_variant_is_proved_so():
 @pytest.mark.parametrize(
     ("kind", "solver", "message"),
     [
-        (Pinned, "native", "cannot compile the atom pnorm in a constraint: use clarabel, scs"),
+        (Pinned, "native", r"use clarabel, scs \(it cannot compile the atom pnorm in a"),
         (variant(regulariser=lambda p, log_det: log_det), "auto", "not convex"),
         (variant(constraints=lambda p, _: [p <= cp.Variable()]), "auto", "adds a variable"),
         (variant(constraints=lambda p, _: [p <= cp.Parameter()]), "auto", "adds a parameter"),
