@@ -144,7 +144,7 @@ class Layer:
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        return Spectrum(self.gram)
+        return Spectrum.of(self.gram)
 
     @cached_property
     def pairs(self) -> Features:

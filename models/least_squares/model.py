@@ -1,7 +1,7 @@
 """Least squares in a ball: the minimum in equation (9)."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, nan
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,18 +16,17 @@ from optmdp.models.contract import (
     Form,
     Language,
     Model,
+    Outcome,
     Program,
     SolveProgram,
     candidate,
 )
-from optmdp.models.least_squares.spectrum import graded_svd, in_ball, root_of
+from optmdp.models.least_squares.certificate import ExactProblem
+from optmdp.models.least_squares.spectrum import Spectrum, graded_svd, nearly_singular, root_of
 from optmdp.models.scene import Scene
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-_ROUNDS = 8  # of solving, and centring the program on an answer that fell short
-_ROUNDING = 2e-15  # the relative error of a sum of products in double precision
 
 
 class BallLeastSquares(Model[Floats]):
@@ -39,14 +38,14 @@ class BallLeastSquares(Model[Floats]):
     moments: b, (d,), or (n, d) for n problems that share G. The answer xi has the same shape.
     radius:  by default sqrt(d), as in the paper.
 
-    The gap bounds the excess in squared error, by duality. It is in the targets' own units, or
-    relative to the most that any xi gains if that is under 1. It leaves out what rounding xi to
-    double precision must cost, which `details` gives as `rounding`.
+    The gap bounds the excess in squared error, for the very numbers given. It is in the targets'
+    own units, or relative to the most that any xi gains if that is under 1. It leaves out what
+    rounding xi to double precision must cost, which `details` gives as `rounding`.
     """
 
     name: ClassVar[str] = "least-squares"
     kernel = "optmdp.solvers.native.least_squares:attempt"
-    batched = ("targets",)
+    batched: tuple[str, ...] = ("moments",)  # type: ignore[misc]
     forms = (Form("conic", Language.CVXPY, frozenset({Capability.SECOND_ORDER})),)
 
     def __init__(self, gram: ArrayLike, moments: ArrayLike, radius: float | None = None) -> None:
@@ -55,18 +54,19 @@ class BallLeastSquares(Model[Floats]):
         dimension = self.moments.shape[-1]
         if self.gram.shape != (dimension, dimension):
             raise InputError(f"gram has shape {self.gram.shape}: give {(dimension, dimension)}")
+        self._data = {"gram": self.gram, "moments": self.moments}
         self._settle(*root_of(self.gram, np.atleast_2d(self.moments)), radius)
 
     def _settle(self, root: Floats, targets: Floats, radius: float | None) -> None:
-        """Take the problem as |root xi - targets|^2, with root (k, d) and targets (n, k)."""
+        """Solvers take the problem as |root xi - targets|^2, with root (k, d), targets (n, k)."""
         self.radius = float(np.sqrt(root.shape[1]) if radius is None else radius)
         if not 0 < self.radius <= 1e100:
             raise InputError(f"radius is {radius}: give a positive number, at most 1e100")
         if not len(root):
             root, targets = np.zeros((1, root.shape[1])), np.zeros((len(targets), 1))
-        self.root, self.targets = root, targets
-        self._left, self.singular, self.basis = graded_svd(root)
-        self.rotated = targets @ self._left  # (n, d)
+        left, singular, self.basis = graded_svd(root)
+        self.spectrum = Spectrum(singular**2, None)
+        self.rotated = singular * (targets @ left)  # b in the eigenbasis, (n, d)
 
     @classmethod
     def of(cls, features: ArrayLike, targets: ArrayLike, radius: float | None = None) -> Self:
@@ -80,6 +80,7 @@ class BallLeastSquares(Model[Floats]):
             raise InputError(f"{y.shape[-1]} targets for {len(phi)} features: give one for each")
         model = cls.__new__(cls)
         model.gram, model.moments = phi.T @ phi, y @ phi
+        model._data, model.batched = {"features": phi, "targets": y}, ("targets",)
         model._settle(*_triangular(phi, np.atleast_2d(y)), radius)
         return model
 
@@ -97,86 +98,78 @@ class BallLeastSquares(Model[Floats]):
         return cp.Problem(cp.Minimize(error), [cp.norm(centre + cp.multiply(scale, u)) <= 1])
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Floats | None:
-        found = np.zeros(self.rotated.shape)
+        found = np.empty(self.rotated.shape)
         for n in range(self.problems):
-            for turn in range(_ROUNDS):
-                program = self._program(n, found[n])
-                if (u := solve(program).values.get("u")) is None or not np.isfinite(u).all():
-                    if turn:
-                        break
-                    return None
-                xi = found[n] + self.radius * self.basis @ (program.parameters["scale"] * u)
-                # Solvers stop short of the sphere, or just past it.
-                on_sphere = xi * self.radius / (np.linalg.norm(xi) or 1)
-                trials = np.array([found[n], xi, on_sphere])
-                gaps = self._gaps(trials, [n] * 3)[0]
-                found[n] = trials[gaps.argmin()]
-                if gaps.min() <= accuracy:
-                    break
+            program, read = partial(self._program, n), partial(self._read, n)
+            if (xi := solve.refine(program, read, partial(self._gap, n))) is None:
+                return None
+            found[n] = xi
         return found.reshape(self.moments.shape)
 
-    def _program(self, n: int, centre: Floats) -> Program:
+    def _program(self, n: int, around: Floats | None) -> Program:
         """Scaled so that the optimum's u, and what it gains on the centre, are at most about 1.
 
         A centre on the sphere suggests the ball's multiplier, whose term cancels the steep slope
         into the sphere. That term then stands in for the ball, whose curve a solver cannot see over
         so short a step. The program about 0 has no such term.
         """
-        unit = max(float(self._excess(centre[None], [n])[0][0]), 1e-300)
-        downhill = self.singular * (self.rotated[n] - self.root @ centre @ self._left)
-        x = centre @ self.basis
+        values, square = self.spectrum.values, self.radius**2
+        x = np.zeros(len(values)) if around is None else around @ self.basis
+        excess = self.spectrum.excess(x[None, :, None], self.rotated[n, None, :, None], self.radius)
+        unit = max(abs(excess.item()), 1e-300)
+        downhill = self.rotated[n] - values * x
         multiplier = 0.0
-        for _ in range(3 if np.isclose(x @ x / self.radius**2, 1) else 0):
-            trust = x / (self.singular**2 + multiplier + unit / self.radius**2)
+        for _ in range(3 if np.isclose(x @ x / square, 1) else 0):
+            trust = x / (values + multiplier + unit / square)
             # At this multiplier, Newton's step from x ends on the sphere.
-            multiplier = max((trust @ downhill - (self.radius**2 - x @ x) / 2) / (trust @ x), 0)
-        curvatures = self.singular**2 + multiplier
-        steps = np.sqrt(unit / np.maximum(curvatures, unit / self.radius**2))
+            multiplier = max((trust @ downhill - (square - x @ x) / 2) / (trust @ x), 0)
+        curvatures = values + multiplier
+        steps = np.sqrt(unit / np.maximum(curvatures, unit / square))
         parameters = {
             "curvature": curvatures * steps**2 / unit,
             "moments": (downhill - multiplier * x) * steps / unit,
             "centre": 0 * x if multiplier else x / self.radius,
             "scale": steps / self.radius,
         }
-        return Program(self.formulate, centre.shape, parameters, unit=unit)
+        return Program(self.formulate, x.shape, parameters, unit=unit)
+
+    def _read(self, n: int, outcome: Outcome, around: Floats | None) -> Floats:
+        scale = self._program(n, around).parameters["scale"]
+        xi = self.radius * self.basis @ (scale * outcome.values["u"])
+        xi += 0 if around is None else around
+        # Solvers stop short of the sphere, or just past it.
+        on_sphere = xi * self.radius / (np.linalg.norm(xi) or 1)
+        return np.asarray(min(xi, on_sphere, key=partial(self._gap, n)))
 
     def certify(self, answer: Floats) -> Certificate:
         xi = candidate(answer, self.moments.shape)
         if xi is None or not np.isfinite(xi).all():
             return Certificate(inf, nan)
-        gaps, rounding = self._gaps(np.atleast_2d(xi))
-        fitted = xi @ self.root.T
-        objective = np.vecdot(fitted, fitted - 2 * self.targets.reshape(fitted.shape))
+        rows = enumerate(np.atleast_2d(xi))
+        gaps, objectives, rounding = np.transpose([self._judge(n, row) for n, row in rows])
+        details: dict[str, Any] = {"gaps": gaps, "rounding": rounding}
+        if "gram" in self._data and nearly_singular(self.gram):
+            details["cause"] = "gram has lost digits to nearly dependent columns: use `of`"
         return Certificate(
-            float(gaps.max()), objective, details={"gaps": gaps, "rounding": rounding}
+            float(gaps.max()), objectives.reshape(xi.shape[:-1])[()], details=details
         )
 
-    def _gaps(self, xi: Floats, which: Any = slice(None)) -> tuple[Floats, Floats]:
-        excess, rounding = self._excess(xi, which)
-        gain = self._excess(0 * xi, which)[0]
-        gaps = (excess - rounding).clip(0) / np.where(gain > 0, gain.clip(max=1), 1)
-        outside = np.linalg.norm(xi, axis=-1) / self.radius - 1
-        return np.where(outside > 1e-9, inf, gaps), rounding
+    def _gap(self, n: int, xi: Floats) -> float:
+        return self._judge(n, xi)[0]
 
-    def _excess(self, xi: Floats, which: Any = slice(None)) -> tuple[Floats, Floats]:
-        """The objective less the dual bound, and the part of that which rounding explains.
-
-        For any multiplier m >= 0, that is |(G + m) xi - b|^2 under (G + m)^-1, plus m times the
-        room left in the ball. An xi outside the ball is charged for what it gains there.
-        """
-        m, singular, targets = self.multipliers[which, None], self.singular, self.targets[which]
-        slopes = singular * ((xi @ self.root.T - targets) @ self._left) + m * (xi @ self.basis)
-        curvatures = np.where(singular**2 + m > 0, singular**2 + m, inf)
-        room = abs(self.radius**2 - np.vecdot(xi, xi))
-        excess = np.vecdot(slopes, slopes / curvatures) + m[:, 0] * room
-        terms = abs(xi) @ np.linalg.norm(self.root, axis=0) + np.linalg.norm(targets, axis=1)
-        return excess, (_ROUNDING * terms) ** 2 + _ROUNDING * m[:, 0] * self.radius**2
+    def _judge(self, n: int, xi: Floats) -> tuple[float, float, float]:
+        """The gap, the objective and the allowance for rounding."""
+        objective, excess, rounding = self._exact.judge(n, xi)
+        if not (excess < inf and np.linalg.norm(xi) <= self.radius * (1 + 1e-9)):
+            return inf, objective, rounding
+        gain = excess - objective
+        return max(excess - rounding, 0) / (gain if 0 < gain < 1 else 1), objective, rounding
 
     @cached_property
-    def multipliers(self) -> Floats:
-        """The ball's multiplier in each problem, (n,): 0 where the fit lies inside it."""
-        moments = (self.singular * self.rotated).T[None].copy()
-        return np.asarray(in_ball(self.singular**2, moments, self.radius)[1][0])
+    def _exact(self) -> ExactProblem:
+        matrix, vectors = self._data.values()
+        build = ExactProblem if "gram" in self._data else ExactProblem.of
+        return build(matrix, np.atleast_2d(vectors), self.radius)
 
     @classmethod
     def examples(cls, t: float) -> Iterator[tuple[Self, float | None]]:
@@ -190,17 +183,15 @@ class BallLeastSquares(Model[Floats]):
         return cls.of(scene.dense_features()[0, states[0], actions[0]], targets)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        targets = self.targets.reshape(*self.moments.shape[:-1], -1)
-        return {"features": self.root, "targets": targets, "radius": np.array(self.radius)}
+        return self._data | {"radius": np.array(self.radius)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
-        """A recording of version 1 holds the Gram matrix and the moments."""
         return cls(**arrays) if "gram" in arrays else cls.of(**arrays)
 
     @property
     def problems(self) -> int:
-        return len(self.targets)
+        return len(self.rotated)
 
 
 def _triangular(features: Floats, targets: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,7 @@
 """Least squares in a ball, in the eigenbasis of the Gram matrix, for columns in any units."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from optmdp.arrays import Floats
@@ -9,28 +11,28 @@ from optmdp.errors import InputError
 _NOISE = 1e-15  # times the dimension: what rounding leaves of a zero, once columns have length 1
 
 
-class Spectrum:
-    """A Gram matrix G, (d, d) or its diagonal (d, 1), in its eigenbasis.
+class Spectrum(NamedTuple):
+    """A Gram matrix G in its eigenbasis. Vectors come in batches of columns, (n, d, F)."""
 
-    Vectors come in batches of columns, (n, d, F).
-    """
+    values: Floats  # (d,)
+    basis: Floats | None  # (d, d), or None where G is diagonal
 
-    def __init__(self, gram: Floats) -> None:
-        self._basis: Floats | None = None
+    @classmethod
+    def of(cls, gram: Floats) -> "Spectrum":
+        """From G, (d, d), or its diagonal, (d, 1)."""
         if gram.shape[1] == 1:
-            self.values = gram[:, 0].clip(0)
-        elif _comparable(np.sqrt(abs(gram.diagonal()))):
-            values, self._basis = np.linalg.eigh(gram)
-            self.values = np.where(values > _NOISE * len(gram) * values.max(), values, 0.0)
-        else:
-            _, singular, self._basis = graded_svd(root_of(gram)[0])
-            self.values = singular**2
+            return cls(gram[:, 0].clip(0), None)
+        if _comparable(np.sqrt(abs(gram.diagonal()))):
+            values, basis = np.linalg.eigh(gram)
+            return cls(np.where(values > _NOISE * len(gram) * values.max(), values, 0.0), basis)
+        _, singular, basis = graded_svd(root_of(gram)[0])
+        return cls(singular**2, basis)
 
     def rotate(self, vectors: Floats) -> Floats:
-        return vectors if self._basis is None else self._basis.T @ vectors
+        return vectors if self.basis is None else self.basis.T @ vectors
 
     def restore(self, vectors: Floats) -> Floats:
-        return vectors if self._basis is None else self._basis @ vectors
+        return vectors if self.basis is None else self.basis @ vectors
 
     def minimise(self, moments: Floats, radius: float) -> Floats:
         """The shortest xi of the ball that minimises xi' G xi - 2 b' xi."""
@@ -39,7 +41,9 @@ class Spectrum:
     def excess(self, xi: Floats, moments: Floats, radius: float) -> Floats:
         """How far xi' G xi - 2 b' xi lies above its minimum over the ball, (n, F)."""
         b = self.rotate(moments)
-        return _rise(self.values, b, in_ball(self.values, b, radius)[0], self.rotate(xi))
+        return _above_dual(
+            self.values, b, in_ball(self.values, b, radius)[1], self.rotate(xi), radius
+        )
 
 
 def root_of(gram: Floats, moments: Floats | None = None) -> tuple[Floats, Floats]:
@@ -61,6 +65,13 @@ def root_of(gram: Floats, moments: Floats | None = None) -> tuple[Floats, Floats
     kept = (values > noise) | (shares > 1e3 * noise)
     roots = np.sqrt(values[kept].clip(noise))
     return (vectors[:, kept] * roots).T * lengths, parts[:, kept] / roots
+
+
+def nearly_singular(gram: Floats) -> bool:
+    """Whether some columns are dependent to five digits or more, in any units."""
+    lengths = np.sqrt(abs(gram.diagonal()))
+    scaled = (gram / np.outer(lengths, lengths).clip(1e-300))[lengths > 0][:, lengths > 0]
+    return bool(np.linalg.eigvalsh(scaled).min(initial=1) < 1e-10)
 
 
 def graded_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
@@ -124,15 +135,17 @@ def in_ball(values: Floats, b: Floats, radius: float) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _rise(values: Floats, b: Floats, least: Floats, xi: Floats) -> Floats:
-    """The objective at xi less that at `least`, factored so that no large terms cancel."""
+def _above_dual(values: Floats, b: Floats, shifts: Floats, xi: Floats, radius: float) -> Floats:
+    """|(G + shift) xi - b|^2 under (G + shift)^-1, plus shift (radius^2 - |xi|^2).
+
+    That is the objective less the dual's value, so a wrong shift can only make it too large.
+    """
     count, dimension, functions = b.shape
-    rise = np.zeros((count, functions))
+    rise = shifts * radius**2
     for n in range(count):
         for i in range(dimension):
-            value = values[i]
-            if value > 0:
-                for f in range(functions):
-                    x, y = xi[n, i, f], least[n, i, f]
-                    rise[n, f] += (x - y) * (value * (x + y) - 2 * b[n, i, f])
+            for f in range(functions):
+                x, curvature = xi[n, i, f], values[i] + shifts[n, f]
+                slope = curvature * x - b[n, i, f] * (values[i] > 0)
+                rise[n, f] += slope**2 / max(curvature, 1e-300) - shifts[n, f] * x**2
     return rise
