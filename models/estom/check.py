@@ -21,7 +21,6 @@ class Check:
     flow: Floats  # (N, H - 1, F): the left side of (8)
     excess: Floats  # (N, H - 1, F): the left side of (9)
     length: Floats  # (N, H - 1, F): |xi| over the ball's radius
-    distance: Floats  # (N, H - 1): in L1, from the optimum of the step out of its own mu_h
 
     @property
     def slack(self) -> Floats:

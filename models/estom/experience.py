@@ -169,8 +169,9 @@ class Regression:
         features, layer = experience.features, experience.whitened_layers[h]
         # Lambda = G + ridge I. One-hot fits cannot overshoot, and there a ridge of 1 would only add
         # up to 1 to the excess for each pair seen once.
-        ridge = 1.0 if features.width > 1 else 0.01
-        root, matrix = block_power(layer.gram, -0.5, ridge), experience.whitened.matrices[h]
+        self.ridge = ridge = 1.0 if features.width > 1 else 0.01
+        self.root = root = block_power(layer.gram, -0.5, ridge)
+        matrix = experience.whitened.matrices[h]
         self.phi, self.inflow = layer.phi.mapped(root), layer.inflow.mapped(root)
         self.to_given = block_product(matrix, root)  # from z to xi in the given features
 

@@ -23,17 +23,19 @@ from optmdp.models.contract import (
     Status,
     candidate,
 )
+from optmdp.models.estom.audit import miscomputed
 from optmdp.models.estom.check import Check, paper_radius
 from optmdp.models.estom.experience import Experience
 from optmdp.models.estom.functions import TestFunctions
-from optmdp.models.estom.programs import in_cvxpy, in_pyomo, take
-from optmdp.models.estom.step import LayerProgram, Taken
+from optmdp.models.estom.optimality import optimum
+from optmdp.models.estom.programs import in_cvxpy, in_pyomo, solve_step
+from optmdp.models.estom.step import LayerProgram, Multipliers, Taken
 from optmdp.models.inputs import as_arrays, distribution, take_features, take_transitions
 from optmdp.models.scene import Scene
 
 JOINT = Form("joint", Language.PYOMO, frozenset({Capability.NONCONVEX, Capability.INTEGERS}))
 QUADRATIC = Form("quadratic", Language.PYOMO, frozenset({Capability.QUADRATIC}))
-CONIC = Form("conic", Language.CVXPY, frozenset({Capability.SECOND_ORDER}))
+CONIC = Form("conic", Language.CVXPY, frozenset({Capability.QUADRATIC}))
 
 MAX_JOINT_TERMS = 64  # clipped terms in (8), over all layers and test functions
 
@@ -48,12 +50,12 @@ class Estimate:
     model: "EstOM" = field(repr=False)
     occupancy: Floats  # mu(s), (H, S)
     witnesses: Floats = field(repr=False)  # xi_{h,f}, (H - 1, d, F)
-    prices: Floats | None = field(default=None, repr=False)  # of (8), (H - 1, F): a mere hint
+    multipliers: tuple[Multipliers | None, ...] = field(default=(), repr=False)  # untrusted hints
     proved_infeasible: bool = False  # by branch and bound; this is then the paper's fallback
 
     @property
     def slack(self) -> float | Floats:
-        return self.model.certify(self).objective
+        return self.model.check(self).slack.reshape(self.occupancy.shape[:-2])[()]
 
     @property
     def radius(self) -> float:
@@ -80,11 +82,11 @@ class EstOM(Model[Estimate]):
     radius:    by default the paper's, for delta = 0.05 and K the size of the largest D_h.
     truth:     the true occupancy, shaped like an answer's, by which `compare` measures errors.
 
-    The objective is the slack. The gap is the larger of an occupancy's L1 distance from the
-    program's optimum and the violation of (7)-(9) as printed. If the optimum itself violates them,
-    it is the paper's fallback, a mu that satisfies (7), and the status is `undecided`. Then the
-    joint form looks for any other point, or for a proof that there is none. That form is for one
-    policy and at most `MAX_JOINT_TERMS` clipped terms.
+    The objective is the slack. The gap is the larger of the violation of (7)-(9) as printed, and an
+    occupancy's L1 distance from the program's optimum, which `optimality` proves and whose numbers
+    `audit` checks. If the optimum itself violates (7)-(9), it is the paper's fallback, a mu that
+    satisfies (7), and the status is `undecided`. Then the joint form looks for any other point, or
+    for a proof that there is none. It takes one policy and at most `MAX_JOINT_TERMS` clipped terms.
     """
 
     name: ClassVar[str] = "estom"
@@ -142,15 +144,15 @@ class EstOM(Model[Estimate]):
 
     def chain(self, rule: Callable[[LayerProgram], Taken | None]) -> Estimate | None:
         """Take the steps in turn, from mu_1."""
-        mu, xi, prices = (np.empty(shape) for shape in self._shapes((self.problems,)))
+        (mu, xi), hints = map(np.empty, self._shapes((self.problems,))), []
         mu[:, 0] = self.experience.start
         for h in range(xi.shape[1]):
             step = self.step(h, mu[:, h])
             if (taken := rule(step)) is None:
                 return None
-            mu[:, h + 1], prices[:, h] = taken.occupancy, taken.prices
-            xi[:, h] = step.given(taken.z, taken.occupancy)
-        return replace(self.estimate(mu, xi), prices=prices)
+            mu[:, h + 1], xi[:, h] = taken.occupancy, step.given(taken.z, taken.occupancy)
+            hints.append(taken.multipliers)
+        return replace(self.estimate(mu, xi), multipliers=tuple(hints))
 
     def estimate(self, occupancy: ArrayLike, witnesses: ArrayLike | None = None) -> Estimate:
         """A candidate from arrays. Without witnesses, it gets the best ones for its occupancy."""
@@ -164,9 +166,9 @@ class EstOM(Model[Estimate]):
 
     def solve_with(self, form: Form, solve: SolveProgram, accuracy: float) -> Estimate | None:
         formulate = in_cvxpy if form == CONIC else in_pyomo
-        optimum = self.chain(lambda step: take(step, formulate, solve, accuracy))
-        if form != JOINT or optimum is None or self._violation(optimum) <= accuracy:
-            return optimum
+        convex = self.chain(lambda step: solve_step(step, formulate, solve))
+        if form != JOINT or convex is None or self._violation(convex) <= accuracy:
+            return convex
         from optmdp.models.estom import joint
 
         start, change = self.experience.start, self.experience.whitened
@@ -174,7 +176,7 @@ class EstOM(Model[Estimate]):
         radius = self.radius + accuracy * max(self.radius, 1) / 2  # so no proof rests on rounding
         outcome = solve(joint.program(steps, start, self.batch[0], radius))
         if not outcome.values:
-            return replace(optimum, proved_infeasible=outcome.infeasible)
+            return replace(convex, proved_infeasible=outcome.infeasible)
         mu, xi = outcome.values["mu"].clip(0), outcome.values["xi"]
         if self.functions.whitened:
             xi = np.array(list(map(block_product, change.matrices, xi)))
@@ -182,54 +184,46 @@ class EstOM(Model[Estimate]):
 
     def check(self, estimate: Estimate) -> Check:
         """Evaluate (7), (8), (9) and the ball literally, for a solver's answer or the truth."""
-        shapes = self._shapes((self.problems,))
-        mu, xi = (
-            np.reshape(estimate.occupancy, shapes[0]),
-            np.reshape(estimate.witnesses, shapes[1]),
-        )
-        prices = candidate(estimate.prices, shapes[2])
-        if prices is None or not (abs(prices) < 1e6).all():  # a hint must not cause an overflow
-            prices = np.zeros(shapes[2])
-        invalid = abs(mu.sum(axis=-1) - 1) + (-mu).clip(0).sum(axis=-1)
-        invalid[:, 0] += abs(mu[:, 0] - self.experience.start).sum(axis=-1)
-        (flow, excess, length), distance = np.empty((3, *shapes[2])), np.empty(shapes[2][:2])
-        for h in range(xi.shape[1]):
-            step = self.step(h, mu[:, h])
-            witnesses = np.ascontiguousarray(step.stated(xi[:, h]), float)
-            flow[:, h] = step.flow_error(mu[:, h + 1], witnesses)
-            excess[:, h] = step.excess(witnesses)
-            length[:, h] = np.einsum("ndf,ndf->nf", witnesses, witnesses) / step.layer.ball**2
-            optimum, errors = step.optimum(prices[:, h])
-            distance[:, h] = abs(mu[:, h + 1] - optimum.occupancy).sum(axis=-1) + errors
-        return Check(invalid, flow, excess, np.sqrt(length), distance)
+        return self._check(estimate, lambda *_: None)
 
     def certify(self, answer: Estimate) -> Certificate:
         shapes = self._shapes(self.policies.shape[:-3])
         parts = (answer.occupancy, answer.witnesses) if isinstance(answer, Estimate) else (None,)
         if any(candidate(part, shape) is None for part, shape in zip(parts, shapes, strict=False)):
             return Certificate(inf, nan)
+        hints, distances, faults = dict(enumerate(answer.multipliers)), [0.0], []
+
+        def inspect(h: int, step: LayerProgram, following: Floats) -> None:
+            best, residuals = optimum(step, hints.get(h))
+            distances.append((abs(following - best.occupancy).sum(axis=-1) + residuals).max())
+            next_layer = self.batch[:, h + 1], self._terms[h + 1]
+            faults.extend(miscomputed(self.experience, h, step, *next_layer))
+
         with np.errstate(all="ignore"):
-            check = self.check(answer)
-        violations, distance = self._violations(check), float(check.distance.max(initial=0.0))
+            check = self._check(answer, inspect)
+        violations, distance = self._violations(check), float(np.max(distances))
         printed = float(np.max([0.0, *violations.values()]))
         if not printed + distance < inf:
             return Certificate(inf, nan)
-        if JOINT in self.forms and distance > max(printed, 1e-9):
+        if JOINT in self.forms and distance > (allowed := max(printed, 1e-9)):
             # Where the optimum violates (7)-(9), any point that satisfies them is a better answer.
-            optimum = self.chain(lambda step: step.optimum()[0])
-            distance *= optimum is not None and self._violation(optimum) <= max(printed, 1e-9)
+            convex = self.chain(_proved_optimum)
+            distance *= convex is None or self._violation(convex) <= allowed
 
         details = {"violations": violations, "distance": distance, "radius": self.radius}
         details["functions"] = len(self.functions)
         solvable = [violations["(9)"], violations["ball"]]  # what the convex program cannot promise
         solvable += [violations["(8)"]] * (self.experience.misfit > self.zeta / 2 + 1e-6)
-        shortfall = Status.INACCURATE
-        if printed in solvable and distance < min(printed, _NEAR):
+        gap, shortfall = max(printed, distance), Status.INACCURATE
+        if faults:
+            details["cause"] = f"the model's own numbers disagree with its data, in {faults[0]}"
+            gap = max(gap, 2.0)  # the distance between any two distributions is at most this
+        elif printed in solvable and distance < min(printed, _NEAR):
             shortfall = Status.INFEASIBLE if answer.proved_infeasible else Status.UNDECIDED
         if shortfall is Status.INFEASIBLE:
             details["trusted"] = "branch and bound's proof that no point satisfies (7)-(9)"
         slack = check.slack.reshape(shapes[0][:-2])[()]
-        return Certificate(max(printed, distance), slack, shortfall, details)
+        return Certificate(gap, slack, shortfall, details)
 
     def unique_part(self, answer: Estimate) -> Floats:
         return answer.occupancy
@@ -283,6 +277,24 @@ class EstOM(Model[Estimate]):
     def _terms(self) -> Floats:
         return self.functions.on(self.features)
 
+    def _check(
+        self, estimate: Estimate, inspect: Callable[[int, LayerProgram, Floats], None]
+    ) -> Check:
+        """`inspect` is shown each layer h, the step out of its mu_h, and mu_{h+1}."""
+        shapes = self._shapes((self.problems,))
+        mu, xi = map(np.reshape, (estimate.occupancy, estimate.witnesses), shapes)
+        invalid = abs(mu.sum(axis=-1) - 1) + (-mu).clip(0).sum(axis=-1)
+        invalid[:, 0] += abs(mu[:, 0] - self.experience.start).sum(axis=-1)
+        flow, excess, length = np.empty((3, *xi[:, :, 0].shape))
+        for h in range(xi.shape[1]):
+            step = self.step(h, mu[:, h])
+            witnesses = np.ascontiguousarray(step.stated(xi[:, h]), float)
+            flow[:, h] = step.flow_error(mu[:, h + 1], witnesses)
+            excess[:, h] = step.excess(witnesses)
+            length[:, h] = np.einsum("ndf,ndf->nf", witnesses, witnesses) / step.layer.ball**2
+            inspect(h, step, mu[:, h + 1])
+        return Check(invalid, flow, excess, np.sqrt(length))
+
     def _violations(self, check: Check) -> dict[str, float]:
         rounding = max((layer.rounding for layer in self.experience.regressions), default=0.0)
         return check.violations(self.radius, self.zeta, rounding)
@@ -291,10 +303,10 @@ class EstOM(Model[Estimate]):
         return max(self._violations(self.check(estimate)).values())
 
     def _shapes(self, batch: tuple[int, ...]) -> list[tuple[int, ...]]:
-        """Of the occupancy, the witnesses and the prices."""
+        """Of the occupancy and the witnesses."""
         (horizon, states, _), count = self.batch.shape[1:], len(self.functions)
         witnesses = horizon - 1, self.experience.features.dimension, count
-        return [(*batch, horizon, states), (*batch, *witnesses), (*batch, horizon - 1, count)]
+        return [(*batch, horizon, states), (*batch, *witnesses)]
 
     def _shaped(self, name: str, values: ArrayLike, which: int) -> Floats:
         """`values` in one of `_shapes`. A single policy's may come as a batch of one."""
@@ -302,3 +314,8 @@ class EstOM(Model[Estimate]):
         if np.shape(values) not in (shape, self._shapes((self.problems,))[which]):
             raise InputError(f"{name} has shape {np.shape(values)}: give {shape}")
         return np.asarray(values, float).reshape(shape)
+
+
+def _proved_optimum(step: LayerProgram) -> Taken | None:
+    best, residuals = optimum(step)
+    return best if residuals.max() <= 1e-9 else None

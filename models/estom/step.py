@@ -16,18 +16,27 @@ makes the optimum unique. Features are whitened, m = sum mu_h(s, a) phi(s, a), a
 sigma = |m| in the norm of Lambda^-1, a state's mass weighs as much as a test function's mean.
 """
 
+from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from optmdp.arrays import Bools, Floats
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.linalg.columns import add_outer, block_product, clipped_means
+from optmdp.linalg.estom_qp import nearest_matched
 from optmdp.models.estom.experience import Experience
-from optmdp.models.estom.qp import nearest_matched
 
 # If the data account for less of a policy's mass than this, the guess makes it up evenly.
 SCANT = 0.1
+
+
+class Multipliers(NamedTuple):
+    """Lagrange multipliers of a step's constraints, for half its objective."""
+
+    total: Floats  # of (7), (n,)
+    flow: Floats  # of (8), (n, F)
+    clips: Floats  # rows (policy, function, pair, multiplier): positive at 1, negative at -1
 
 
 class Taken(NamedTuple):
@@ -35,7 +44,7 @@ class Taken(NamedTuple):
 
     occupancy: Floats  # mu_{h+1}, (n, S)
     z: Floats  # the witnesses as Lambda^(1/2) xi, (n, d, F)
-    prices: Floats  # of (8), (n, F); zeros from a solver that gives none
+    multipliers: Multipliers | None = None
 
 
 class LayerProgram:
@@ -62,28 +71,39 @@ class LayerProgram:
         self.mean = regression.phi.times(visits)  # (n, d)
         self.weights = regression.inflow.transpose_times(self.mean)  # the regression's mu_{h+1}
 
-        self.guess, unseen = _guesses(self.weights, regression.targets)
+        self.guess, self.unseen = _guesses(self.weights, regression.targets)
         self.allowed: Bools = (self.guess > 0) | (self.weights != 0)  # where mu may put mass
         self.fits = regression.inflow.times(values)  # (n, d, F)
-        add_outer(self.fits, regression.pull, self.means(unseen))
+        add_outer(self.fits, regression.pull, self.means(self.unseen))
         self.allowances = self._allowances(self.means(self.guess))
 
     def means(self, following: Floats) -> Floats:
         """sum mu_{h+1}(s') f(s'), (n, F)."""
         return np.asarray((following[:, None] @ self.values)[:, 0])
 
-    def optimum(self, prices: Floats | None = None) -> tuple[Taken, Floats]:
-        """The solution, found from these prices of (8), and the most (n,) that a row is off by."""
-        prices = np.zeros(self.allowances.shape) if prices is None else prices.copy()
-        problem = self.guess, self.allowed, self.values, self.allowances
-        mu, z, errors = self._nearest(*problem, prices)
-        return Taken(mu, z, prices), errors
+    def only(self, n: int) -> Self:
+        """The step of one of the policies."""
+        one = copy(self)
+        for name in "visits", "values", "mean", "guess", "allowed", "fits", "allowances":
+            setattr(one, name, getattr(self, name)[n : n + 1])
+        return one
+
+    def span(self, pairs: Ints) -> tuple[Floats, Floats]:
+        """For one policy, m and the pairs' features as rows, and a basis (d, k) of their span.
+
+        A witness gains nothing by leaving that span, however large d is. The basis has length
+        1 / sigma, so z_f = fit_f + basis move_f costs |move_f|^2 for any number of samples.
+        """
+        rows = np.vstack([self.mean, self.regression.phi.dense(pairs)])
+        return rows, np.linalg.qr(rows.T).Q / (np.linalg.norm(self.mean) or 1)
 
     def witnesses(self, following: Floats) -> Floats:
         """The best xi (n, d, F) for a given mu_{h+1}: the program with that one state to go to."""
         means, certain = self.means(following), np.ones((len(following), 1))
-        problem = certain, certain > 0, means[:, None].copy(), self._allowances(means)
-        return self.given(self._nearest(*problem, np.zeros(means.shape))[1], following)
+        slabs = self.regression.phi.values, self.regression.phi.offsets
+        state = certain, certain > 0, means[:, None].copy()
+        z = nearest_matched(slabs, self.mean, *state, self.fits, self._allowances(means))[1]
+        return self.given(z, following)
 
     def given(self, z: Floats, following: Floats) -> Floats:
         """Witnesses in the given features. The clip keeps them in the ball of whitened ones."""
@@ -109,14 +129,6 @@ class LayerProgram:
     def excess(self, xi: Floats) -> Floats:
         """The left side of (9), (n, F)."""
         return self.layer.spectrum.excess(xi, self.moments, self.layer.ball)
-
-    def _nearest(
-        self, guess: Floats, allowed: Bools, values: Floats, allowances: Floats, prices: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        slabs = self.regression.phi.values, self.regression.phi.offsets
-        return nearest_matched(
-            slabs, self.mean, guess, allowed, values, self.fits, allowances, prices
-        )
 
     def _allowances(self, means: Floats) -> Floats:
         """Zeta, or more where features that cannot fit a constant could leave (8) no solution."""

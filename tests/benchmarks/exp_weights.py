@@ -13,6 +13,7 @@ from optmdp.models import EstOM
 from optmdp.models.contract import Outcome
 from optmdp.models.estom.model import QUADRATIC
 from optmdp.solvers import Solvers, solve
+from optmdp.solvers.refinement import Refinement
 from tests.benchmarks.harness import Row, seconds
 from tests.benchmarks.runs import stepping
 from tests.learners.exp_weights.test_linear_bandit import fixed_weights
@@ -29,9 +30,9 @@ def rebuilt(model):
         pyo.SolverFactory("highs").solve(built)
         variables = built.component_objects(pyo.Var)
         values = {v.name: np.array([entry.value for entry in v.values()]) for v in variables}
-        return Outcome(values | {"move": values["move"].reshape(-1, len(model.functions))}, "")
+        return Outcome(values | {"xi": values["xi"].reshape(-1, len(model.functions))}, "")
 
-    return model.solve_with(QUADRATIC, afresh, 1e-4)
+    return model.solve_with(QUADRATIC, Refinement(afresh, 1e-4), 1e-4)
 
 
 def numpy_episodes(points, design, widths, losses, eta, gamma, rng):

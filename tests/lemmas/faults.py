@@ -95,10 +95,11 @@ def ridge(module, lemmas, gram=1, trials=2):
     return Fault(module, "ridge_inverse", lambda f, g, r: f(gram * g, r), lemmas, trials)
 
 
-def _even_occupancy(optimum, *arguments):
-    taken, errors = optimum(*arguments)
-    even = np.full_like(taken.occupancy, 1 / taken.occupancy.shape[-1])
-    return taken._replace(occupancy=even), errors
+def _even_occupancy(init, step, *arguments):
+    """With test functions of 0, the optimum is the guess."""
+    init(step, *arguments)
+    step.guess = np.full_like(step.guess, 1 / step.guess.shape[-1])
+    step.allowed, step.values, step.fits = step.guess > 0, 0 * step.values, 0 * step.fits
 
 
 def estom_fits(factor):
@@ -147,7 +148,7 @@ ESTOM = {
     "the first layer's data is used throughout": estom_step((5, 6), layer=lambda h: 0),
     "f is negated": estom_step((5,), values=np.negative),
     "counts are ignored": Fault(Experience, "of", _counts_as_ones, (6,)),
-    "the occupancy is uniform": Fault(LayerProgram, "optimum", _even_occupancy, (6,)),
+    "the occupancy is uniform": Fault(LayerProgram, "__init__", _even_occupancy, (6,)),
     "the regression is negated": estom_fits(-1),
     "the regression is shrunk by a tenth": estom_fits(0.9),
     "(9) is halved": times(LayerProgram, "excess", 0.5, (9,)),

@@ -9,10 +9,11 @@ import pytest
 
 import optmdp
 from optmdp.errors import SolveError
+from optmdp.linalg.estom_qp import nearest_matched
 from optmdp.mdp import make_mdp
-from optmdp.models import Status
+from optmdp.models import Capability, Status
 from optmdp.models.estom import EstOM, Experience, TestFunctions
-from optmdp.models.estom.qp import nearest_matched
+from optmdp.models.estom.step import Multipliers
 from optmdp.solvers import Attempt, Backend, solve
 from tests.models.awkward import KINDS, awkward
 from tests.models.estom.cases import deterministic, make_case, sample_experience
@@ -63,12 +64,13 @@ def test_the_nearest_point_with_many_slabs_active(seed):
     mean, guess = normals.mean(axis=0), rng.dirichlet([1] * S)
     values, fits = rng.uniform(-0.2, 0.2, (S, F)), rng.normal(0, 3, (d, F))
     problem = [part[None] for part in (mean, guess, guess > 0, values, fits, np.zeros(F))]
-    found = nearest_matched((normals, np.zeros(P, int)), *problem, np.zeros((1, F)))
+    found = nearest_matched((normals, np.zeros(P, int)), *problem)
     mu, z = cp.Variable(S, nonneg=True), cp.Variable((d, F))
     objective = cp.sum_squares(mu - guess) + mean @ mean * cp.sum_squares(z - fits)
     limits = [cp.sum(mu) == 1, mu @ values == mean @ z, cp.abs(normals @ z) <= 1]
     cp.Problem(cp.Minimize(objective), limits).solve("CLARABEL", tol_gap_abs=1e-12, tol_gap_rel=0)
-    assert found[2] < 1e-11
+    assert abs(found[0][0] @ values - mean @ found[1][0]).max() < 1e-11
+    assert abs(normals @ found[1][0]).max() < 1 + 1e-11
     assert (found[0][0], found[1][0]) == (
         pytest.approx(mu.value, abs=1e-5),
         pytest.approx(z.value, abs=1e-5),
@@ -141,11 +143,54 @@ def test_a_direction_without_data_takes_no_witness_out_of_the_ball():
 
 
 @pytest.mark.parametrize("size", [1, 1e5, 1e300, np.nan])
-def test_an_answer_s_prices_do_not_sway_its_certificate(size):
-    model = make_case(samples=30).model()
-    wrong = Uniform().attempt(model, None).x
-    prices = size * np.random.default_rng(0).normal(size=(1, 2, 8))
-    assert model.certify(replace(wrong, prices=prices)).gap > model.certify(wrong).gap - 1e-9
+def test_an_answer_s_multipliers_do_not_sway_its_certificate(size):
+    model, rng = make_case(samples=30).model(), np.random.default_rng(0)
+    nu, y = size * rng.normal(size=1), size * rng.normal(size=(1, 8))
+    for answer in Uniform().attempt(model, None).x, solve(model).x:
+        plain = model.certify(replace(answer, multipliers=())).gap
+        for clips in [[0, 1, 2, size]], [[0, 8, 2, 1]], [[0, 1, -1, 1]], [0], "none":
+            hinted = replace(answer, multipliers=(Multipliers(nu, y, clips), "none"))
+            assert model.certify(hinted).gap == pytest.approx(plain, abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["simplex", "one-hot", "signed", "misspecified"])
+def test_an_answer_without_multipliers_is_certified_as_finely(kind):
+    for samples in 0, 3, 30, 100_000:
+        model = make_case(kind, samples, "other", batch=(4,), each=16).model()
+        answer = solve(model, "native").x
+        assert model.certify(model.estimate(answer.occupancy, answer.witnesses)).gap < 1e-9
+
+
+@pytest.mark.parametrize("solver", ["native", "highs", "scs", "clarabel"])
+def test_a_test_function_that_is_1_wherever_the_mass_goes(solver):
+    """Then (8) holds every visited pair at its clip, and its multiplier is not unique."""
+    with np.load(Path(__file__).with_name("saturated.npz")) as data:
+        model = EstOM.from_arrays(data)
+    answer = solve(model, solver).x
+    assert (answer.occupancy[0, 1] @ model.function_values(1)[0]).max() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("solver", ["highs", "scs", "clarabel"])
+def test_a_whole_run_finishes(solver):
+    learner = "exp-weights:policies=8,grow=false"
+    optmdp.run("random:states=6,seed=5", "stationary", learner, f"estom={solver}", 100)
+
+
+def test_highs_takes_clips_that_nearly_bind():
+    """One of this run's clips is under 1e-4 from binding at the regression's fit."""
+    learner = "exp-weights:policies=4,grow=false,functions=16"
+    optmdp.run("random:states=6,seed=5", "stationary", learner, "estom=highs", 100, seed=5)
+
+
+def test_the_cvxpy_form_is_a_quadratic_program():
+    model = make_case(samples=3).model()
+    problem = model.formulation("conic")
+    problem.solve("OSQP", eps_abs=1e-9, eps_rel=1e-9)
+    assert problem.is_qp()
+    assert problem.value == pytest.approx(model.formulation("conic").solve("CLARABEL"), abs=1e-7)
+    assert {form.needs for form in model.forms if form.name == "conic"} == {
+        frozenset({Capability.QUADRATIC})
+    }
 
 
 def test_a_program_on_which_clarabel_stalls_is_tried_without_its_rescaling():

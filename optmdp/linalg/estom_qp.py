@@ -1,4 +1,7 @@
-"""Nearest points: of a simplex, of a polytope of slabs, and of the two tied by linear equations."""
+"""EstOM's quadratic program: projections onto a simplex and onto slabs, tied by linear equations.
+
+The native backend solves with it, and `EstOM.estimate` finds witnesses. No certificate calls it.
+"""
 
 import numpy as np
 
@@ -6,6 +9,7 @@ from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
 
 TOLERANCE = 1e-12  # on a constraint
+_ATTEMPTS = 300  # trial prices, after which those of least residual are taken
 
 
 @kernel
@@ -17,8 +21,7 @@ def nearest_matched(
     values: Floats,
     fits: Floats,
     allowances: Floats,
-    prices: Floats,
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, tuple[Floats, Floats, Floats]]:
     """For each of n problems, with m its mean (d,) and a_p the slabs' normals:
 
         minimise    |mu - guess|^2 + sum_f ( |m|^2 |z_f - fit_f|^2 + miss_f^2 )
@@ -26,45 +29,46 @@ def nearest_matched(
                     value_f' mu - m' z_f = miss_f,  |miss_f| <= allowance_f,  |a_p' z_f| <= 1.
 
     Given a price for each equation, the rest are projections. Newton's method climbs the dual,
-    which is concave and piecewise quadratic, from `prices` (n, F), and leaves its last ones there.
-    Returns mu (n, S), z (n, d, F) and the most (n,) by which they miss a constraint. They are the
-    exact optimum of the program with its constraints moved by that much.
+    which is concave and piecewise quadratic. Returns mu (n, S), z (n, d, F), and the prices: of
+    mu's sum (n,), of the equations (n, F), and of the active slabs as rows (n, f, p, price).
     """
     (count, states, functions), dimension = values.shape, means.shape[1]
-    mus, zs, errors = np.empty((count, states)), np.empty(fits.shape), np.empty(count)
+    mus, zs = np.empty((count, states)), np.empty(fits.shape)
+    totals, prices = np.empty(count), np.zeros((count, functions))
+    clips = [(0.0, 0.0, 0.0, 0.0)]  # a first row, of price 0, tells Numba the type
     base, room, slopes = np.empty(functions), np.empty(functions), np.empty(functions)
     residual, trial, step = np.empty(functions), np.empty(functions), np.empty(functions)
-    hessian, point, along = (
-        np.empty((functions, functions)),
-        np.empty(dimension),
-        np.empty(dimension),
-    )
+    point, along = np.empty(dimension), np.empty(dimension)
+    hessian, best = np.empty((functions, functions)), np.zeros(functions)
     for n in range(count):
         mean, value, fit, mu, z, y = means[n], values[n], fits[n], mus[n], zs[n], prices[n]
         square = 1e-300 + _inner(mean, mean)
         steepest = _survey(slabs, mean, fit, base, room, step) / square
-        dual, rise, size, error = -np.inf, 0.0, 0.0, np.inf
-        for f in range(functions):
-            trial[f] = y[f]
-        for attempt in range(301):
+        response = 1.0 if square > 1e-300 else 0.0  # of m' z_f to its price, while no slab binds
+        dual, rise, size, least, earlier = -np.inf, 0.0, 0.0, np.inf, len(clips)
+        trial[:] = 0.0
+        for attempt in range(_ATTEMPTS + 1):
             # The point that minimises the Lagrangian at the trial prices, and its value.
             for s in range(states):
                 mu[s] = guesses[n, s]
                 for f in range(functions):
                     mu[s] -= value[s, f] * trial[f]
-            _onto_simplex(mu, allowed[n])
+            totals[n] = _onto_simplex(mu, allowed[n])
             for i in range(dimension):
                 along[i] = mean[i] / square
                 for f in range(functions):
                     z[i, f] = fit[i, f] + trial[f] * along[i]
-            level, error = 0.0, 0.0
+            level = 0.0
+            del clips[earlier:]
             for f in range(functions):
-                moved, cost, slopes[f] = trial[f], trial[f] ** 2, 1.0
+                moved, cost, slopes[f] = response * trial[f], response * trial[f] ** 2, response
                 if abs(trial[f]) * steepest > room[f] + TOLERANCE:
                     for i in range(dimension):
                         point[i] = z[i, f]
-                    free, outside = _onto_slabs(slabs, point, mean)
-                    moved, cost, slopes[f], error = 0.0, 0.0, free / square, max(error, outside)
+                    free, pairs, forces = _onto_slabs(slabs, point, mean)
+                    for j in range(len(pairs)):
+                        clips.append((float(n), float(f), float(pairs[j]), square * forces[j]))
+                    moved, cost, slopes[f] = 0.0, 0.0, free / square
                     for i in range(dimension):
                         z[i, f] = point[i]
                         moved += mean[i] * (point[i] - fit[i, f])
@@ -81,8 +85,12 @@ def nearest_matched(
             for f in range(functions):
                 level, noise = level + trial[f] * residual[f], noise + 1e-14 * abs(trial[f])
                 worst = max(worst, abs(residual[f]))
-            error = max(error, worst)
-            done = not worst > TOLERANCE or attempt == 300
+                # A test function at its clip makes the dual flat in its price. There Newton's
+                # method would divide the residual's rounding by a curvature of 0.
+                residual[f] *= abs(residual[f]) > TOLERANCE / 10
+            done = not worst > TOLERANCE or attempt == _ATTEMPTS
+            if worst < least:
+                least, best[:] = worst, trial
 
             if done or level >= dual + 1e-4 * size * rise - noise:
                 for f in range(functions):
@@ -94,9 +102,8 @@ def nearest_matched(
             else:
                 size /= 3
             for f in range(functions):
-                trial[f] = y[f] + size * step[f]
-        errors[n] = error
-    return mus, zs, errors
+                trial[f] = y[f] + size * step[f] if attempt + 1 < _ATTEMPTS else best[f]
+    return mus, zs, (totals, prices, np.array(clips))
 
 
 @kernel
@@ -178,8 +185,8 @@ def _newton_step(
 
 
 @kernel
-def _onto_simplex(x: Floats, allowed: Bools) -> None:
-    """Replace x by the nearest distribution on the allowed entries, by Michelot's method."""
+def _onto_simplex(x: Floats, allowed: Bools) -> float:
+    """Michelot's method: x becomes the distribution max(x - level, 0). Returns the level."""
     level, before = -np.inf, len(x) + 1
     while True:
         total, kept = -1.0, 0
@@ -191,19 +198,21 @@ def _onto_simplex(x: Floats, allowed: Bools) -> None:
         level, before = total / kept, kept
     for s in range(len(x)):
         x[s] = max(x[s] - level, 0.0) * allowed[s]
+    return level
 
 
 @kernel
-def _onto_slabs(slabs: tuple[Floats, Ints], z: Floats, probe: Floats) -> tuple[float, float]:
+def _onto_slabs(slabs: tuple[Floats, Ints], z: Floats, probe: Floats) -> tuple[float, Ints, Floats]:
     """Replace z by the nearest point with every |a_p' z| <= 1, by Goldfarb and Idnani's method.
 
-    Returns the squared length of `probe` along the face reached, and how far z is still outside.
+    Returns the squared length of `probe` along the face reached, that face's slabs p, and their
+    signed prices: z has moved by -sum price_p a_p.
     """
     (normals, offsets), dimension = slabs, len(z)
     pair, sign, outside = _most_violated(slabs, z)
     free = _inner(probe, probe)
     if not outside > TOLERANCE:
-        return free, outside
+        return free, offsets[:0], z[:0]
 
     # The active normals are triangle @ basis, with orthonormal rows. Row `active` is the newcomer.
     most = min(dimension, len(normals)) + 1
@@ -261,7 +270,7 @@ def _onto_slabs(slabs: tuple[Floats, Ints], z: Floats, probe: Floats) -> tuple[f
             break
     for j in range(ready):
         free -= _inner(probe, basis[j]) ** 2
-    return max(free, 0.0), max(outside, price)
+    return max(free, 0.0), pairs[:active], signs[:active] * prices[:active]
 
 
 @kernel
