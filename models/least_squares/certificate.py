@@ -5,7 +5,8 @@ For any multiplier m >= 0 with G + m positive definite, and r = (G + m) xi - b,
     objective(xi) - minimum <= r' (G + m)^-1 r + m (radius^2 - |xi|^2).
 
 A Gram matrix can hide a direction in its last digits, where double precision cannot tell it from
-none. So sums are taken in decimal arithmetic of 400 digits, on arrays of `Decimal`.
+none. So where doubles, with a bound on their rounding, do not show that an answer is exact, the
+sums are taken again in decimal arithmetic of 400 digits.
 """
 
 from collections.abc import Callable
@@ -15,12 +16,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optmdp.arrays import Floats
+from optmdp.arrays import Floats, Ints
 
 _Decimals = NDArray[Any]
 _DIGITS = Context(prec=400)
 _ROUNDING = Decimal("2e-15")  # the relative error of a sum of products in double precision
 _decimals: Callable[[NDArray[Any]], _Decimals] = np.frompyfunc(Decimal, 1, 1)
+
+
+class RoundedProblem:
+    """G (d, d) and b (n, d) in doubles: as given, or summed over samples with these `targets`."""
+
+    def __init__(
+        self, gram: Floats, moments: Floats, radius: float, targets: Floats | None
+    ) -> None:
+        self.gram, self.moments, self.radius = (gram + gram.T) / 2, moments, radius
+        self.lengths = np.sqrt(abs(gram.diagonal())).clip(1e-150)  # of the columns
+        self.sizes, terms = abs(moments / self.lengths).max(axis=1), len(gram) + 2
+        if targets is not None:
+            self.sizes = np.linalg.norm(np.atleast_2d(targets), axis=1)
+            terms += targets.shape[-1]
+        self.error = terms * np.finfo(float).eps  # of a sum, relative to its terms' sizes
+        scaled = self.gram / np.outer(self.lengths, self.lengths)
+        self.least = np.linalg.eigvalsh(scaled)[0] - self.error * len(gram)
+
+    @np.errstate(all="ignore")
+    def judge(self, problems: Ints, xi: Floats) -> tuple[Floats, Floats]:
+        """The objectives of answers (n, d), and bounds on their excess.
+
+        With columns of length 1, G + m has no eigenvalue below `least`, and each entry of r is off
+        by at most `noise`.
+        """
+        b, square = self.moments[problems], self.radius**2
+        slopes = xi @ self.gram - b
+        m = (-np.vecdot(xi, slopes) / square).clip(0)
+        noise = self.error * (abs(xi) @ self.lengths + self.sizes[problems])
+        r = abs(slopes + m[:, None] * xi) * (1 + self.error) / self.lengths + 2 * noise[:, None]
+        room = abs(square - np.vecdot(xi, xi)) + len(self.gram) * np.finfo(float).eps * square
+        excess = np.vecdot(r, r) / max(self.least, 0) + m * room
+        return np.vecdot(xi, slopes - b), excess
 
 
 class ExactProblem:

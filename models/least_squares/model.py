@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optmdp.arrays import Floats, finite_array
+from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.errors import InputError
 from optmdp.models.contract import (
     Capability,
@@ -21,7 +21,7 @@ from optmdp.models.contract import (
     SolveProgram,
     candidate,
 )
-from optmdp.models.least_squares.certificate import ExactProblem
+from optmdp.models.least_squares.certificate import ExactProblem, RoundedProblem
 from optmdp.models.least_squares.spectrum import Spectrum, graded_svd, nearly_singular, root_of
 from optmdp.models.scene import Scene
 
@@ -145,8 +145,7 @@ class BallLeastSquares(Model[Floats]):
         xi = candidate(answer, self.moments.shape)
         if xi is None or not np.isfinite(xi).all():
             return Certificate(inf, nan)
-        rows = enumerate(np.atleast_2d(xi))
-        gaps, objectives, rounding = np.transpose([self._judge(n, row) for n, row in rows])
+        gaps, objectives, rounding = self._judge(np.arange(self.problems), np.atleast_2d(xi))
         details: dict[str, Any] = {"gaps": gaps, "rounding": rounding}
         if "gram" in self._data and nearly_singular(self.gram):
             details["cause"] = "gram has lost digits to nearly dependent columns: use `of`"
@@ -155,15 +154,23 @@ class BallLeastSquares(Model[Floats]):
         )
 
     def _gap(self, n: int, xi: Floats) -> float:
-        return self._judge(n, xi)[0]
+        return float(self._judge(np.array([n]), xi[None])[0][0])
 
-    def _judge(self, n: int, xi: Floats) -> tuple[float, float, float]:
-        """The gap, the objective and the allowance for rounding."""
-        objective, excess, rounding = self._exact.judge(n, xi)
-        if not (excess < inf and np.linalg.norm(xi) <= self.radius * (1 + 1e-9)):
-            return inf, objective, rounding
-        gain = excess - objective
-        return max(excess - rounding, 0) / (gain if 0 < gain < 1 else 1), objective, rounding
+    def _judge(self, problems: Ints, xi: Floats) -> tuple[Floats, Floats, Floats]:
+        """The gaps, the objectives and the allowances for rounding, of answers (n, d)."""
+        objectives, excess = self._rounded.judge(problems, xi)
+        rounding = np.zeros(len(xi))
+        for k in np.flatnonzero(~(excess <= 1e-10 * np.minimum(-objectives, 1))):
+            objectives[k], excess[k], rounding[k] = self._exact.judge(problems[k], xi[k])
+        valid = (excess < inf) & (np.linalg.norm(xi, axis=1) <= self.radius * (1 + 1e-9))
+        gains = np.where(valid, excess, 0) - objectives
+        gaps = (excess - rounding).clip(0) / np.where(gains > 0, gains.clip(max=1), 1)
+        return np.where(valid, gaps, inf), objectives, rounding
+
+    @cached_property
+    def _rounded(self) -> RoundedProblem:
+        moments, targets = np.atleast_2d(self.moments), self._data.get("targets")
+        return RoundedProblem(self.gram, moments, self.radius, targets)
 
     @cached_property
     def _exact(self) -> ExactProblem:
