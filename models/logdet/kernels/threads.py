@@ -12,8 +12,11 @@ _PIECES_A_THREAD = 8  # so that a thread that is held up leaves its share to the
 
 
 def worth_batching(problems: int, points: int, dimension: int) -> bool:
-    """Whether a batch is faster eight problems at a time: many small ones, of dependent points."""
-    return problems >= 32 and dimension < points <= min(64, max(6 * dimension, 16))
+    """Whether a batch is faster eight problems at a time: many small ones, of dependent points.
+
+    The dimension is 0 for a regulariser without the log-determinant.
+    """
+    return problems >= 32 and dimension < points <= min(64, 6 * dimension or 16)
 
 
 def over_batch(function: Callable[..., None], nanoseconds: float, *arrays: NDArray[Any]) -> None:

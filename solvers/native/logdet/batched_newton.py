@@ -185,7 +185,7 @@ def _step(hessian: Lanes, state: Lanes, bounds: Lanes, gap: Lanes, goal: float) 
     for k in range(count):
         slack = bounds[_SLACK, k] + length * bounds[_DS, k]
         reached = reached + (bounds[_U, k] + length * bounds[_DU, k]) * slack * (1 / count)
-    centre = larger(reached * reached * reached / (mean * mean), goal / (10 * count))
+    centre = larger(reached * reached * reached / (mean * mean), goal / (9 * count))
     for k in range(count):
         bounds[_TARGET, k] = (centre - bounds[_DU, k] * bounds[_DS, k]) * bounds[_INVERSE, k]
     for a in range(actions):
