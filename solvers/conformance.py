@@ -64,7 +64,7 @@ def _default_models(backend: Backend) -> list[type[Model[Any]]]:
         return kinds
     taken = tuple(kind for kind in kinds if any(backend.solves(m) for m, _ in kind.examples(1.0)))
     others = [kind for kind in DEFINED.values() if hasattr(kind, "name") and not is_built_in(kind)]
-    return kinds + [kind for kind in others if not issubclass(kind, taken)]
+    return kinds + [kind for kind in others if not issubclass(kind, taken) and backend.solves(kind)]
 
 
 def _faults(backend: Backend, examples: Sequence[_Example], accuracy: float) -> Iterator[str]:

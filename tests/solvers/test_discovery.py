@@ -4,7 +4,7 @@ import cvxpy as cp
 import pytest
 
 from optmdp import InputError
-from optmdp.comparison import instance, record
+from optmdp.comparison import record
 from optmdp.models import Capability, Form, Language, OptimalDesign, model_class
 from optmdp.solvers import Solvers, cvxpy_internals, solve
 from optmdp.solvers.catalogue import backend_table, make_backend
@@ -18,8 +18,9 @@ DESIGN = OptimalDesign([[1, 0], [0, 1], [2, 1]])
 @pytest.mark.parametrize(("name", "starved"), [("cvxopt", "max_iters=1"), ("ecos", "max_iters=1")])
 def test_outside_conic_solvers_work_by_name_with_their_options(name, starved):
     assert {"least-squares", "estom"} <= set(check_backend(name))
-    problem = instance("least-squares", "random")
-    assert solve(problem, f"{name}:{starved}", 1e-6, throw=False).status != "optimal"
+    problem = Nearest(30)  # which is not restated, so rounds cannot make up for the starving
+    assert solve(problem, name).status == "optimal"
+    assert solve(problem, f"{name}:{starved}", throw=False).status != "optimal"
     with pytest.raises(InputError, match=f"{name} cannot solve logdet-step"):
         Solvers(name, ["logdet-step"])
 
