@@ -12,6 +12,7 @@ nav:
       - Plug-ins: extending.md
   - Guides:
       - Models and backends: backends.md
+      - Changing the logdet step: variants.md
       - A model of your own: own-model.md
       - Comparing backends: comparison.md
       - Verifying lemmas: verify.md
@@ -24,6 +25,7 @@ nav:
       - The earlier algorithms: rivals.md
   - Reference:
       - Commands and Python: reference.md
+      - Certificates: certificates.md
       - From paper to code: paper.md
       - Architecture: architecture.md
   - Measured:
