@@ -36,6 +36,7 @@ class Statement:
                 self.tape, self._own_rows = self.variant.compiled(available)
             except NotCompiled as error:
                 self.tape, self.obstacle = None, str(error)
+                self.variant.check_conic(available)
 
     @cached_property
     def limits(self) -> Limits:

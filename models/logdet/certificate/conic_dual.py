@@ -40,10 +40,15 @@ class Relaxation(NamedTuple):
 
     @np.errstate(all="ignore")
     def at_answer(self) -> tuple[float, float]:
-        """The objective, and the worst violation of the variant's constraints, by CVXPY."""
+        """The objective, and the worst violation of the variant's constraints, by CVXPY.
+
+        Its domain counts as one, since CVXPY gives 1 / x a finite value below 0.
+        """
         arguments = map(cp.Constant, (self.p, self.log_det, 1.0 * self.available))
         regulariser, constraints = self.variant.stated(*arguments)
-        violations = [np.max(constraint.violation()) for constraint in constraints]
+        violations = [
+            np.max(constraint.violation()) for constraint in constraints + regulariser.domain
+        ]
         return self.costs @ self.p + np.ravel(regulariser.value)[0], np.max([0.0, *violations])
 
     def lower_bound(self) -> tuple[float, list[Floats]]:

@@ -4,6 +4,7 @@ Each nonlinear atom is replaced by a new variable. All that is left is affine, a
 gradient gives its coefficients.
 """
 
+import re
 from typing import Any
 
 import cvxpy as cp
@@ -93,7 +94,8 @@ def record_rows(constraints: list[Any], p: Any, log_det: Any) -> list[Rows]:
 def atom_name(atom: Any) -> str:
     """What a user calls an atom, or a class of atoms: `power` for CVXPY's `PowerApprox`."""
     kind = atom if isinstance(atom, type) else type(atom)
-    return kind.__name__.removesuffix("Approx").removesuffix("Atom").lower()
+    name = kind.__name__.removesuffix("Approx").removesuffix("Atom")
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def _rewritten(atom: Any) -> Any:
@@ -110,7 +112,7 @@ def _rewritten(atom: Any) -> Any:
             return cp.rel_entr(x, y) - x + y
         case "quad_over_lin", x, y if y.is_constant() and atom.is_scalar():  # and `sum_squares`
             return cp.sum(cp.square(x)) / y
-        case "quadform", x, matrix if matrix.is_constant():
+        case "quad_form", x, matrix if matrix.is_constant():
             values, vectors = np.linalg.eigh(sparse.coo_array(matrix.value).toarray())
             return values @ cp.square(vectors.T @ cp.vec(x, order="F"))
     return None
