@@ -96,11 +96,15 @@ def minimise_in_step(
 
         for lane in range(min(LANES, size - start)):
             s, total, dearest = start + lane, 0.0, 0.0
+            least, most = np.inf, 0.0  # of the tape's slopes' changes as p is scaled
             for a in range(actions):
                 total += rows[_P, a, lane] * available[s, a]
                 dearest = max(dearest, costs[s, a] / weight)
+                change = weight * rows[_CURVATURE, a, lane] * rows[_P, a, lane]
+                least, most = min(least, change), max(most, change)
+            drift = abs(total - 1) * (200 + 10 * (most - least))  # what normalising adds to the gap
             exact = (dearest + rank) * numbers[0, _CANCELLATION, lane] < _DIGITS * goal
-            if exact and numbers[0, _GAP, lane] <= goal and abs(total - 1) <= accuracy / 200:
+            if exact and numbers[0, _GAP, lane] <= goal and drift <= accuracy:
                 solved[s] = True
                 for a in range(actions):
                     p[s, a] = rows[_P, a, lane] * available[s, a] * (1 / total)

@@ -70,9 +70,7 @@ def _iterate(
     evaluate(problem, now.u, found)
     now.y[0] = start_prices(found.gradient, len(p), now.u, now.z)
     least, first = math.inf, _inner(now.u, now.z)
-    feasible = max(
-        1e-3 * accuracy * min(accuracy, 1), 1e-13
-    )  # p is normalised by this much at most
+    feasible = max(1e-3 * accuracy * min(accuracy, 1), 1e-13)  # the most that normalising moves p
     for iteration in range(_ITERATIONS):
         gap, violation = _errors(now, found)
         error = max(gap / accuracy, violation / feasible)
@@ -135,12 +133,13 @@ def _predict_and_correct(
     for k in range(len(u)):
         reached += (u[k] + length * du[k]) * (z[k] + length * dz[k])
     centre = max(reached**3 / _inner(u, z) ** 2, 0.1 * accuracy) / len(u)
+    # The second-order term grows like 1 / length, so after a short predictor it would swamp all.
+    second_order = length if length > 0.1 else 0.0
     for k in range(len(u)):
-        step.target[k] = (centre - length * du[k] * dz[k]) / u[k]
+        step.target[k] = (centre - second_order * du[k] * dz[k]) / u[k]
     primal, dual = _direction(now, step, system)
-    keep = 1 - max(
-        min(_inner(u, z) / len(u), 0.01), 1e-4
-    )  # the share of the way to the boundary that a step may go
+    # The share of the way to the boundary that a step may go.
+    keep = 1 - max(min(_inner(u, z) / len(u), 0.01), 1e-4)
     return min(keep * primal, 1.0), min(keep * dual, 1.0)
 
 
@@ -176,7 +175,8 @@ def _advance(
     """Take the step, halved until it neither leaves the objective's domain nor overshoots.
 
     Newton's model has the slope along dx rise by dx' K dx over the whole step. The true slope may
-    rise by that much, and by `primal` times as much again.
+    rise by that much, and by `primal` times as much again. The barrier's slope counts too where a
+    distance grows: its push fades long before the step ends, and would hide an overshoot.
     """
     modelled = _inner(step.side, step.du) + _inner(now.residual, step.dy)
     before = step.side
@@ -188,6 +188,8 @@ def _advance(
         rise = 0.0
         for j in range(len(before)):
             rise += step.du[j] * (found.gradient[j] - before[j])
+        for k in range(len(now.u)):
+            rise += step.target[k] * max(step.du[k], 0.0) * (1 - now.u[k] / step.trial[k])
         if abs(rise) <= (1 + primal) * modelled + 0.1 * accuracy:
             break
         primal /= 2

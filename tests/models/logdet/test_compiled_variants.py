@@ -52,9 +52,10 @@ NOT_COMPILED = {
     "cummax": variant(lambda p, log_det: cp.sum(cp.cummax(p)) - log_det),
     "norm1": variant(lambda p, log_det: 5 * cp.norm1(p - PRIOR) - log_det),
     "lambda_max": variant(lambda p, _: cp.lambda_max(MIXING @ cp.diag(p) @ MIXING.T)),
-    "geomean": variant(lambda p, _: -9 * cp.geo_mean(p, approx=False)),
+    "geo_mean": variant(lambda p, _: -9 * cp.geo_mean(p, approx=False)),
     "max": variant(lambda p, _: cp.max(p) - cp.sum(cp.power(p, 0.3, approx=False))),
     "log_det inside exp": variant(lambda p, log_det: cp.exp(-log_det)),
+    "domain": variant(lambda p, log_det: cp.inv_pos(cp.sum(cp.entr(p)) - 1.2) - log_det),
     "cone SOC": variant(None, lambda p, _: [cp.SOC(cp.Constant(0.45), p)]),
 }
 
@@ -173,3 +174,52 @@ def test_a_batch_solved_in_step_equals_its_states_alone(name, accuracy):
     for s, own in enumerate(np.broadcast_to(real, costs.shape)):
         alone = solve(kind.from_costs(features[s], costs[s], own, **bounds), "native")
         assert batch.objective[s] == pytest.approx(alone.objective, abs=batch.gap + 1e-8)
+
+
+def test_no_answer_outside_a_curved_domain_is_optimal():
+    """1 / x is finite below 0, where large costs would take the entropy."""
+    kind = NOT_COMPILED["domain"]
+    step = kind.from_costs(FEATURES, 200 * COSTS)
+    assert solve(step).objective == pytest.approx(script(kind, costs=200 * COSTS), abs=1e-3)
+    assert step.certify(solve(LogdetStep.from_costs(FEATURES, 200 * COSTS)).x).gap > 1
+
+
+@pytest.mark.parametrize("solver", ["clarabel", "scs"])
+def test_a_curved_constraint_binds_in_small_units(solver):
+    def ball(unit):
+        return variant(None, lambda p, _: [cp.quad_form(p, unit * np.eye(6)) <= 0.18 * unit])
+
+    answer = solve(ball(1e-8).from_costs(FEATURES, COSTS), solver)
+    assert answer.objective == pytest.approx(script(ball(1)), abs=1e-4)
+    assert answer.x @ answer.x == pytest.approx(0.18, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "term", [lambda p: 500 * cp.huber(p - 1 / 6, 1e-3), lambda p: cp.logistic(500 * (p - 0.2)) / 50]
+)
+def test_newtons_method_does_not_cycle_on_nearly_linear_pieces(term):
+    rng = np.random.default_rng(3)
+    kind = variant(lambda p, _: cp.sum(term(p)))
+    step = kind.from_costs(rng.normal(size=(300, 6, 2)), 10 * rng.random((300, 6)))
+    assert solve(step, "native").gap <= 1e-9
+
+
+def test_a_missing_action_is_outside_no_domain():
+    kind = variant(lambda p, log_det: -log_det - cp.sum(cp.log(p - 0.01)))
+    answer = solve(kind.from_costs(FEATURES, COSTS, np.arange(6) < 5), "native")
+    assert answer.objective == pytest.approx(script(kind, FEATURES[:5], COSTS[:5]), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        (variant(lambda p, _: None), "returns None"),
+        (variant(None, lambda p, _: None), "no list of constraints"),
+        (variant(None, lambda p, _: p >= 0.01), "no list of constraints"),
+        (variant(None, lambda p, _: [p <= np.inf]), "not finite"),
+        (variant(lambda p, _: cp.max(p) - cp.sum(cp.log(p))), "action that a state lacks"),
+    ],
+)
+def test_a_slip_in_a_statement_is_named(kind, message):
+    with pytest.raises(optmdp.InputError, match=message):
+        kind.from_costs(FEATURES, COSTS, np.arange(6) < 5)
