@@ -30,17 +30,23 @@ _UPDATES = 100  # multiplicative ones, for a new guess where the solver gave non
 class Scaled:
     """The distribution p = scale q. Its data come already multiplied by the scale."""
 
-    def __init__(self, actions: int, inequalities: int, equations: int, bounded: bool) -> None:
+    def __init__(self, actions: int, places: bytes, equations: bytes, bounded: bool) -> None:
+        """The linear constraints have entries at these `places` (m, A). Some are `equations`."""
         import cvxpy as cp
+        from scipy.sparse import eye_array
 
         self._q = q = cp.Variable(actions, name="q", nonneg=True)
         self.probabilities = cp.multiply(cp.Parameter(actions, name="scale", nonneg=True), q)
         self.available = cp.Parameter(actions, name="available", nonneg=True)
         self.allowed = [cp.sum(self.probabilities) == 1]
-        if inequalities:
-            self.allowed.append(self.mean("excess_ub", inequalities) <= 0)  # A_ub p - b_ub
-        if equations:
-            self.allowed.append(self.mean("excess_eq", equations) == 0)
+        if len(equal := np.frombuffer(equations, bool)):
+            row, action = np.frombuffer(places, bool).reshape(-1, actions).nonzero()
+            excess = cp.Parameter(len(equal), name="constants")  # A p - b
+            if len(row):
+                terms = cp.multiply(cp.Parameter(len(row), name="entries"), q[action])
+                excess += eye_array(len(equal), format="csc")[:, row] @ terms
+            self.allowed += [excess[~equal] <= 0] if not equal.all() else []
+            self.allowed += [excess[equal] == 0] if equal.any() else []
         if bounded:
             floors, shares = (cp.Parameter(actions, name=name) for name in ("floors", "shares"))
             self.allowed += [q >= floors, cp.multiply(shares, q) <= 1 - shares]
@@ -88,15 +94,16 @@ class Conditioned:
             "volume": log_det + self._span.log_volumes[s],
             "available": self._available,
         }
-        sizes = len(scale), 0, 0, False
+        sizes = len(scale), b"", b"", False
         if limits:
-            rows = limits.excess[s] * scale
-            rows /= abs(rows).sum(axis=1, keepdims=True).clip(1e-300)
-            parameters |= {"excess_ub": rows[~limits.equal], "excess_eq": rows[limits.equal]}
+            commons, places = limits.sparsity
+            rows = (limits.excess[s] - commons[s, :, None]) * scale  # as p sums to 1
+            units = (abs(rows).sum(axis=1) + abs(commons[s])).clip(1e-300)
+            parameters["entries"] = (rows / units[:, None])[places]
+            parameters["constants"] = commons[s] / units
             parameters["floors"] = limits.lower[s] / np.where(self._available, scale, 1)
             parameters["shares"] = scale / (scale + limits.upper[s].clip(1e-300))  # p <= upper
-            equations = int(limits.equal.sum())
-            sizes = len(scale), len(rows) - equations, equations, limits.bounded
+            sizes = len(scale), places.tobytes(), limits.equal.tobytes(), limits.bounded
         shape = len(self._points), self._statement.variant, *sizes
         return Program(formulate_scaled, shape, parameters, s, balanced=True)
 

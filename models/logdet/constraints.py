@@ -1,6 +1,7 @@
 """Linear constraints on a distribution p: as they are given, and as solvers take them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,6 +134,17 @@ class Limits:
         self.excess = np.concatenate(excess, axis=1)  # A - b, (n, m, A)
         self.equal = np.array(equal, bool)  # (m,)
         self.bounded = bool(self._bounds)
+
+    @cached_property
+    def sparsity(self) -> tuple[Floats, Bools]:
+        """The value (n, m) of most of a row's entries, and the places (m, A) of all the others.
+
+        A row that has no such value in every problem is given 0, and all places.
+        """
+        common = np.median(self.excess, axis=2)
+        others = (self.excess != common[..., None]).any(axis=0)
+        dense = others.mean(axis=1) >= 0.5
+        return common * ~dense, others | dense[:, None]
 
     def as_given(self, prices: Prices) -> list[Floats]:
         """The multipliers (n, m) of each part's own rows. Repeated bounds share their price."""

@@ -40,6 +40,7 @@ def excluded(parts: Sequence[Rows], problem: int, available: Bools) -> tuple[Boo
         [np.r_[bounds / units, -1, np.zeros(actions)]],
         [0],
         bounds=[*((None if x else 0, None) for x in free), (None, None), *[(0, 1)] * actions],
+        method="highs-ipm",  # the simplex method takes a pivot for each cap
     )
     y = found.x[:count] / units if found.success else np.zeros(count)
     y = np.where(free, y, y.clip(0))

@@ -46,6 +46,9 @@ def priced_gaps(gradients: Floats, p: Floats, region: Region) -> tuple[Floats, P
     gaps, prices = np.empty(len(p)), Prices(np.zeros(region.excess.shape[:2]), np.empty(p.shape))
     if len(region.equal):
         _fit_prices(gradients, p, *region, prices.rows)
+        _raise_forcing_prices(
+            gradients, p, region.available, region.excess, region.equal, prices.rows
+        )
     _price(gradients, p, *region, *prices, gaps)
     if len(region.equal) and gaps.max() > EXACT:
         others, cheapest = gaps.copy(), Prices(prices.rows.copy(), prices.weights.copy())
@@ -180,18 +183,48 @@ def _fit_prices(
             y[s, i] = rows[-1, actions + i]
 
 
+@kernel
+def _raise_forcing_prices(
+    gradients: Floats, p: Floats, available: Bools, excess: Floats, equal: Bools, y: Floats
+) -> None:
+    """A row whose entries have one sign, such as p_a + p_b <= 0, forces their weights to be 0.
+
+    Its multiplier then costs nothing, and p does not determine it. So it is raised until none of
+    those actions is cheaper than the mean reduced cost.
+    """
+    count, actions = excess.shape[1:]
+    reduced = np.empty(actions)
+    for s in range(len(p)):
+        mean = 0.0
+        for a in range(actions):
+            reduced[a] = gradients[s, a]
+            for i in range(count):
+                reduced[a] += y[s, i] * excess[s, i, a]
+            mean += p[s, a] * reduced[a]
+        for i in range(count):
+            for sign in range(1, -2 * equal[i], -2):  # an equation is both inequalities
+                rise, forcing = 0.0, True
+                for a in range(actions):
+                    entry = sign * excess[s, i, a] * available[s, a]
+                    forcing &= entry >= 0
+                    rise = max(rise, (mean - reduced[a]) / entry) if entry > 0 else rise
+                y[s, i] += sign * rise if forcing else 0.0
+
+
 def _linear_prices(costs: Floats, region: Region, s: int) -> Floats:
     """The rows' multipliers at problem s's distribution of least cost, or zeros without one."""
     real, equal = region.available[s], region.equal
     rows = region.excess[s][:, real]
     units = np.array([np.median(abs(row[row != 0])) if row.any() else 1 for row in rows])
     rows, y = rows / units[:, None], np.zeros(len(equal))
+    common = np.median(rows, axis=1)  # as p sums to 1, taking it off leaves a sparse row sparse
+    rows = rows - common[:, None]
     found = linear_program(
         costs[real],
         rows[~equal],
-        y[~equal],
+        -common[~equal],
         np.vstack([rows[equal], np.ones(real.sum())]),
-        np.r_[y[equal], 1],
+        np.r_[-common[equal], 1],
         bounds=np.column_stack([region.lower[s], region.upper[s]])[real],
     )
     if found.success:
@@ -199,9 +232,9 @@ def _linear_prices(costs: Floats, region: Region, s: int) -> Floats:
     return np.asarray(y / units)
 
 
-def linear_program(*program: Any, **bounds: Any) -> Any:
+def linear_program(*program: Any, **settings: Any) -> Any:
     """SciPy's `linprog`, at its tightest tolerances."""
     from scipy.optimize import linprog
 
     tight: Any = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    return linprog(*program, **bounds, options=tight)
+    return linprog(*program, **settings, options=tight)

@@ -140,3 +140,22 @@ def test_a_batch_with_its_own_bounds_is_cut_saved_and_given_new_costs(tmp_path):
 def test_bad_constraints_are_named(limits, message):
     with pytest.raises(InputError, match=message):
         OptimalDesign(LINE, **limits)
+
+
+@pytest.mark.parametrize(("kind", "sign"), [("ub", 1), ("eq", 1), ("eq", -1)])
+def test_forbidden_actions_are_priced_without_a_linear_program(kind, sign, monkeypatch):
+    monkeypatch.delattr("optmdp.models.logdet.certificate.prices.linear_program")
+    rng = np.random.default_rng(0)
+    features, costs = rng.normal(size=(40, 8, 3)), 10 * rng.random((40, 8))
+    limits = {f"A_{kind}": [sign * (np.arange(8) >= 6)], f"b_{kind}": [0]}
+    answer = solve(LogdetStep.from_costs(features, costs, **limits), "native")
+    without = solve(LogdetStep.from_costs(features[:, :6], costs[:, :6]))
+    assert answer.objective == pytest.approx(without.objective, abs=1e-8)
+
+
+def test_sparse_rows_reach_a_conic_solver_sparse():
+    points = np.random.default_rng(0).normal(size=(100, 3))
+    pairs = np.kron(np.eye(50), np.ones(2))
+    design = OptimalDesign(points, A_ub=pairs, b_ub=np.full(50, 0.05))
+    assert design.formulation().param_dict["entries"].size == 100
+    assert solve(design, "clarabel").objective == pytest.approx(solve(design).objective, abs=1e-4)
