@@ -16,6 +16,7 @@ from cvxpy.reductions.solvers.solver import expand_cones
 from scipy import sparse
 
 from optmdp.arrays import Floats
+from optmdp.errors import InputError
 from optmdp.models.contract import Capability, Program
 
 _CONES = {
@@ -201,6 +202,8 @@ def conic_data(problem: Any) -> dict[str, Any]:
     second-order cones of sizes `q`, semidefinite cones of orders `s`, `ep` exponential cones, and
     power cones with exponents `p`. The `variables` begin at these `columns` of x, in Fortran order.
     """
+    if problem.is_mixed_integer():
+        raise InputError("a conic file cannot hold integer variables: state the model in Pyomo")
     options = {"use_quad_obj": False}
     data, chain, inverse = problem.get_problem_data("SCS", ignore_dpp=True, solver_opts=options)
     matrix, cones = data["A"].tocsc(), data["dims"]

@@ -119,7 +119,7 @@ class Solvers:
     def notes(self) -> list[str]:
         """A line for each backend that failed under `auto`, and each bound taken on trust."""
         return [*self._trusted] + [
-            f"{model} on {solver} was {cause}: another backend took over, "
+            f"{model} on {solver} ended as {cause}: another backend took over, "
             f"{self._usage[model, solver].failures:,} times in all"
             for (model, solver), cause in self._failures.items()
         ]
@@ -157,7 +157,8 @@ class Solvers:
     ) -> Solution[Answer]:
         """Try the other backends within the same time limit, and keep the best answer.
 
-        Where no `accuracy` was named, each is asked for its own default.
+        Where no `accuracy` was named, each is asked for its own default, and an answer that
+        already meets that stands.
         """
         tried, limit = [first], request.time_limit
         for backend in self._candidates(model):
@@ -166,6 +167,9 @@ class Solvers:
                 break
             if backend.name != first.solver:
                 gap = accuracy or ACCURACY[backend.default_accuracy]
+                if first.gap <= gap:
+                    tried[0] = replace(first, status=Status.OPTIMAL)
+                    break
                 tried.append(judge(backend, model, Request(gap, request.warm_start, left)))
         best = min(tried, key=lambda one: (one.status not in _SETTLED, one.gap))
         if model.not_compiled:

@@ -113,7 +113,7 @@ def test_only_auto_moves_on(monkeypatch):
     counts = [(row["solver"], row["problems"], row["failures"]) for row in solvers.usage()]
     assert counts == [("native", 0, 1), ("clarabel", 2, 0)]
     result = optmdp.run("random:states=2,horizon=2", learner="logdet-ftrl", episodes=30)
-    assert any(note.startswith("logdet-step on native was failed") for note in result.notes)
+    assert any(note.startswith("logdet-step on native ended as failed") for note in result.notes)
 
 
 @pytest.mark.parametrize(
@@ -162,3 +162,12 @@ def test_backends_face_the_same_random_streams():
         assert other.curve.regret == pytest.approx(runs[0].curve.regret, abs=0.05)
     reseeded = optmdp.run(mdp, "switching", learner, specs[0], 1500, seed=4)
     assert abs(reseeded.curve.regret - runs[0].curve.regret).max() > 2
+
+
+def test_an_answer_that_meets_the_next_backends_default_stands():
+    class Rough(LogdetStep):
+        kernel = staticmethod(lambda model, request: Attempt(np.array([0.5 + 1e-7, 0.5 - 1e-7])))
+
+    step = Rough.from_costs(np.eye(2), [0, 0])
+    assert (solve(step).solver, solve(step).failures) == ("native", ())
+    assert solve(step, accuracy=1e-8, throw=False).failures
