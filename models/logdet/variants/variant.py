@@ -59,7 +59,9 @@ class Variant:
         for constraint in self.constraints:
             sided = isinstance(constraint, Inequality | Equality)
             terms = [constraint.expr] if sided else constraint.args
-            values = np.abs([values_of(terms) for _ in self.samples()])
+            sampled = [values_of(terms) for _ in self.samples()]
+            self.p.value = np.zeros(self.p.size)  # on the simplex, sum(p) - 1 is only rounding
+            values = np.abs([*sampled, values_of(terms)])
             sizes = values.max(axis=0, where=np.isfinite(values), initial=0)
             size = sizes.reshape(constraint.shape, order="F") if sided else sizes.max()
             unit = np.where((size > 0) & (size < 1), size, 1)

@@ -187,7 +187,8 @@ def test_no_answer_outside_a_curved_domain_is_optimal():
 @pytest.mark.parametrize("solver", ["clarabel", "scs"])
 def test_a_curved_constraint_binds_in_small_units(solver):
     def ball(unit):
-        return variant(None, lambda p, _: [cp.quad_form(p, unit * np.eye(6)) <= 0.18 * unit])
+        matrix = unit * np.eye(6)
+        return variant(None, lambda p, _: [cp.quad_form(p, matrix) <= 0.18 * unit, sum(p) == 1])
 
     answer = solve(ball(1e-8).from_costs(FEATURES, COSTS), solver)
     assert answer.objective == pytest.approx(script(ball(1)), abs=1e-4)
