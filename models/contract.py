@@ -74,6 +74,7 @@ class Program:
     unit: float = 1.0  # what its objective was divided by
     start: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # a guess at integer variables
     iterations: int | None = None  # after which SCS pauses. The refinement driver sets it
+    accuracy: float = 0.0  # from which tolerances are set, 0 for the tightest. The driver sets it
 
     def build(self) -> Any:
         """A new problem or model with these numbers, and the objective in its true unit."""

@@ -94,7 +94,6 @@ class Backend(ABC):
 class Call:
     """The account of one attempt, which may be many programs."""
 
-    accuracy: float
     deadline: float
     iterates: ChainMap[Hashable, Any]  # the solver's, by program: new ones, then the warm start's
     build_seconds: float = 0.0
@@ -150,7 +149,7 @@ class Adapter(Backend):
         assert form is not None
         # Iterates pass on only with the very answer that they gave, so no other solve sees them.
         earlier = self._last[1] if request.warm_start is self._last[0] is not None else {}
-        call = Call(accuracy, perf_counter() + (request.time_limit or inf), ChainMap({}, earlier))
+        call = Call(perf_counter() + (request.time_limit or inf), ChainMap({}, earlier))
         solve = Refinement(partial(self._solve, call), accuracy, self.scales)
         x = model.solve_with(form, solve, accuracy)
         self._last = x, call.iterates.maps[0]

@@ -121,7 +121,7 @@ class _Instance(Instance):
 
     def solve(self, program: Program, call: Call) -> Outcome:
         dialect = self._backend.dialect
-        options = dialect.tolerances(call.accuracy)
+        options = dialect.tolerances(program.accuracy)
         if program.balanced:
             options |= dialect.when_balanced
         if dialect.time_limit and isfinite(call.deadline):

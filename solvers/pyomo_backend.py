@@ -134,7 +134,7 @@ class _Highs(_Instance):
             "time_limit": call.seconds_left,
             "output_flag": False,
             "mip_rel_gap": 0.0,
-            "mip_abs_gap": call.accuracy / 10,
+            "mip_abs_gap": program.accuracy / 10,
         }
         options |= self.options
         if not self._integers:  # an LP's clock runs on from the earlier solves
@@ -194,7 +194,8 @@ class _Scip(_Instance):
         return [{Capability.INTEGERS, Capability.QUADRATIC}]
 
     def solve(self, program: Program, call: Call) -> Outcome:
-        options = {"limits/time": min(call.seconds_left, 1e20), "limits/absgap": call.accuracy / 10}
+        seconds = min(call.seconds_left, 1e20)
+        options = {"limits/time": seconds, "limits/absgap": program.accuracy / 10}
         return self._run(ScipDirect(), {**options, "numerics/feastol": 1e-7, **self.options})
 
 

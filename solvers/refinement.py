@@ -46,7 +46,7 @@ class Refinement:
     def __call__(self, program: Program) -> Outcome:
         """Solve to the solver's own tolerance, since there is no gap to read at a pause."""
         key = next(self._places) if program.key is None else program.key
-        outcome = self._solve(replace(program, key=key))
+        outcome = self._solve(replace(program, key=key, accuracy=self._accuracy))
         self.rounds.append(Round(1, outcome.solver_status))
         return outcome
 
@@ -65,17 +65,18 @@ class Refinement:
         best: Point | None = None
         least, stalls, place = inf, 0, next(self._places)
         tried: list[Program] = []
+        content = False  # whether the solver has ended by itself, at a point
         while stalls < _PATIENCE:
             around, before, stated = point, least, program(point)
-            if (balanced := self._untried_scaling(stated, stalls, tried)) is None:
+            if (way := self._untried_way(stated, stalls, tried, content)) is None:
                 break
             key = place if stated.key is None else stated.key, len(tried)
-            tried.append(replace(stated, key=key, balanced=balanced))
+            tried.append(replace(way, key=key))
             for outcome in self._run(tried[-1], pause=not stated.balanced):
                 found = inf
                 if outcome.values and all(np.isfinite(x).all() for x in outcome.values.values()):
                     point = read(outcome, around)
-                    found = gap(point)
+                    found, content = gap(point), content or not outcome.paused
                     best = point if best is None or found < least else best
                 self.rounds.append(Round(len(tried), outcome.solver_status, found))
                 least = min(least, found)
@@ -84,12 +85,24 @@ class Refinement:
             stalls = 0 if least < before / 2 else stalls + 1
         return best
 
-    def _untried_scaling(self, stated: Program, stalls: int, tried: list[Program]) -> bool | None:
-        """Whether to solve it as balanced, or None if every way would repeat an earlier solve."""
-        used = {old.balanced for old in tried if _same_numbers(old, stated)}
+    def _untried_way(
+        self, stated: Program, stalls: int, tried: list[Program], content: bool
+    ) -> Program | None:
+        """The program with its settings, or None if every way would repeat an earlier solve.
+
+        How small a solver's residuals must be for a given gap depends on the model's units. So
+        where restating changes nothing, a solver that was content gets its tightest tolerances.
+        """
         first = stated.balanced != (stalls % 2 == 1)
-        ways = (first, not first) if self._scales else (stated.balanced,)
-        return next((way for way in ways if way not in used), None)
+        scalings = (first, not first) if self._scales else (stated.balanced,)
+        ways = [(balanced, self._accuracy) for balanced in scalings]
+        if content:
+            ways.append((stated.balanced, 0.0))
+        used = {(old.balanced, old.accuracy) for old in tried if _same_numbers(old, stated)}
+        for balanced, accuracy in ways:
+            if (balanced, accuracy) not in used:
+                return replace(stated, balanced=balanced, accuracy=accuracy)
+        return None
 
     def _run(self, program: Program, pause: bool) -> Iterator[Outcome]:
         """The solver's outcome at each pause, and at its end."""

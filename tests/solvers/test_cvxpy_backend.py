@@ -164,6 +164,12 @@ def test_scs_goes_on_from_where_it_paused(monkeypatch):
     assert starts[1] is ends[0]["x"]
 
 
+@pytest.mark.parametrize("solver", ["scs", "osqp"])
+def test_a_model_in_large_units_that_never_restates_itself_is_solved(solver):
+    for seed in range(10):
+        assert solve(Nearest(100, spread=100, seed=seed), solver).status == "optimal"
+
+
 def test_a_model_that_solves_once_is_not_cut_short(iterations):
     class Once(Nearest):
         def solve_with(self, form, solve, accuracy):

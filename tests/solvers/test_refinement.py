@@ -51,11 +51,17 @@ def test_three_stalls_end_it_with_the_best_point_and_alternate_the_scaling():
     assert [program.balanced for program in programs] == [False, False, True, False]
 
 
-@pytest.mark.parametrize("outcome", [point(1), NONE])
 @pytest.mark.parametrize(("scales", "ways"), [(True, [False, True]), (False, [False])])
-def test_no_solve_is_repeated(outcome, scales, ways):
-    _, programs, *_ = refine([outcome] * 9, restates=False, scales=scales)
+def test_no_solve_is_repeated(scales, ways):
+    _, programs, *_ = refine([NONE] * 9, restates=False, scales=scales)
     assert [program.balanced for program in programs] == ways
+
+
+@pytest.mark.parametrize(("scales", "ways"), [(True, [False, True]), (False, [False])])
+def test_a_solver_that_ends_short_of_the_gap_gets_its_tightest_tolerances_last(scales, ways):
+    _, programs, *_ = refine([point(1)] * 9, restates=False, scales=scales)
+    settings = [(program.balanced, program.accuracy) for program in programs]
+    assert settings == [*((way, 1e-3) for way in ways), (False, 0)]
 
 
 def test_values_that_are_not_finite_are_never_read():
@@ -75,8 +81,8 @@ def test_a_paused_solver_goes_on_through_a_plateau_with_the_same_program():
 
 
 def test_a_balanced_program_is_not_paused():
-    _, programs, *_ = refine([point(1)] * 2, restates=False, balanced=True)
-    assert [program.iterations for program in programs] == [None, None]
+    _, programs, *_ = refine([point(1)] * 3, restates=False, balanced=True)
+    assert [program.iterations for program in programs] == [None] * 3
 
 
 def test_each_program_of_a_batch_has_its_own_key_and_a_single_call_is_not_paused():
