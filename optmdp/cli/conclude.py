@@ -27,21 +27,21 @@ def concluding(results: "Results", as_json: bool) -> Iterator[None]:
 
 
 def _export(results: "Results", folder: Path) -> str:
-    """Write the folder's tables and this command's plot, and say where they are."""
+    """Write the folder's tables and this command's plots, and say where they are."""
     from optmdp.experiments import load_results
     from optmdp.experiments.report.figures import learner_styles
     from optmdp.experiments.report.plots import plot_runs
     from optmdp.experiments.report.replicates import learner_specs, over_seeds
 
-    # The plot names and colours each learner as a report on the whole folder would.
+    # The plots name and colour each learner as a report on the whole folder would.
     everything, asked = load_results(folder), {record.key for record in results}
     runs, curves = everything.to_csv(folder)
     lines, known = [f"Table   {runs}", f"Curves  {curves}"], over_seeds(everything)
     shown = [replace(s, records=[r for r in s.records if r.key in asked]) for s in known]
     if series := [s for s in shown if s.records]:
         looks = learner_styles(learner_specs(known))
-        plot, whole = plot_runs(series, looks, folder)
-        lines.append(f"Plot    {plot}{'' if whole else ' (the first panels)'}")
+        for plot, whole in plot_runs(series, looks, folder).items():
+            lines.append(f"Plot    {plot}{'' if whole else ' (the first panels)'}")
     return "\n".join([*lines, f"For a full report: optmdp report {shlex.quote(str(folder))}"])
 
 

@@ -6,8 +6,9 @@ from optmdp.cli.output import JsonFlag, print_json, print_table
 
 
 def command(as_json: JsonFlag = False) -> None:
-    """List the MDPs, adversaries, learners and solvers, with their options."""
+    """List the MDPs, adversaries, kinds of feedback, learners and solvers, with their options."""
     from optmdp.adversaries import ADVERSARIES
+    from optmdp.episodes.feedback import FEEDBACKS
     from optmdp.learners import LEARNERS
     from optmdp.mdp.catalogue import FAMILIES, SOURCES
     from optmdp.solvers.catalogue import backend_table
@@ -16,6 +17,7 @@ def command(as_json: JsonFlag = False) -> None:
     sections = {
         "mdps": _entries(FAMILIES | SOURCES),
         "adversaries": _entries(ADVERSARIES | files),
+        "feedback": _entries(FEEDBACKS),
         "learners": _entries(LEARNERS),
         "solvers": [row | {"models": ", ".join(row["models"])} for row in backend_table()],
     }

@@ -17,6 +17,9 @@ def option(meaning: str, metavar: str, default: object = None) -> Any:
 
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+FeedbackFlag = Annotated[
+    list[str], option("What a learner is shown of the losses.", "SPEC", "bandit")
+]
 JobsFlag = Annotated[int, option("Worker processes.", "N")]
 ClusterFlag = Annotated[str | None, option("Run on this Dask scheduler.", "ADDRESS")]
 

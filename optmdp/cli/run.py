@@ -7,7 +7,15 @@ import typer
 
 from optmdp import defaults
 from optmdp.cli.conclude import concluding
-from optmdp.cli.output import ClusterFlag, JobsFlag, JsonFlag, option, print_json, print_table
+from optmdp.cli.output import (
+    ClusterFlag,
+    FeedbackFlag,
+    JobsFlag,
+    JsonFlag,
+    option,
+    print_json,
+    print_table,
+)
 from optmdp.cli.record import recorded
 
 if TYPE_CHECKING:
@@ -27,6 +35,7 @@ def command(
     adversary: Annotated[
         list[str], option("Who chooses the losses.", "SPEC", defaults.ADVERSARY)
     ] = [],
+    feedback: FeedbackFlag = [],
     learner: Annotated[
         list[str], option("Who chooses the policies.", "SPEC", defaults.LEARNER)
     ] = [],
@@ -34,7 +43,7 @@ def command(
     episodes: Annotated[list[str], option("Such as 1e6.", "K", defaults.EPISODES)] = [],
     seeds: Annotated[int | None, option("Run the seeds 0 to N - 1.", "N", 1)] = None,
     out: Annotated[
-        Path | None, option("Keep runs, CSV tables and a plot here, and resume.", "DIR")
+        Path | None, option("Keep runs, CSV tables and plots here, and resume.", "DIR")
     ] = None,
     jobs: JobsFlag = 1,
     cluster: ClusterFlag = None,
@@ -47,8 +56,8 @@ def command(
     from optmdp.cli.watch import watching
     from optmdp.experiments import run_experiment
 
-    flags = {"mdp": mdp, "adversary": adversary, "learner": learner, "solver": solver}
-    given = {**flags, "episodes": episodes, "seeds": seeds}
+    flags = {"mdp": mdp, "adversary": adversary, "feedback": feedback, "learner": learner}
+    given = {**flags, "solver": solver, "episodes": episodes, "seeds": seeds}
     grid: dict[str, Any] = {key: value for key, value in given.items() if value not in ([], None)}
     with recorded(record, jobs > 1 or bool(cluster), experiment, grid), watching() as watcher:
         results = run_experiment(
@@ -91,14 +100,13 @@ def _beats_every_fixed_policy(series: "Replicates") -> bool:
 def _print_regret(series: "list[Replicates]") -> None:
     """One MDP's tables. What all their rows share goes above them, to keep them narrow."""
     labels: list[dict[str, Any]] = [
-        {"learner": s.learner, "mdp": s.mdp, "adversary": s.adversary}
-        | {"episodes": s.episodes, "seeds": len(s.runs)}
+        {"learner": s.learner, **s.problem._asdict(), "episodes": s.episodes, "seeds": len(s.runs)}
         for s in series
     ]
     shared = {key: v for key, v in labels[0].items() if all(row[key] == v for row in labels)}
     shared.pop("learner", None)
     for key, value in shared.items():
-        if (key, value) != ("seeds", 1):
+        if (key, value) not in [("seeds", 1), ("feedback", "bandit")]:
             print(f"  {key:<10} {f'{value:,}' if isinstance(value, int) else value}")
     for measures in _against_the_best_policy, _against_each_episode_s_best:
         rows = [label | measures(s) for label, s in zip(labels, series, strict=True)]

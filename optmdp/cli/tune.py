@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 def command(
     experiment: Annotated[Path, typer.Argument(help="An experiment file, in TOML.")],
     trials: Annotated[int | None, option("For each learner.", "N", 20)] = None,
+    feedback: Annotated[list[str], option("Replace the file's feedback.", "SPEC")] = [],
     episodes: Annotated[list[str], option("Replace the file's K.", "K")] = [],
     seeds: Annotated[int | None, option("Test on the seeds 0 to N - 1.", "N")] = None,
     out: Annotated[Path | None, option("Keep everything here, and resume.", "DIR")] = None,
@@ -29,7 +30,7 @@ def command(
     from optmdp.experiments.tuning.tune import tune
 
     options: dict[str, Any] = {"trials": trials, "episodes": episodes or None, "seeds": seeds}
-    options |= {"out": out, "jobs": jobs, "cluster": cluster}
+    options |= {"feedback": feedback or None, "out": out, "jobs": jobs, "cluster": cluster}
     with watching() as watcher:
         with percentage("Tuning") as progress:
             tuning = tune(experiment, progress=progress, watcher=watcher, **options)

@@ -50,8 +50,8 @@ def run_experiment(
             is the file's `out` or else results/NAME, and without a file nothing is saved.
         jobs: The number of worker processes.
         cluster: The address of a Dask scheduler, to run there instead.
-        grid: `mdp`, `adversary`, `learner`, `solver`, `episodes` and `seeds`, as in a file,
-            whose own they replace.
+        grid: `mdp`, `adversary`, `feedback`, `learner`, `solver`, `episodes` and `seeds`, as in a
+            file, whose own they replace.
     """
     experiment = read_experiment(file, grid)
     with running(experiment.entries, jobs, cluster) as runner:

@@ -23,7 +23,8 @@ def test_inspect(cli):
 
 def test_list_names_everything_that_a_spec_can(cli):
     listed = cli("list").out
-    assert all(name in listed for name in ["riverswim", "FILE.csv", "trap", "logdet-ftrl", "scs"])
+    names = ["riverswim", "FILE.csv", "trap", "delayed", "logdet-ftrl", "scs"]
+    assert all(name in listed for name in names)
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,12 @@ from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError, unknown
 from optmdp.specs import whole_number
 
-AXES = ("mdp", "adversary", "learner", "solver")
+AXES = ("mdp", "adversary", "feedback", "learner", "solver")
+BANDIT = "bandit"  # the paper's feedback, which goes without saying in names, keys and files
 DEFAULTS = {
     "mdp": defaults.MDP,
     "adversary": defaults.ADVERSARY,
+    "feedback": BANDIT,
     "learner": defaults.LEARNER,
     "solver": "auto",
     "episodes": None,  # the adversary decides: see `default_episodes`
@@ -27,6 +29,11 @@ MAX_RUNS = 100_000
 MAX_BYTES = 2**22
 
 Values: TypeAlias = dict[str, list[Any]]  # some keys of a grid, as read
+
+
+def under(feedback: str) -> str:
+    """The words that a name ends with, such as " under total"."""
+    return "" if feedback == BANDIT else f" under {feedback}"
 
 
 @dataclass(frozen=True)
@@ -124,7 +131,8 @@ def to_toml(experiment: Experiment, out: Path, comment: str) -> str:
     for grid in experiment.grids:
         lines += ["", "[[grid]]"]
         for axis, entries in grid.entries.items():
-            lines += [f"{axis} = [", *(f"    {item(entry)}," for entry in entries), "]"]
+            if (items := list(map(item, entries))) != [text(BANDIT)]:
+                lines += [f"{axis} = [", *(f"    {each}," for each in items), "]"]
         lines += [f"episodes = {grid.episodes}"] if None not in grid.episodes else []
         lines.append(f"seeds = {grid.seeds}")
     return "\n".join([*lines, ""])

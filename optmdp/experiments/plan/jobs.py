@@ -16,6 +16,7 @@ import numpy as np
 from optmdp.adversaries import default_episodes, make_adversary
 from optmdp.episodes import Arena, run, start
 from optmdp.episodes.driver import check_fit
+from optmdp.episodes.feedback import make_feedback
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 from optmdp.experiments.plan.grid import AXES, Entry, Experiment
 from optmdp.experiments.plan.settings import Part, resolve
@@ -31,10 +32,11 @@ _LIBRARIES = "optmdp numpy scipy numba gymnasium cvxpy pyomo scs clarabel highsp
 
 
 class Arguments(NamedTuple):
-    """Those of `optmdp.run`."""
+    """Those of `optmdp.run`, with the specs in the order of AXES."""
 
     mdp: str
     adversary: str
+    feedback: str
     learner: str
     solver: str
     episodes: int
@@ -51,8 +53,8 @@ class PlannedRun:
         return [source for part in self.parts for source in part.sources]
 
     def arguments(self, copies: Callable[[Source], Path] | None = None) -> Arguments:
-        mdp, adversary, learner, solver = (part.spec(copies) for part in self.parts)
-        return Arguments(mdp, adversary, learner, solver, self.record.episodes, self.record.seed)
+        specs = [part.spec(copies) for part in self.parts]
+        return Arguments._make([*specs, self.record.episodes, self.record.seed])
 
     def run(
         self,
@@ -62,7 +64,7 @@ class PlannedRun:
         """Run here, on the files themselves or on `copies` of them."""
         if engine_digest() != self.record.engine:
             raise InputError("a worker's optmdp differs from the client's: make them the same")
-        result = run(*self.arguments(copies), progress=progress)
+        result = run(**self.arguments(copies)._asdict(), progress=progress)
         for source in [] if copies else self.sources:
             source.check_unchanged()
         specs = (part.setting.spec for part in self.parts)
@@ -133,6 +135,14 @@ def check(jobs: Sequence[PlannedRun]) -> None:
     for learner, solver in dict.fromkeys((each.learner, each.solver) for each in runs):
         with _refusals(f"{learner}: "):
             Solvers(solver, make_learner(learner).models)
+    for spec, under_it in grouped(runs, lambda each: each.feedback).items():
+        feedback = make_feedback(spec)
+        for learner in dict.fromkeys(each.learner for each in under_it):
+            with _refusals():
+                make_learner(learner).check_feedback(feedback.name)
+        for adversary in dict.fromkeys(each.adversary for each in under_it):
+            with _refusals():
+                feedback.check(make_adversary(adversary))
     for spec, on_mdp in grouped(runs, lambda each: each.mdp).items():
         with _refusals():
             mdp = as_played(make_mdp(spec))
@@ -142,8 +152,8 @@ def check(jobs: Sequence[PlannedRun]) -> None:
             for adversary, K in dict.fromkeys((each.adversary, each.episodes) for each in on_mdp):
                 with _refusals():
                     make_adversary(adversary).losses(mdp, K, np.random.default_rng(0))
-            for learner, (shortest, *_) in grouped(on_mdp, lambda each: each.learner).items():
-                with _refusals(f"{learner} on {spec}: "):
+            for shortest, *_ in grouped(on_mdp, lambda r: (r.learner, r.feedback)).values():
+                with _refusals(f"{shortest.learner} on {spec}: "):
                     _rehearse(mdp, shortest)
 
 
@@ -151,7 +161,8 @@ def _rehearse(mdp: MDP, arguments: Arguments) -> None:
     """A learner refuses an MDP before its first play. A plug-in might crash the client instead."""
     learner = make_learner(arguments.learner)
     if type(learner).__module__.startswith("optmdp."):
-        arena = Arena(mdp, make_adversary(arguments.adversary), arguments.episodes, arguments.seed)
+        adversary = make_adversary(arguments.adversary)
+        arena = Arena(mdp, adversary, arguments.episodes, arguments.seed, arguments.feedback)
         task = arena.task(Solvers(arguments.solver, learner.models))
         with closing(start(learner, task).plays) as plays:
             next(plays)

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_origin
 from pydantic import BaseModel
 
 from optmdp.adversaries import ADVERSARIES, Stored, make_adversary
+from optmdp.episodes.feedback import FEEDBACKS, make_feedback
 from optmdp.errors import InputError
 from optmdp.experiments.plan.grid import Entry
 from optmdp.experiments.plan.plug_ins import module_names, plug_in_sources
@@ -23,13 +24,19 @@ from optmdp.solvers.specs import parse_solvers
 from optmdp.specs import NAMES_A_FILE, Options, build, load_object, parse_spec, write_spec
 
 _FILE_SUFFIXES = (".csv", ".tsv", ".npy", ".npz")
-_BUILT_IN = {"mdp": FAMILIES, "adversary": ADVERSARIES, "learner": LEARNERS}
+_BUILT_IN = {"mdp": FAMILIES, "adversary": ADVERSARIES, "feedback": FEEDBACKS, "learner": LEARNERS}
+_MAKERS: dict[str, Callable[[str], object]] = {
+    "mdp": lambda spec: build("MDP", spec, FAMILIES),
+    "adversary": make_adversary,
+    "feedback": make_feedback,
+    "learner": make_learner,
+}
 _NAME = ""  # among a spec's files, the key of the one that is its name
 
 
 @dataclass(frozen=True)
 class Part:
-    """A run's MDP, adversary, learner or solver: how it is recorded, and how to make it."""
+    """One of a run's specs: how it is recorded, and how to make it."""
 
     setting: Setting
     name: str
@@ -138,9 +145,7 @@ def _meaning(
 
 def _made(axis: str, spec: str) -> object:
     try:
-        if axis == "mdp":
-            return build("MDP", spec, FAMILIES)
-        return make_learner(spec) if axis == "learner" else make_adversary(spec)
+        return _MAKERS[axis](spec)
     except InputError:
         raise
     except Exception as error:

@@ -19,6 +19,7 @@ from optmdp.experiments.report.replicates import (
     learner_specs,
     over_seeds,
 )
+from optmdp.experiments.report.sweeps import sweeps_of_episodes, sweeps_of_options
 from optmdp.experiments.store.outputs import Outputs
 from optmdp.experiments.store.records import check_writable
 from optmdp.experiments.store.results import load_results, natural
@@ -54,11 +55,11 @@ def write_report(
     series = over_seeds(results)
     contests = contests_of(sorted(series, key=lambda s: (natural(s.mdp), -s.episodes)))
     looks = figures.learner_styles(learner_specs(sorted(series, key=lambda s: natural(s.learner))))
-    lengths = grouped(series, lambda s: (s.mdp, s.adversary, s.learner))
+    lengths = grouped(series, lambda s: (s.problem, s.learner))
     fits = {key: fit for key, members in lengths.items() if (fit := exponent(members))}
     costs = {name: _cost([s for s in series if s.learner == name]) for name in looks}
 
-    with figures.drawing((name for key in lengths for name in key), math):
+    with figures.drawing((name for s in series for name in (*s.problem, s.learner)), math):
         pictures = _draw(_subjects(contests, looks, costs), outputs, progress)
     results.to_csv(folder)
     tables.write_csv_tables(outputs, contests, fits)
@@ -85,17 +86,22 @@ def write_report(
 def _subjects(
     contests: Sequence[Contest], looks: "Styles", costs: dict[str, Any]
 ) -> dict[Subject, Callable[[], "Figure"]]:
-    from optmdp.experiments.report.plots import growth_figure, regret_figure, time_figure
+    from optmdp.experiments.report.plots import regret_figure, sweep_figure, time_figure
 
     subjects: dict[Subject, Callable[[], Figure]] = {}
+    subject: Subject
     for contest in contests:
         for measure in ["regret", "dynamic_regret"][: 1 + contest.changing]:
-            subject = measure, f"K{contest.episodes}", contest.mdp, contest.adversary
+            subject = measure, f"K{contest.episodes}", contest.problem.mdp, contest.problem.against
             subjects[subject] = partial(regret_figure, [contest.members], looks, measure)
-    for key, lengths in grouped(contests, lambda each: (each.mdp, each.adversary)).items():
-        if len(lengths) > 1:
-            members = [series for contest in lengths for series in contest.members]
-            subjects["growth", *key] = partial(growth_figure, members, looks)
+    series = [each for contest in contests for each in contest.members]
+    for sweep in sweeps_of_episodes(series):
+        subject = "growth", sweep.problem.mdp, sweep.problem.against
+        subjects[subject] = partial(sweep_figure, [sweep], looks)
+    for sweep in sweeps_of_options(series):
+        length = f"K{sweep.members[0].episodes}"
+        subject = "sweep", sweep.option, length, sweep.problem.mdp, sweep.problem.against
+        subjects[subject] = partial(sweep_figure, [sweep], looks)
     if costs:
         subjects["time",] = partial(time_figure, {name: costs[name]["shares"] for name in costs})
     return subjects

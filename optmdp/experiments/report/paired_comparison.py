@@ -1,7 +1,7 @@
 """Learners compared on one problem, seed by seed.
 
-Runs with one seed meet the same losses and share their other random numbers, so a difference is
-taken within each seed. It is the same for regret and for dynamic regret.
+Runs with one seed share their random numbers, so a difference is taken within each seed. Unless the
+adversary reacts they also meet the same losses, and it is the same for regret and dynamic regret.
 """
 
 import math
@@ -10,39 +10,41 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from optmdp.experiments.report.intervals import MeanInterval, estimate
-from optmdp.experiments.report.replicates import Replicates, by_problem
+from optmdp.experiments.report.replicates import Problem, Replicates, by_problem, mean_over
 
 
-def difference(first: Replicates, second: Replicates) -> MeanInterval | None:
-    """The first's regret less the second's, over the seeds that both have."""
-    theirs = {run.seed: run.regret for run in second.runs}
-    pairs = [run.regret - theirs[run.seed] for run in first.runs if run.seed in theirs]
+def difference(
+    first: Replicates, second: Replicates, measure: str = "regret"
+) -> MeanInterval | None:
+    """The first's measure less the second's, over the seeds that both have."""
+    ours, theirs = ({run.seed: getattr(run, measure) for run in s.runs} for s in (first, second))
+    pairs = [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
     return estimate(pairs) if pairs else None
 
 
-def beats(first: Replicates, second: Replicates) -> bool:
+def beats(first: Replicates, second: Replicates, measure: str = "regret") -> bool:
     """Whether the whole 95% interval of their difference is in the first's favour."""
-    lead = difference(second, first)
+    lead = difference(second, first, measure)
     return bool(lead and lead.margin is not None and lead.mean - lead.margin > first.rounding)
 
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    mdp: str
-    adversary: str
+    problem: Problem
     episodes: int
     members: Sequence[Replicates]
+    measure: str = "regret"
 
     @cached_property
     def ranking(self) -> list[Replicates]:
-        """By mean regret, least first."""
-        return sorted(self.members, key=lambda series: series.regret)
+        """By their means, least first."""
+        return sorted(self.members, key=lambda series: series.estimate(self.measure).mean)
 
     @cached_property
     def unbeaten(self) -> list[Replicates]:
         """The first, and those that it does not beat."""
         first, *others = self.ranking
-        return [first, *(other for other in others if not beats(first, other))]
+        return [first, *(other for other in others if not beats(first, other, self.measure))]
 
     @property
     def winner(self) -> Replicates | None:
@@ -60,7 +62,11 @@ class Contest:
         return min(self.ranking[1:], key=least_lead)
 
     def behind(self, series: Replicates) -> MeanInterval | None:
-        return None if series is self.ranking[0] else difference(series, self.ranking[0])
+        first = self.ranking[0]
+        return None if series is first else difference(series, first, self.measure)
+
+    def mean(self, field: str) -> float:
+        return mean_over(self.members, field)
 
     def of(self, learner: str) -> Replicates | None:
         return next((series for series in self.members if series.learner == learner), None)
@@ -74,4 +80,4 @@ class Contest:
 
 
 def contests_of(series: Iterable[Replicates]) -> list[Contest]:
-    return [Contest(*problem, members) for problem, members in by_problem(series).items()]
+    return [Contest(*key, members) for key, members in by_problem(series).items()]

@@ -1,7 +1,7 @@
 """The plots of runs. They are laid out in inches, which is several times faster than an engine."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,20 @@ from optmdp.experiments.report.figures import (
     amount,
     drawing,
     fitted,
+    learner_styles,
     letters,
     rendered,
     short,
 )
 from optmdp.experiments.report.intervals import margins
-from optmdp.experiments.report.replicates import Replicates, by_problem, grouped
+from optmdp.experiments.report.replicates import (
+    Replicates,
+    by_problem,
+    grouped,
+    learner_specs,
+    mean_over,
+)
+from optmdp.experiments.report.sweeps import Sweep, sweeps_of_options
 from optmdp.experiments.store.outputs import Outputs
 
 MOST_PANELS = 12  # in the plot of a command's runs
@@ -64,20 +72,40 @@ def regret_figure(panels: Sequence[Panel], looks: Styles, measure: str = "regret
     return figure
 
 
-def growth_figure(members: Panel, looks: Styles) -> Figure:
-    """Final regret against K, on axes that are logarithmic but for a stretch around 0."""
-    figure, [axes] = _sheet([members], looks, "Bars")
-    by_length = dict(sorted(grouped(members, lambda series: series.episodes).items()))
-    axes.plot(list(by_length), [s[0].uniform_regret for s in by_length.values()], **UNIFORM)
-    for learner, lengths in grouped(members, lambda series: series.learner).items():
-        points = sorted((s.episodes, s.regret, s.estimate().margin or 0) for s in lengths)
-        axes.errorbar(*np.transpose(points), capsize=2, elinewidth=0.8, **looks[learner])
-    axes.set(xscale="log", xlabel="episodes, K")
-    axes.xaxis.set(major_formatter=short, minor_locator=NullLocator())
-    if len(by_length) <= 5:
-        axes.set_xticks(list(by_length))
-    _scale(axes, "final regret", min(abs(series.regret) for series in members))
+def sweep_figure(sweeps: Sequence[Sweep], looks: Styles) -> Figure:
+    """Final regret against K or an option, with a panel for each sweep."""
+    panels = [sweep.members for sweep in sweeps]
+    specs = learner_specs(series for members in panels for series in members)
+    if not specs.keys() <= looks.keys():  # a line through a learner's option has a name of its own
+        looks = learner_styles(specs)
+    figure, frames = _sheet(panels, looks, "Bars")
+    for axes, sweep in zip(frames, sweeps, strict=True):
+        at = dict(sorted(grouped(sweep.points, lambda point: point.value).items()))
+        uniform = [mean_over((s for _, s in points), "uniform_regret") for points in at.values()]
+        axes.plot(list(at), uniform, **UNIFORM)
+        for learner, line in grouped(sweep.points, lambda point: point.series.learner).items():
+            bars = sorted((value, s.regret, s.estimate().margin or 0) for value, s in line)
+            axes.errorbar(*np.transpose(bars), capsize=2, elinewidth=0.8, **looks[learner])
+        _swept_axis(axes, sweep, list(at))
+        _scale(axes, "final regret", min(abs(series.regret) for series in sweep.members))
     return figure
+
+
+def _swept_axis(axes: Axes, sweep: Sweep, values: list[float]) -> None:
+    """Logarithmic for K, and for values over tenfold apart. 0 then gets a linear stretch."""
+    sizes = [abs(value) for value in values if value]
+    if sweep.option is None or max(sizes) > 10 * min(sizes):
+        if min(values) > 0:
+            axes.set_xscale("log")
+        else:
+            axes.set_xscale("symlog", linthresh=min(sizes), linscale=0.5)
+    axes.xaxis.set(major_formatter=short, minor_locator=NullLocator())
+    if len(values) <= 5:
+        axes.set_xticks(values)
+    label = f"{sweep.option}, at K = {sweep.members[0].episodes:,}"
+    if len(label) > _ACROSS:  # there is room for one line, and the title has the spec's name too
+        label = f"…{label[-_ACROSS:]}"
+    axes.set_xlabel(label if sweep.option else "episodes, K")
 
 
 def _scale(axes: Axes, name: str, least: float | None) -> None:
@@ -124,7 +152,7 @@ def _sheet(panels: Sequence[Panel], looks: Styles, spread: str) -> tuple[Figure,
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows, width = -(-len(panels) // columns), columns * COLUMN
     titles = [
-        f"{fitted(first.mdp, _ACROSS)}\n{fitted(f'against {first.adversary}', _ACROSS)}"
+        f"{fitted(first.mdp, _ACROSS)}\n{fitted(f'against {first.problem.against}', _ACROSS)}"
         for first, *_ in panels
     ]
     tall = 1.75
@@ -174,9 +202,17 @@ def _sheet(panels: Sequence[Panel], looks: Styles, spread: str) -> tuple[Figure,
     return figure, frames
 
 
-def plot_runs(series: Sequence[Replicates], looks: Styles, folder: Path) -> tuple[Path, bool]:
-    """One sheet with a panel for each problem. Returns its path, and whether all had room."""
-    panels = list(by_problem(series).values())
-    with drawing(name for s in series for name in (s.mdp, s.adversary, s.learner)):
-        sheet = rendered(regret_figure(panels[:MOST_PANELS], looks))
-    return Outputs(folder).write("regret.png", sheet), len(panels) <= MOST_PANELS
+def plot_runs(series: Sequence[Replicates], looks: Styles, folder: Path) -> dict[Path, bool]:
+    """A sheet of the problems, and one of any sweeps. Returns whether each had room for all."""
+    sheets: dict[str, tuple[Callable[..., Figure], Sequence[object]]] = {
+        "regret.png": (regret_figure, list(by_problem(series).values())),
+        "sweep.png": (sweep_figure, sweeps_of_options(series)),
+    }
+    outputs, whole = Outputs(folder), {}
+    with drawing(name for s in series for name in (*s.problem, s.learner)):
+        for name, (draw, panels) in sheets.items():
+            if panels:
+                path = outputs.write(name, rendered(draw(panels[:MOST_PANELS], looks)))
+                whole[path] = len(panels) <= MOST_PANELS
+    outputs.sweep("sweep.png")
+    return whole

@@ -10,6 +10,7 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.episodes import Result
+from optmdp.experiments.plan.grid import under
 from optmdp.experiments.report.intervals import MeanInterval, estimate
 from optmdp.experiments.store.records import Record
 
@@ -26,15 +27,32 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return groups
 
 
+class Problem(NamedTuple):
+    """What learners are compared on, by name."""
+
+    mdp: str
+    adversary: str
+    feedback: str
+
+    @property
+    def against(self) -> str:
+        return self.adversary + under(self.feedback)
+
+
 @dataclass(frozen=True, eq=False)
 class Replicates:
     """The finished seeds of one configuration."""
 
     mdp: str
     adversary: str
+    feedback: str
     learner: str  # with its solver, if the runs differ in that
     episodes: int
     records: list[Record]
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.mdp, self.adversary, self.feedback)
 
     @cached_property
     def runs(self) -> list[Result]:
@@ -86,17 +104,25 @@ def over_seeds(records: Iterable[Record]) -> list[Replicates]:
     records = list(records)
     several = len({record.names["solver"] for record in records}) > 1
 
-    def configuration(record: Record) -> tuple[str, str, str, int]:
-        mdp, adversary, learner, solver = record.names.values()
+    def configuration(record: Record) -> tuple[str, str, str, str, int]:
+        mdp, adversary, feedback, learner, solver = record.names.values()
         learner += f" [{solver}]" if several and solver != "auto" else ""
-        return mdp, adversary, learner, record.episodes
+        return mdp, adversary, feedback, learner, record.episodes
 
     groups = grouped((record for record in records if record.result), configuration)
     return [Replicates(*key, members) for key, members in groups.items()]
 
 
-def by_problem(series: Iterable[Replicates]) -> dict[tuple[str, str, int], list[Replicates]]:
-    return grouped(series, lambda s: (s.mdp, s.adversary, s.episodes))
+def by_problem(series: Iterable[Replicates]) -> dict[tuple[Problem, int], list[Replicates]]:
+    return grouped(series, lambda s: (s.problem, s.episodes))
+
+
+def mean_over(learners: Iterable[Replicates], field: str) -> float:
+    """A problem's own number, such as `uniform_regret`, over those learners whose runs have it.
+
+    It differs from one to the next if the adversary reacts to them.
+    """
+    return float(np.mean([mean for s in learners if (mean := s.mean(field)) is not None]))
 
 
 def learner_specs(series: Iterable[Replicates]) -> dict[str, str]:

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 
+from optmdp.experiments.plan.grid import BANDIT
 from optmdp.experiments.report.figures import amount, has_maths
 from optmdp.experiments.report.paired_comparison import Contest, beats, difference
-from optmdp.experiments.report.replicates import Exponent
+from optmdp.experiments.report.replicates import Exponent, Problem
 from optmdp.experiments.store.outputs import Outputs
 
-_NAMES = "mdp", "adversary", "learner"
-_PROBLEM = "mdp", "adversary", "episodes"
+_NAMES = *Problem._fields, "learner"
+_DIFFERENCE = "learner", "rival", "difference", "low", "high", "seeds", "significant"
 _FINALS = *_NAMES, "episodes", "regret", "deviation", "uniform_regret", "ratio"
 _MEANS = "dynamic_regret", "uniform_dynamic_regret", "value", "best_value", "uniform_value"
 _ESCAPES = str.maketrans(
@@ -23,7 +25,7 @@ _BOLD = "Bold: below every other learner by a paired 95% interval."
 
 
 def write_csv_tables(
-    outputs: Outputs, contests: Sequence[Contest], fits: Mapping[tuple[str, str, str], Exponent]
+    outputs: Outputs, contests: Sequence[Contest], fits: Mapping[tuple[Problem, str], Exponent]
 ) -> None:
     finals = (
         [
@@ -35,18 +37,17 @@ def write_csv_tables(
         for series in contest.members
     )
     outputs.write_csv("finals.csv", [*_FINALS, "seeds", "margin", "winner", *_MEANS], finals)
-    header = [*_PROBLEM, "learner", "rival", "difference", "low", "high", "seeds", "significant"]
+    header = [*Problem._fields, "episodes", *_DIFFERENCE]
     outputs.write_csv("differences.csv", header, _differences(contests))
-    slopes = ([*key, *fit] for key, fit in fits.items())
+    slopes = ([*problem, learner, *fit] for (problem, learner), fit in fits.items())
     outputs.write_csv("exponents.csv", [*_NAMES, *Exponent._fields], slopes)
 
 
 def _differences(contests: Sequence[Contest]) -> Iterator[list[object]]:
     for contest in contests:
-        problem = contest.mdp, contest.adversary, contest.episodes
         for first, second in combinations(contest.ranking, 2):
             if found := difference(first, second):
-                names = *problem, first.learner, second.learner
+                names = *contest.problem, contest.episodes, first.learner, second.learner
                 significant = beats(first, second) or beats(second, first)
                 yield [*names, found.mean, *(found.ends or (None, None)), found.seeds, significant]
 
@@ -69,15 +70,17 @@ def write_latex_tables(
         lengths = len({contest.episodes for contest in rows}) > 1
         if not lengths:
             caption += f" K = {next(iter(rows)).episodes:,}."
-        heads = ["MDP", "adversary", *["$K$"] * lengths, *header]
+        bandit = all(contest.problem.feedback == BANDIT for contest in rows)
+        texts = ["MDP", "adversary", *["feedback"] * (not bandit)]
+        numbers = [*["$K$"] * lengths, *header]
         lines = [f"% {caption}"]
         lines += [
             rf"\providecommand{{\{rule}rule}}{{\hline}}%" for rule in ("top", "mid", "bottom")
         ]
-        lines += [rf"\begin{{tabular}}{{ll{'r' * (len(heads) - 2)}}}", r"\toprule"]
-        lines += [" & ".join(heads) + r" \\", r"\midrule"]
+        lines += [rf"\begin{{tabular}}{{{'l' * len(texts)}{'r' * len(numbers)}}}", r"\toprule"]
+        lines += [" & ".join(texts + numbers) + r" \\", r"\midrule"]
         for contest, cells in rows.items():
-            names = [escaped(contest.mdp, maths), escaped(contest.adversary, maths)]
+            names = [escaped(name, maths) for name in contest.problem[: len(texts)]]
             length = [_number(f"{contest.episodes:,}")] * lengths
             lines.append(" & ".join([*names, *length, *cells]) + r" \\")
         lines += [r"\bottomrule", r"\end{tabular}", ""]
@@ -86,9 +89,9 @@ def write_latex_tables(
     header = [*(escaped(learner, maths) for learner in learners), "uniform policy"]
     for measure in "regret", "dynamic_regret":
         rows = {
-            contest: [_cell(contest, learner, measure) for learner in learners]
-            + [_number(amount(contest.members[0].estimate(f"uniform_{measure}").mean))]
-            for contest in contests
+            contest: [_cell(contest, learner) for learner in learners]
+            + [_number(amount(contest.mean(f"uniform_{measure}")))]
+            for contest in (replace(each, measure=measure) for each in contests)
             if all(series.mean(measure) is not None for series in contest.members)
         }
         if rows:
@@ -104,10 +107,10 @@ def write_latex_tables(
         )
 
 
-def _cell(contest: Contest, learner: str, measure: str) -> str:
+def _cell(contest: Contest, learner: str) -> str:
     if (series := contest.of(learner)) is None:
         return "--"
-    mean, margin, _ = series.estimate(measure)
+    mean, margin, _ = series.estimate(contest.measure)
     spread = "" if margin is None else rf" \pm {amount(margin, mean)}"
     return _bold(_number(amount(mean) + spread), series is contest.winner)
 

@@ -38,7 +38,8 @@ def _facts(record: Record) -> Iterator[tuple[Hashable, Any]]:
 def _of_other_problems(latest_first: list[Record]) -> set[Record]:
     """The runs of each earlier optmdp that met another MDP or other losses than the latest did.
 
-    The uniform policy's regret tells, as it depends on both and on no learner.
+    The uniform policy's regret tells, as it depends on both and on no learner or feedback. Against
+    an adversary that reacts it depends on those too, so there an earlier optmdp's runs seldom stay.
     """
     others: set[Record] = set()
     for runs in grouped((run for run in latest_first if run.result), _problem).values():

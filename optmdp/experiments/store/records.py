@@ -13,15 +13,15 @@ from typing import Any
 
 from optmdp.episodes import Result
 from optmdp.errors import InputError
-from optmdp.experiments.plan.grid import AXES
+from optmdp.experiments.plan.grid import AXES, BANDIT, under
 from optmdp.files import write_whole
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
 class Setting:
-    """A run's MDP, adversary, learner or solver."""
+    """A run's MDP, adversary, feedback, learner or solver."""
 
     spec: str  # in its shortest spelling
     options: dict[str, Any]  # defaults included
@@ -52,6 +52,8 @@ class Record:
     def key(self) -> str:
         """Covers all that decides the numbers, and so no label or place."""
         settings = {axis: (s.spec, s.options, s.inputs) for axis, s in self.settings.items()}
+        if self.settings["feedback"].spec == BANDIT:  # so that runs of formats 1 and 2 keep theirs
+            del settings["feedback"]
         text = json.dumps([settings, self.episodes, self.seed, self.engine], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 
@@ -80,8 +82,11 @@ class Record:
     def from_data(cls, data: dict[str, Any]) -> "Record":
         if not (data["result"] or data["error"]):
             raise ValueError("neither a result nor an error")
+        settings = dict(data["settings"])
+        if data["format"] < 3:
+            settings["feedback"] = {"spec": BANDIT, "options": {}, "inputs": {}}
         return cls(
-            settings={axis: Setting(**data["settings"][axis]) for axis in AXES},
+            settings={axis: Setting(**settings[axis]) for axis in AXES},
             episodes=int(data["episodes"]),
             seed=int(data["seed"]),
             engine=str(data["engine"]),
@@ -93,7 +98,8 @@ class Record:
         )
 
     def __str__(self) -> str:
-        mdp, adversary, learner, solver = self.names.values()
+        mdp, adversary, feedback, learner, solver = self.names.values()
+        adversary += under(feedback)
         learner += "" if solver == "auto" else f" with {solver}"
         return f"{learner} on {mdp} against {adversary}, K={self.episodes:,}, seed {self.seed}"
 

@@ -1,6 +1,6 @@
 """What a file's `[tune]` table asks for: the instances to tune on, and each learner's ranges."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,10 +42,10 @@ class Contender:
         return replace(first, spec=write_spec(name, fixed | dict(options)), label=None)
 
 
-def read_setup(test: Experiment, trials: int | None, same_lengths: bool) -> Setup:
+def read_setup(test: Experiment, trials: int | None, forced: Collection[str]) -> Setup:
     """The keys of `[tune]`, or of each `[[tune.grid]]`, replace those of the test's grids.
 
-    With `same_lengths`, the test's K holds for tuning too.
+    For the keys in `forced`, the test's values hold for tuning too.
     """
     if not isinstance(test.tune, Mapping):
         raise InputError("tune is not a table: start it with [tune]")
@@ -57,8 +57,7 @@ def read_setup(test: Experiment, trials: int | None, same_lengths: bool) -> Setu
     for keys in read_grids({"seeds": SEEDS} | table, test.folder):
         if "learner" in keys:
             raise InputError("[tune] names learners: it tunes those of the experiment, above it")
-        if same_lengths:
-            keys.pop("episodes", None)
+        keys = {key: values for key, values in keys.items() if key not in forced}
         keys["seeds"] = [APART + seed for seed in keys["seeds"]]
         for grid in test.grids:
             held_out = "mdp" in keys or "adversary" in keys

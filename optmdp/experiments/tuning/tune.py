@@ -50,6 +50,7 @@ def tune(
     file: str | Path,
     *,
     trials: int | None = None,
+    feedback: Any = None,
     episodes: Any = None,
     seeds: Any = None,
     out: str | Path | None = None,
@@ -63,17 +64,18 @@ def tune(
     The file's own instances are the test, and its `[tune]` table names those to tune on.
 
     Args:
-        trials, episodes, seeds: Replace the file's. `seeds` is the test's alone.
+        trials, feedback, episodes, seeds: Replace the file's. `seeds` is the test's alone.
         out, jobs, cluster: As for `run_experiment`. The trials' runs are kept in `out`/tuning.
         progress: Is called with the share of the trials done so far.
         watcher: Is told how the test goes.
     """
     if find_spec("optuna") is None:
         raise InputError("tuning needs Optuna: install optmdp with the extra [tune]")
-    flags = {"episodes": episodes, "seeds": seeds}
-    test = read_experiment(file, {key: value for key, value in flags.items() if value is not None})
+    flags = {"feedback": feedback, "episodes": episodes, "seeds": seeds}
+    given = {key: value for key, value in flags.items() if value is not None}
+    test = read_experiment(file, given)
     try:
-        setup = read_setup(test, trials, same_lengths=episodes is not None)
+        setup = read_setup(test, trials, forced=given.keys() - {"seeds"})
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     outputs = Outputs(out or test.out or "")

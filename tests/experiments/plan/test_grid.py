@@ -51,6 +51,7 @@ def test_flags_replace_a_key_in_every_grid():
         ("mdp", ["FrozenLake-v1:horizon=8", "FrozenLake:is_slippery=True,horizon=8"]),
         ("mdp", ["m.csv:horizon=2,start=1", "./m.csv:start=1,horizon=2,features=one-hot"]),
         ("adversary", ["switching", "switching:at=0.30,noise=no"]),
+        ("feedback", ["delayed:by=100", "delayed:lost=0,by=1e2"]),
         ("learner", ["logdet-ftrl:eta=100", "logdet-ftrl:preset=practical,eta=1e2"]),
         ("solver", ["scs:max_iters=500,accuracy=0.01", "SCS:accuracy=1e-2,max_iters=500"]),
         ("solver", ["logdet-step=scs,optimal-design=scs", "optimal-design=scs, logdet-step=scs"]),
@@ -112,9 +113,13 @@ def test_a_file_as_people_save_it_gives_the_same_runs(saved):
         ('learner = ["uniform", "absent:Learner"]', "cannot load"),
         ('learner = ["uniform", "logdet-ftrl"]\nsolver = "highs"', "highs cannot solve"),
         ('learner = ["uniform", "uob-reps"]\nmdp = "continuous"', "uob-reps on continuous"),
+        ('feedback = ["bandit", "totl"]', "did you mean 'total'"),
+        ('feedback = ["bandit", "total"]\nlearner = "my_learners:Dice"', "not learn from total"),
+        ('feedback = ["bandit", "full"]\nadversary = "trap:noise=true"', "drop noise"),
     ],
 )
 def test_a_bad_file_gets_one_line_before_anything_runs(cli, text, message):
+    write_plug_in()
     Path("bare.csv").write_text("idstatefrom,idaction,idstateto,probability\n0,0,0,1\n")
     Path("study.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
     done = cli("run", "study.toml")

@@ -2,6 +2,7 @@ import csv
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from scipy import stats
 
 from optmdp import InputError, load_results, run_experiment, write_report
 from optmdp.experiments.report.figures import drawing, learner_styles
-from optmdp.experiments.report.plots import growth_figure, regret_figure
+from optmdp.experiments.report.plots import regret_figure, sweep_figure
 from optmdp.experiments.report.replicates import learner_specs, over_seeds
+from optmdp.experiments.report.sweeps import sweeps_of_episodes
 from optmdp.experiments.report.tables import escaped
+from optmdp.experiments.store.records import Store
 from tests.experiments.samples import SMALL, write_plug_in
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "_$\\frac{$"]
@@ -101,6 +104,34 @@ def test_the_overview_names_no_winner_where_a_learner_has_no_rival():
     assert not Path("out/figures/dynamic-regret-k50-random-states-3-stationary.pdf").exists()
 
 
+def test_learners_meet_only_under_one_feedback_and_a_sweep_reaches_the_page():
+    feedback = {LABELS[0]: "delayed:by=0", LABELS[1]: "delayed:by=5"}
+    run_experiment(out="out", feedback=feedback, **SMALL | {"learner": ["uniform", "psrl"]})
+    page = Page(write_report("out"))
+    assert "script" not in page.tags
+    assert {f"Against stationary under {label}, K = 50" for label in feedback} <= page.texts
+    figure = "figures/sweep-delayed-by-k50-random-states-3-stationary-under-delayed.pdf"
+    assert figure in page.texts
+    assert Path("out", figure).read_bytes().startswith(b"%PDF")
+    assert pd.read_csv("out/differences.csv").feedback.tolist() == [LABELS[0], "'=1+1"]
+    assert "stationary & =1+1 & " in Path("out/tables/regret.tex").read_text()
+
+
+def test_a_problem_whose_losses_differ_by_learner_has_their_mean_and_a_winner_by_measure():
+    numbers = {"uniform": (10, 110, 91, 300), "psrl": (20, 130, 81, 500)}
+    fields = "regret", "uniform_regret", "dynamic_regret", "uniform_dynamic_regret"
+    for record in run_experiment(seeds=2, **SMALL | {"learner": list(numbers)}):
+        own = dict(zip(fields, numbers[record.names["learner"]], strict=True))
+        Store("out").save(replace(record, result=replace(record.result, **own)))
+    texts = Page(write_report("out")).texts
+    assert {"120", "400"} <= texts
+    assert not {"110", "130", "300", "500"} & texts
+    for name, best, uniform in ("regret", "10.0", 120), ("dynamic-regret", "81.0", 400):
+        table = Path(f"out/tables/{name}.tex").read_text()
+        assert re.findall(r"boldmath \$(\S+)", table) == [best]
+        assert f"& ${uniform}$" in table
+
+
 def test_a_learner_has_one_colour_in_every_figure(cli):
     write_plug_in()
     flags = ["--mdp", "random", "--adversary", "stationary", "--episodes", 50, "--out", "out"]
@@ -127,7 +158,7 @@ def test_figures_keep_negative_regret_and_tell_good_learners_apart():
     looks, changing = learner_styles(learner_specs(series)), series[6:]
     assert min(s.regret for s in changing) < 0
     with drawing():
-        [axes] = growth_figure(changing, looks).axes
+        [axes] = sweep_figure(sweeps_of_episodes(changing), looks).axes
         drawn = [y for bars in axes.containers if bars.has_yerr for y in bars[0].get_ydata()]
         assert sorted(drawn) == sorted(s.regret for s in changing)
         assert axes.get_ylim()[0] < min(drawn)

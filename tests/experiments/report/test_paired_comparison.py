@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from optmdp.experiments.report.paired_comparison import Contest
-from optmdp.experiments.report.replicates import Replicates, exponent
+from optmdp.experiments.report.replicates import Problem, Replicates, exponent
+
+PROBLEM = Problem("mdp", "adversary", "bandit")
 
 
 def series(regrets, episodes=100, unit=1.0, first_seed=0):
@@ -15,13 +17,11 @@ def series(regrets, episodes=100, unit=1.0, first_seed=0):
         SimpleNamespace(seed=seed, regret=regret * unit, uniform_dynamic_regret=episodes * unit)
         for seed, regret in enumerate(regrets, first_seed)
     ]
-    return Replicates(
-        "mdp", "adversary", "learner", episodes, [SimpleNamespace(result=r) for r in runs]
-    )
+    return Replicates(*PROBLEM, "learner", episodes, [SimpleNamespace(result=r) for r in runs])
 
 
 def winner(*members):
-    found = Contest("mdp", "adversary", 100, members).winner
+    found = Contest(PROBLEM, 100, members).winner
     return found and members.index(found)
 
 

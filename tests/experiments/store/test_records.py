@@ -13,6 +13,7 @@ import optmdp
 from optmdp import InputError, OptmdpError, load_results, run_experiment
 from optmdp.experiments import Watcher
 from optmdp.experiments.plan import jobs, sources
+from optmdp.experiments.store.records import Store
 from tests.experiments.samples import SMALL, TABLE, count_runs, numbers, write_plug_in
 
 DICE = SMALL | {"learner": "my_learners:Dice"}
@@ -20,6 +21,7 @@ DICE = SMALL | {"learner": "my_learners:Dice"}
 
 def test_a_saved_run_is_the_run():
     grid = {"mdp": "random", "adversary": "trap", "learner": "logdet-ftrl", "episodes": 500}
+    grid["feedback"] = "delayed:by=40"
     run_experiment(out="out", seeds=[4], **grid)
     [record], alone = load_results("out"), optmdp.run(seed=4, **grid)
     for field in ("episodes", "regret", "uniform_regret"):
@@ -177,7 +179,7 @@ def test_a_write_that_the_system_cuts_short_loses_nothing():
 def test_a_newer_format_is_refused(cli):
     count_runs(out="out")
     [path] = Path("out/runs").iterdir()
-    path.write_text(json.dumps({"format": 3}))
+    path.write_text(json.dumps({"format": 4}))
     for command in (["report", "out"], ["run", "--mdp", "random", "--out", "out"]):
         done = cli(*command)
         assert (done.status, done.err.count("\n")) == (2, 1)
@@ -197,6 +199,37 @@ def test_a_folder_of_format_2_opens():
     assert str(record) == "uniform on m.csv:horizon=2 against switching, K=4, seed 0"
     assert record.settings["mdp"].places.keys() == {"m.csv"}
     assert record.result.dynamic_regret == record.result.curve.dynamic_regret[-1] > 0
+
+
+def test_a_folder_of_format_3_opens():
+    [record] = load_results(Path(__file__).parent / "format-3")
+    assert str(record).startswith(
+        "uniform on lock:horizon=2 against stationary under delayed:by=2,"
+    )
+    assert record.settings["feedback"].options["by"] == 2
+
+
+@pytest.mark.parametrize(
+    ("number", "feedback"), [(1, "bandit"), (2, "bandit"), (3, "delayed:by=2")]
+)
+def test_a_saved_run_keeps_its_key_and_has_a_feedback(number, feedback):
+    folder = Path(__file__).parent / f"format-{number}"
+    [record], [path] = load_results(folder), folder.glob("runs/*")
+    assert (record.key, record.names["feedback"]) == (path.stem, feedback)
+    assert record.result.feedback == feedback
+
+
+def test_a_run_of_format_2_is_done_under_bandit_and_under_no_other_feedback():
+    count_runs(out="out")
+    [path] = Path("out/runs").iterdir()
+    data = json.loads(path.read_text())
+    del data["settings"]["feedback"], data["result"]["feedback"]
+    path.write_text(json.dumps(data))
+    with pytest.warns(UserWarning, match="not a whole result"):
+        assert not Store("out").read()
+    path.write_text(json.dumps(data | {"format": 2}))
+    assert [count_runs(out="out", feedback=spec)[0] for spec in ("bandit", "total")] == [0, 1]
+    assert load_results("out").table().feedback.tolist() == ["bandit", "total"]
 
 
 def test_runs_of_both_formats_share_a_folder_and_a_report():

@@ -100,6 +100,15 @@ def test_without_a_tune_table_families_are_drawn_anew_and_fixed_options_stay():
     assert set(optmdp.load_results("results/a/tuning").table().mdp) == {"random:seed=1000000"}
 
 
+def test_the_flag_s_feedback_holds_for_the_trials_the_test_and_the_winners_file(cli):
+    text = 'mdp = "random"\nlearner = "psrl"\nepisodes = 20\n[tune]\nfeedback = "delayed:by=1"'
+    Path("a.toml").write_text(text)
+    assert cli("tune", "a.toml", "--trials", 2, "--feedback", "total").status == 0
+    for folder in "results/a", "results/a/tuning":
+        assert set(optmdp.load_results(folder).table().feedback) == {"total"}
+    assert count_runs("results/a/tuned.toml")[0] == 0
+
+
 @pytest.mark.parametrize("name", [name for name in LEARNERS if name != "uniform"])
 def test_every_built_in_learner_declares_ranges_that_it_accepts(name):
     learner = make_learner(name)
