@@ -10,6 +10,7 @@ from optmdp import defaults
 from optmdp.attacks.growth import Growth
 from optmdp.attacks.outcome import Attack
 from optmdp.attacks.siege import FEW_SEEDS, LEAST_BUDGET, Siege
+from optmdp.episodes.feedback import Feedback, make_feedback
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
 from optmdp.experiments.plan.plug_ins import homes_of, importing
@@ -28,6 +29,7 @@ def attack(
     learner: str | Learner = ...,
     episodes: float | str = ...,
     *,
+    feedback: str | Feedback = ...,
     solver: str = ...,
     budget: int | None = ...,
     seeds: int = ...,
@@ -42,6 +44,7 @@ def attack(
     learner: str | Learner = ...,
     episodes: list[Any] | tuple[Any, ...] = ...,
     *,
+    feedback: str | Feedback = ...,
     solver: str = ...,
     budget: int | None = ...,
     seeds: int = ...,
@@ -55,6 +58,7 @@ def attack(
     learner: str | Learner = defaults.LEARNER,
     episodes: float | str | Iterable[float | str] = defaults.ATTACK_EPISODES,
     *,
+    feedback: str | Feedback = "bandit",
     solver: str = "auto",
     budget: int | None = None,
     seeds: int = FRESH_SEEDS,
@@ -66,6 +70,7 @@ def attack(
     Args:
         episodes: K, for which the result is an `Attack`. For a list of several it is a `Growth`,
             with an `Attack` for each from the least to the greatest.
+        feedback: What the learner is shown of the losses, in the search and the measurement alike.
         budget: The runs that the search may take at each K. By default from 20 to 2,000: the
             fewer, the larger the problem and the more often the learner changes its policy.
         seeds: The result is measured on the seeds 0 to `seeds` - 1, which the search never sees.
@@ -86,7 +91,7 @@ def attack(
 
     with importing(homes_of(specs)):
         victim, played = make_learner(learner), as_played(make_mdp(mdp))
-        siege = Siege(played, victim, solver, lengths[-1], seed)
+        siege = Siege(played, victim, solver, make_feedback(feedback), lengths[-1], seed)
         for length in lengths:
             found.append(siege.conduct(length, budget, seeds, advanced))
     return found if several else found[0]

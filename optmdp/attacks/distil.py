@@ -20,6 +20,7 @@ from optmdp.attacks.palette import Palette
 from optmdp.attacks.patterns import Steps
 from optmdp.episodes import Arena, start
 from optmdp.episodes.arena import policies_of
+from optmdp.episodes.feedback import Feedback
 from optmdp.learners import Batch, Learner, Plays
 from optmdp.mdp import MDP
 from optmdp.solvers import Solvers
@@ -68,6 +69,7 @@ def distil(
     seeds: Sequence[int],
     palette: Palette,
     reference: Floats,
+    feedback: str | Feedback = "bandit",
 ) -> Steps:
     """Each episode gets the theta of greatest <the copies' mean features - `reference`, theta>."""
     levels = [Level.of(each, i, j) for each in palette.targets for i, j in np.ndindex(2, 2)]
@@ -77,7 +79,7 @@ def distil(
     nudge = palette.uniform - palette.means[0]
     with ExitStack() as stack:
         for seed in seeds:
-            arena = Arena(mdp, script, episodes, seed)
+            arena = Arena(mdp, script, episodes, seed, feedback)
             plays = start(learner, arena.task(Solvers(solver, learner.models))).plays
             copies.append(_Copy(arena, stack.enter_context(closing(plays)), palette))
         while True:

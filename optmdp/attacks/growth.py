@@ -8,6 +8,7 @@ import numpy as np
 
 from optmdp.attacks.outcome import Attack
 from optmdp.errors import InputError
+from optmdp.experiments.plan.grid import BANDIT
 from optmdp.experiments.report.intervals import estimate
 from optmdp.experiments.report.replicates import Exponent, grouped
 from optmdp.experiments.store.outputs import Outputs
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
 
 
 class Growth(list[Attack]):
-    """A list of attacks. `Growth(first + second)` joins those on two learners, or on two MDPs."""
+    """A list of attacks. `Growth(first + second)` joins two learners, MDPs or feedbacks."""
 
     def curves(self) -> dict[tuple[str, str], list[Attack]]:
-        """The attacks on each MDP and learner, in order of K."""
-        groups = grouped(self, lambda found: (found.mdp, found.learner))
+        """The attacks on each MDP and `Attack.victim`, in order of K."""
+        groups = grouped(self, lambda found: (found.mdp, found.victim))
         return {key: sorted(each, key=lambda found: found.episodes) for key, each in groups.items()}
 
     def slopes(self) -> dict[tuple[str, str], Exponent | None]:
@@ -35,7 +36,7 @@ class Growth(list[Attack]):
         return [
             found.summary() | {"slope": fit and fit.slope, "slope_margin": fit and fit.margin}
             for found in self
-            for fit in [slopes[found.mdp, found.learner]]
+            for fit in [slopes[found.mdp, found.victim]]
         ]
 
     def figure(self) -> "Figure":
@@ -70,9 +71,10 @@ class Growth(list[Attack]):
         return outputs.written
 
     def _label(self, found: Attack) -> str:
-        """What tells an attack's file from the others', such as psrl-1000."""
+        """What tells an attack's file from the others', such as psrl-1000 or psrl-total-1000."""
         mdps = [found.mdp] if len({each.mdp for each in self}) > 1 else []
-        words = [quote(name, safe="=,") for name in (*mdps, found.learner)]
+        feedbacks = [] if found.feedback == BANDIT else [found.feedback]
+        words = [quote(name, safe="=,") for name in (*mdps, found.learner, *feedbacks)]
         return "-".join([*words, str(found.episodes)])
 
 

@@ -11,13 +11,13 @@ from optmdp.attacks.outcome import Attack
 from optmdp.experiments.report.figures import UNIFORM, fitted, learner_styles, short
 from optmdp.experiments.report.replicates import grouped
 
-Key = tuple[str, str]  # an MDP and a learner
+Key = tuple[str, str]  # an MDP, and a learner with its feedback
 GUIDES = {0.75: ("¾", (0, (5, 2))), 0.5: ("½", (0, (1, 1.5)))}  # each slope's name and dashes
 
 
 def growth_figure(curves: Mapping[Key, Sequence[Attack]], slopes: Mapping[Key, str]) -> Figure:
     panels = grouped(curves, lambda key: key[0])
-    looks = learner_styles({learner: learner for _, learner in curves})
+    looks = learner_styles({victim: curve[0].learner for (_, victim), curve in curves.items()})
     figure = Figure((6.5, 3.5 * len(panels)), layout="constrained")
     for axes, mdp in zip(figure.subplots(len(panels), squeeze=False).flat, panels, strict=True):
         axes.set(xscale="log", yscale="log", xlabel="episodes, K", ylabel="worst regret found")

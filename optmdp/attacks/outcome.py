@@ -10,6 +10,7 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.episodes import Result
+from optmdp.experiments.plan.grid import under
 from optmdp.experiments.report.intervals import estimate
 from optmdp.experiments.report.replicates import ROUNDING
 from optmdp.experiments.store.outputs import Outputs
@@ -26,6 +27,7 @@ class Attack:
 
     mdp: str
     learner: str
+    feedback: str
     episodes: int
     sequence: str  # in words
     regret: float
@@ -57,6 +59,7 @@ class Attack:
         return cls(
             mdp=first.mdp,
             learner=first.learner,
+            feedback=first.feedback,
             episodes=first.episodes,
             sequence=sequence,
             regret=found.mean,
@@ -73,6 +76,11 @@ class Attack:
             builtin_results=rivals,
             traces=_traces(mdp, losses),
         )
+
+    @property
+    def victim(self) -> str:
+        """The learner with its feedback, such as "psrl" or "psrl under total"."""
+        return self.learner + under(self.feedback)
 
     @property
     def has_regret(self) -> bool:
@@ -104,7 +112,7 @@ class Attack:
 
         runs = {"against the attack": self.results}
         runs |= {f"against {self.builtin}": self.builtin_results} if self.builtin else {}
-        return attack_figure([f"{self.learner} on {self.mdp}", self.sequence], self.traces, runs)
+        return attack_figure([f"{self.victim} on {self.mdp}", self.sequence], self.traces, runs)
 
 
 def _traces(mdp: MDP, losses: Floats) -> dict[str, Floats]:

@@ -14,6 +14,7 @@ from optmdp.attacks.palette import Palette, shares_its_loss
 from optmdp.attacks.patterns import Pattern, Rhythm, Steps
 from optmdp.attacks.search import Race
 from optmdp.episodes import Result, run
+from optmdp.episodes.feedback import Feedback
 from optmdp.errors import InputError
 from optmdp.learners import Learner
 from optmdp.mdp import MDP
@@ -24,14 +25,19 @@ LEAST_BUDGET, USUAL_BUDGET = 20, 2000
 USUAL_WORK = 90_000  # of a search by default, in the time of one change of policy
 OPENING, VARYING = 0.3, 0.8  # the shares of the budget at which those stages end
 HEIRS = 3  # sequences that a search hands on to the next K
+# The search is over oblivious losses, which `reacting`'s are not, and `corrupted` needs a budget.
+_BUILT_IN = [name for name in ADVERSARIES if name not in ("reacting", "corrupted")]
 _SEARCH_SEEDS = 2**32  # and on, far from the seeds that the result is measured on
 
 
 class Siege:
     """Each call of `conduct` attacks at one K, and starts from what the last call found."""
 
-    def __init__(self, mdp: MDP, learner: Learner, solver: str, longest: int, seed: int) -> None:
-        self._mdp, self._learner, self._solver = mdp, learner, solver
+    def __init__(
+        self, mdp: MDP, learner: Learner, solver: str, feedback: Feedback, longest: int, seed: int
+    ) -> None:
+        learner.check_feedback(feedback.name)
+        self._mdp, self._learner, self._solver, self._feedback = mdp, learner, solver, feedback
         self._rng, self._seeds = np.random.default_rng(seed), count(_SEARCH_SEEDS * (1 + seed))
         # Waves keep the layers alike where the MDP does. Phases need not, if memory allows.
         self._palette = self._layered = Palette(mdp, shares_its_loss(mdp), self._rng)
@@ -59,7 +65,7 @@ class Siege:
         work = 25 + plays + numbers // 20_000
         affordable = USUAL_WORK // work
         budget = budget or min(USUAL_BUDGET, max(LEAST_BUDGET, affordable))
-        names = list(ADVERSARIES) if self._mdp.finest.theta is not None else []
+        names = _BUILT_IN if self._mdp.finest.theta is not None else []
         contest = len(names) + (budget // 20 if names else 0)
         slow = affordable < 2 * LEAST_BUDGET
         rival_seeds = (FEW_SEEDS if slow else seeds) if names else 0
@@ -111,7 +117,7 @@ class Siege:
         for reference in [palette.uniform, *leaning]:
             seeds = list(islice(self._seeds, copies))
             setting = self._mdp, self._learner, self._solver, self._episodes
-            yield distil(*setting, seeds, palette, reference), copies
+            yield distil(*setting, seeds, palette, reference, self._feedback), copies
             self._runs += copies
 
     def _as_pattern(self, name: str) -> Pattern:
@@ -133,9 +139,8 @@ class Siege:
     def _run(
         self, adversary: AdversaryLike, seed: int, played: Callable[[int], object] | None = None
     ) -> Result:
-        result = run(
-            self._mdp, adversary, self._learner, self._solver, self._episodes, seed, played
-        )
+        setting = self._mdp, adversary, self._learner, self._solver, self._episodes
+        result = run(*setting, seed, played, self._feedback)
         self._runs += 1
         self._progress(min(0.99, self._runs / self._planned))
         return result

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from optmdp import defaults
-from optmdp.cli.output import JsonFlag, option, print_json, print_table
+from optmdp.cli.output import FeedbackFlag, JsonFlag, option, print_json, print_table
 from optmdp.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ def command(
         list[str], option("A name, a Gymnasium id or a file.", "SPEC", defaults.ATTACK_MDP)
     ] = [],
     learner: Annotated[list[str], option("Who is attacked.", "SPEC", defaults.LEARNER)] = [],
+    feedback: FeedbackFlag = [],
     episodes: Annotated[
         list[str], option("Such as 1e5. Repeat it for a curve.", "K", defaults.ATTACK_EPISODES)
     ] = [],
@@ -34,22 +35,22 @@ def command(
     ] = [],
     as_json: JsonFlag = False,
 ) -> None:
-    """Search for the losses that are worst for a learner. Repeat --mdp, --learner or --episodes."""
+    """Search for the losses that are worst for a learner. The first four flags may be repeated."""
     from optmdp.attacks.attack import attack, lengths_of
     from optmdp.attacks.growth import Growth
     from optmdp.cli.watch import percentage, plain_warnings
+    from optmdp.experiments.plan.grid import BANDIT, under
 
     options = _given_once(solver=solver, budget=budget, seeds=seeds, seed=seed, out=out)
     path, lengths = options.pop("out", None), lengths_of(episodes or [defaults.ATTACK_EPISODES])
     curve = len(lengths) > 1
-    pairs = list(
-        dict.fromkeys(product(mdp or [defaults.ATTACK_MDP], learner or [defaults.LEARNER]))
-    )
-    _check(pairs, options.get("solver", "auto"), path, curve)
+    specs = mdp or [defaults.ATTACK_MDP], learner or [defaults.LEARNER], feedback or [BANDIT]
+    targets = list(dict.fromkeys(product(*specs)))
+    _check(targets, options.get("solver", "auto"), path, curve)
     attacks = Growth()
-    for where, victim in pairs:
-        with plain_warnings(), percentage(f"Attacking {victim} on {where}") as progress:
-            attacks += attack(where, victim, lengths, progress=progress, **options)
+    for where, who, shown in targets:
+        with plain_warnings(), percentage(f"Attacking {who}{under(shown)} on {where}") as progress:
+            attacks += attack(where, who, lengths, feedback=shown, progress=progress, **options)
     if as_json:
         print_json(attacks.summary() if curve else [found.summary() for found in attacks])
     elif curve:
@@ -60,7 +61,11 @@ def command(
     if path:
         with plain_warnings():
             *sequences, plot = attacks.save(path) if curve else [path, attacks[0].save(path)]
-        lines = [f"Losses  {each}, for optmdp run --adversary" for each in sequences]
+        flags = ["" if a.feedback == BANDIT else f" --feedback {a.feedback}" for a in attacks]
+        lines = [
+            f"Losses  {sequence}, for optmdp run{flag} --adversary"
+            for sequence, flag in zip(sequences, flags, strict=False)  # a figure alone has none
+        ]
         print(*lines, f"Plot    {plot}", sep="\n", file=sys.stderr if as_json else sys.stdout)
 
 
@@ -68,27 +73,34 @@ def _given_once(**flags: list[Any]) -> dict[str, Any]:
     """The value of each flag that was given."""
     for name, values in flags.items():
         if len(values) > 1:
-            repeatable = "only --mdp, --learner and --episodes may be repeated"
+            repeatable = "only --mdp, --learner, --feedback and --episodes may be repeated"
             raise InputError(f"--{name} is given {len(values)} times: {repeatable}")
     return {name: values[0] for name, values in flags.items() if values}
 
 
-def _check(pairs: list[tuple[str, str]], solver: str, out: Path | None, curve: bool) -> None:
+def _check(targets: list[tuple[str, str, str]], solver: str, out: Path | None, curve: bool) -> None:
     """Refuse a bad spec or output before the first search."""
     from optmdp.attacks.growth import check_suffix
+    from optmdp.episodes.feedback import make_feedback
+    from optmdp.experiments.plan.plug_ins import homes_of, importing
     from optmdp.experiments.runner import input_files
     from optmdp.experiments.store.outputs import check_not_input
     from optmdp.experiments.store.records import check_writable
+    from optmdp.learners import make_learner
 
-    mdps, learners = zip(*pairs, strict=True)
+    mdps, learners, _ = zip(*targets, strict=True)
     inputs = input_files(None, {"mdp": mdps, "learner": learners, "solver": solver})
+    with importing(homes_of((learner, Path()) for learner in learners)):
+        for _, learner, feedback in targets:
+            make_learner(learner).check_feedback(make_feedback(feedback).name)
     if not out:
         return
     check_not_input(out, inputs)
     if curve:
         check_suffix(out)
-    elif len(pairs) > 1:
-        raise InputError("with one K, --out holds one sequence: give one --mdp and one --learner")
+    elif len(targets) > 1:
+        remedy = "give one --mdp, one --learner and one --feedback"
+        raise InputError(f"with one K, --out holds one sequence: {remedy}")
     elif out.suffix.lower() != ".npy":
         raise InputError(f"--adversary would not read {out}: end its name in .npy")
     check_writable(out.parent)
@@ -116,7 +128,7 @@ def _print_curves(attacks: "Growth") -> None:
 
 
 def _print(found: "Attack") -> None:
-    print(f"{found.learner} on {found.mdp}, K = {found.episodes:,}")
+    print(f"{found.victim} on {found.mdp}, K = {found.episodes:,}")
     print(f"The worst of {found.budget:,} runs: {found.sequence}")
     uniform = found.uniform_regret
     rows: list[list[Any]] = [["the attack", found.regret, found.margin, uniform, found.seeds]]

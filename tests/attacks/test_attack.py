@@ -15,6 +15,7 @@ from optmdp.attacks.palette import Palette, shares_its_loss
 from optmdp.attacks.patterns import Rhythm, Wave
 from optmdp.learners import Learner, Play
 from optmdp.mdp import Policy, from_arrays, from_table, uniform_policy
+from tests.experiments.samples import write_plug_in
 
 ARMS = from_arrays(np.eye(2)[None, None], theta=[[0.0, 1.0]])
 
@@ -54,6 +55,28 @@ def test_an_attack_on_a_fixed_step_is_as_bad_as_any_square_wave():
     found = optmdp.attack(ARMS, learner, K, budget=150)
     assert found.regret >= 0.95 * regret(*worst, range(16))
     assert found.regret > found.builtin_regret
+
+
+def test_every_run_of_an_attack_is_under_its_feedback():
+    met = set()
+
+    class Witness(Alternator):
+        learns_from = ("bandit", "total")
+
+        def learn(self, task):
+            met.add(task.feedback)
+            return super().learn(task)
+
+    [found] = optmdp.attack(ARMS, Witness(), [20], feedback="total", budget=20, seeds=8)
+    assert met == {found.summary()["feedback"]} == {"total"}
+
+
+def test_a_learner_that_cannot_take_a_feedback_is_refused_before_any_search(cli):
+    write_plug_in()
+    learners = ["--learner", "uniform", "--learner", "my_learners:Dice"]
+    done = cli("attack", *learners, "--feedback", "total")
+    assert (done.status, done.err.count("\n")) == (2, 1)
+    assert "does not learn from total" in done.err
 
 
 def test_the_command_saves_a_sequence_that_gives_its_regret_again(cli):

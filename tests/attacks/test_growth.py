@@ -69,3 +69,13 @@ def test_the_command_runs_every_k_and_saves_each_sequence(cli):
     assert Path("worst-uniform-30.npy").read_text() == "mine"
     assert len(list(Path().glob("worst-psrl*.npy"))) == 2
     assert Path("worst.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_each_feedback_has_its_own_curve_and_files_and_is_named_for_the_repeat(cli):
+    setting = ["--mdp", "lock:horizon=2", "--learner", "uniform", "--out", "w.npy"]
+    effort = ["--episodes", 10, "--episodes", 20, "--budget", 20, "--seeds", 8]
+    out = cli("attack", *setting, *effort, "--feedback", "bandit", "--feedback", "total").out
+    assert "uniform on lock:horizon=2, 8 fresh" in out
+    assert "uniform under total on lock:horizon=2, 8 fresh" in out
+    assert "w-uniform-20.npy, for optmdp run --adversary" in out
+    assert "w-uniform-total-10.npy, for optmdp run --feedback total --adversary" in out
