@@ -27,6 +27,7 @@ def command(
         list[str], option("Pose this model, or load it for a recording.", "NAME")
     ] = [],
     adversary: Annotated[str, option("Record against this.", "SPEC")] = defaults.ADVERSARY,
+    feedback: Annotated[str, option("Record under this.", "SPEC")] = "bandit",
     episodes: Annotated[float, option("The length of each recorded run.", "K")] = 1e4,
     seed: Annotated[int, option("Its seed.", "N")] = 0,
     keep: Annotated[int, option("Solves of each model to keep from a run.", "N")] = 4,
@@ -53,7 +54,9 @@ def command(
     if recording:
         problems = Recording.load(recording)
     else:
-        problems = standard_recording(mdp, learner, adversary, episodes, seed, keep, kinds)
+        problems = standard_recording(
+            mdp, learner, adversary, episodes, seed, keep, kinds, feedback
+        )
     with ExitStack() as stack:
         bar = cache(lambda total: stack.enter_context(progress_bar("replaying", total)))
         comparison = compare(

@@ -65,6 +65,7 @@ def standard_recording(
     seed: int = 0,
     keep: int = 4,
     models: Sequence[str | type[Model[Any]]] = (),
+    feedback: str = "bandit",
 ) -> Recording:
     """Record each learner on each MDP, and add an `instance` of each of `models`.
 
@@ -74,7 +75,7 @@ def standard_recording(
     parts = []
     for mdp in map(make_mdp, mdps or STANDARD_MDPS):
         runs = [
-            record(mdp, adversary, learner, "auto", episodes, seed, keep)
+            record(mdp, adversary, learner, "auto", episodes, seed, keep, feedback)
             for learner in (learners if learners or models else STANDARD_LEARNERS)
         ]
         done = {solve.model.name for recording in runs for solve in recording.solves}

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from optmdp import defaults
 from optmdp.adversaries import Adversary
 from optmdp.episodes import run
+from optmdp.episodes.feedback import Feedback
 from optmdp.episodes.loop import PLAYED
 from optmdp.errors import InputError, unknown
 from optmdp.files import write_whole
@@ -166,12 +167,14 @@ def record(
     episodes: float = defaults.EPISODES,
     seed: int = 0,
     keep: int = KEEP,
+    feedback: str | Feedback = "bandit",
 ) -> Recording:
     """Do `optmdp.run`, and keep up to `keep` solves of each model, spread over the run."""
     with Recorder(keep) as recorder:
-        result = run(mdp, adversary, learner, solver, episodes, seed)
+        result = run(mdp, adversary, learner, solver, episodes, seed, feedback=feedback)
+    under = "" if result.feedback == "bandit" else f" under {result.feedback}"
     return recorder.recording(
-        f"{result.learner} on {result.mdp} against {result.adversary}, "
+        f"{result.learner} on {result.mdp} against {result.adversary}{under}, "
         f"{result.episodes:,} episodes, seed {result.seed}"
     )
 

@@ -108,3 +108,8 @@ def test_a_bad_file_is_refused_by_name(tmp_path, write, message):
     with pytest.raises(InputError, match=message) as refusal:
         Recording.load(tmp_path / "bad.npz")
     assert "bad.npz" in str(refusal.value)
+
+
+def test_a_recording_names_the_feedback_that_it_was_made_under():
+    [source] = record("random", "trap", episodes=50, feedback="total").sources
+    assert source.startswith("logdet-ftrl on random against trap under total, 50 episodes")
