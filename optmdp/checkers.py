@@ -5,15 +5,17 @@ The episode loop trusts its plug-ins, for speed. These run one briefly and trust
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from optmdp.adversaries import Adversary, AdversaryLike, make_adversary
+from optmdp.adversaries import Adversary, AdversaryLike, Played, make_adversary
 from optmdp.adversaries.vectors import check_finite
-from optmdp.arrays import Floats
+from optmdp.arrays import Floats, Ints
 from optmdp.episodes.arena import Arena, policies_of
 from optmdp.episodes.driver import drive, start
+from optmdp.episodes.feedback import Feedback
 from optmdp.episodes.losses import LossDealer
 from optmdp.errors import InputError
 from optmdp.learners import Batch, Learner, Play, make_learner
@@ -23,20 +25,26 @@ from optmdp.mdp.policies.policy import checked_table
 from optmdp.solvers import Solvers
 
 _SEEDING = "draw all randomness from the generator given, and keep no state between runs"
+_LATE = "delayed:by=20,jitter=10,lost=0.1"
 
 
 def check_learner(
     learner: str | Learner,
     mdps: Sequence[str | MDP] | None = None,
     episodes: int = 300,
+    feedback: str | Feedback | None = None,
 ) -> None:
     """It plays distributions to the end, alters no data or past policy, and repeats on a seed.
 
     The MDPs default to `random`, `lock`, `continuous`, and one whose states lack some actions.
+    `feedback` defaults to one setting of each kind that the learner `learns_from`.
     """
     learner = make_learner(learner)
-    for mdp in map(make_mdp, mdps or ["random", "lock", "continuous", _with_missing_actions()]):
-        if not np.array_equal(_play(learner, mdp, episodes), _play(learner, mdp, episodes)):
+    mdps = mdps or ["random", "lock", "continuous", _with_missing_actions()]
+    kinds = [_LATE if name == "delayed" else name for name in learner.learns_from]
+    for mdp, setting in product(map(make_mdp, mdps), [feedback] if feedback else kinds):
+        first, again = (_play(learner, mdp, episodes, setting) for _ in range(2))
+        if not np.array_equal(first, again):
             raise InputError(f"{learner} acts differently under one seed: {_SEEDING}")
 
 
@@ -136,10 +144,11 @@ def _rollout(mdp: MDP, policy: Policy, episodes: int) -> Paths:
     return paths
 
 
-def _play(learner: Learner, mdp: MDP, episodes: int) -> Floats:
-    """The losses of a short run, in which every play is checked."""
-    arena, table = Arena(mdp, make_adversary("switching"), episodes, 0), mdp.finest.features
-    features, losses = table.values.copy(), []
+def _play(learner: Learner, mdp: MDP, episodes: int, feedback: str | Feedback) -> Ints:
+    """The states and actions of a short run, in which every play is checked."""
+    arena = Arena(mdp, make_adversary("switching"), episodes, 0, feedback)
+    table = mdp.finest.features
+    features, steps = table.values.copy(), []
     earlier: dict[Policy, Floats] = {}
 
     def checked(play: Play) -> Batch:
@@ -150,22 +159,24 @@ def _play(learner: Learner, mdp: MDP, episodes: int) -> Floats:
             if abs(earlier.setdefault(policy, answer) - answer).max() > 0.02:
                 raise InputError("it changed a policy after playing it: yield a new one")
         batch = arena.play(play)
-        losses.append(batch.losses.copy())
+        steps.append(np.vstack([batch.states, batch.actions]))
         return batch
 
     task = arena.task(Solvers("auto", learner.models))
     try:
         drive(start(learner, task).plays, arena, play=checked)
     except InputError as error:
-        raise InputError(f"{learner} on {mdp.name}: {error}") from None
+        under = "" if feedback == "bandit" else f" under {feedback}"
+        raise InputError(f"{learner} on {mdp.name}{under}: {error}") from None
     if not np.array_equal(features, table.values):
         raise InputError(f"{learner} wrote into the MDP's features: work on a copy")
-    return np.hstack(losses)
+    return np.hstack(steps)
 
 
 def _loss_tables(adversary: Adversary, mdp: MDP, episodes: int) -> Iterator[Floats]:
-    """Each episode's loss at every pair."""
-    dealer, done = LossDealer(mdp, adversary, episodes, np.random.default_rng(0)), 0
+    """Each episode's loss at every pair. One that reacts is shown the uniform policy."""
+    rng, policies = np.random.default_rng(0), [uniform_policy()]
+    dealer, done = LossDealer(mdp, adversary, episodes, rng), 0
     g = dealer.features(mdp.finest, mdp.finest.features)
     for block in dealer.blocks:
         check_finite(adversary, block, done)
@@ -173,3 +184,6 @@ def _loss_tables(adversary: Adversary, mdp: MDP, episodes: int) -> Iterator[Floa
             raise InputError(f"{adversary} gave layers different losses: drop shared=True")
         yield from (g.dot(theta + np.zeros((mdp.finest.horizon, 1))) for theta in block)
         done += len(block)
+        if watch := dealer.sequence.watch:
+            choices = np.zeros(len(block), np.int64)
+            watch(Played(policies, choices, *mdp.rollout(policies, choices, rng)))

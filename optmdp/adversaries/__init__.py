@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp import defaults
-from optmdp.adversaries.base import Adversary, LossSequence
+from optmdp.adversaries.base import Adversary, LossSequence, Played
 from optmdp.adversaries.spreadsheet import LossSheet
 from optmdp.adversaries.stored import LossArray, LossFile, Stored
-from optmdp.adversaries.vectors import LossFunction, VectorAdversary
+from optmdp.adversaries.vectors import Episode, LossFunction, VectorAdversary
 from optmdp.arrays import finite_array
 from optmdp.errors import InputError, unknown
 from optmdp.specs import build, load_object, parse_spec
@@ -21,11 +21,13 @@ __all__ = [
     "ADVERSARIES",
     "Adversary",
     "AdversaryLike",
+    "Episode",
     "LossArray",
     "LossFile",
     "LossFunction",
     "LossSequence",
     "LossSheet",
+    "Played",
     "Stored",
     "VectorAdversary",
     "default_episodes",
@@ -39,6 +41,8 @@ ADVERSARIES = {
     "phased": "optmdp.adversaries.mixing:Phased",
     "trap": "optmdp.adversaries.mixing:Trap",
     "drifting": "optmdp.adversaries.mixing:Drifting",
+    "corrupted": "optmdp.adversaries.mixing:Corrupted",
+    "reacting": "optmdp.adversaries.reacting:Reacting",
 }
 _FILES: dict[str, type[Stored]] = {".npy": LossFile, ".csv": LossSheet, ".tsv": LossSheet}
 

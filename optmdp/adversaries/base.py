@@ -1,15 +1,26 @@
-"""What an adversary is: an oblivious stream of loss vectors."""
+"""What an adversary is: a stream of loss vectors."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from optmdp.arrays import Floats
-from optmdp.mdp import MDP, Features
+from optmdp.arrays import Floats, Ints
+from optmdp.mdp import MDP, Features, Policy
 from optmdp.mdp.loss_range import LossRange, RewardScale
 from optmdp.specs import Options
+
+
+class Played(NamedTuple):
+    """What the learner did in n episodes."""
+
+    policies: list[Policy]
+    choices: Ints  # (n,): the policy of each episode
+    table: Features  # (H, S, A)
+    states: Ints  # (H, n): rows of the table
+    actions: Ints  # (H, n)
 
 
 @dataclass(frozen=True)
@@ -27,10 +38,11 @@ class LossSequence:
     loss_range: LossRange | None = None  # if it is known without reading the blocks
     rewards: RewardScale | None = None  # if the losses were made from rewards
     notes: Sequence[str] = ()  # what the user should be told
+    watch: Callable[[Played], None] | None = None  # is shown a block's episodes before the next
 
 
 class Adversary(Options):
-    """Chooses every episode's losses without looking at the learner."""
+    """Chooses every episode's losses. It is oblivious, unless its sequence has a `watch`."""
 
     noise: bool = False  # observe an end of the losses' range at random, with the loss as its mean
 

@@ -1,4 +1,4 @@
-"""The built-in adversaries.
+"""The built-in adversaries that are oblivious.
 
 Each blends two losses, which are convex combinations of the MDP's own loss, its decoy and the
 constants 0 and 1. Where the own loss leaves [0, 1], those stand for its least and greatest value.
@@ -156,3 +156,18 @@ class Drifting(Mixing):
     def share(self, k: Ints, episodes: int) -> Floats:
         # Tilted to the own loss: an even mix with the decoy 1 - loss would make all policies tie.
         return np.asarray(0.65 + 0.35 * np.sin(2 * np.pi * self.cycles * k / episodes))
+
+
+class Corrupted(Mixing):
+    """The own loss, but for a budget of episodes that have the decoy, by default the first."""
+
+    name: ClassVar[str] = "corrupted"
+    ends: ClassVar[tuple[Floats, Floats]] = OWN, DECOY
+
+    budget: float | None = Field(None, ge=0)  # by default sqrt(K); a fraction goes part of the way
+    at: float = Field(0.0, ge=0, le=1)  # the share of the run before it is spent
+
+    def share(self, k: Ints, episodes: int) -> Floats:
+        since = k - int(self.at * episodes)
+        budget = episodes**0.5 if self.budget is None else self.budget
+        return np.asarray((budget - since).clip(0, 1) * (since >= 0))

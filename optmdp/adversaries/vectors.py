@@ -5,25 +5,37 @@ They are vectors theta_{k,h} for the features that learners see, of any size and
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optmdp.adversaries.base import Adversary, LossSequence
-from optmdp.arrays import Floats, finite_array
+from optmdp.adversaries.base import Adversary, LossSequence, Played
+from optmdp.arrays import Floats, Ints, finite_array
 from optmdp.errors import InputError
-from optmdp.mdp import MDP, Features
+from optmdp.mdp import MDP, Features, Policy
 from optmdp.mdp.checks import MAX_MAGNITUDE, WITHIN_LIMIT
 from optmdp.specs import write_spec
 
 _BLOCK_NUMBERS = 2**18
 
 
+class Episode(NamedTuple):
+    """What the learner did in one episode."""
+
+    policy: Policy
+    states: Ints  # (H,): they name the states of a finite MDP, and mean nothing in another
+    actions: Ints  # (H,)
+    features: Floats  # (H, d): phi of each step
+
+
 class VectorAdversary(Adversary):
     """The base for an adversary that yields each episode's loss vector."""
+
+    reacts: ClassVar[bool] = False  # if so, each `yield` in `vectors` returns that `Episode`
 
     shared_losses: bool = False  # a promise that all layers have one vector, which learners may use
 
@@ -34,7 +46,11 @@ class VectorAdversary(Adversary):
     def losses(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> LossSequence:
         stream = iter(self.vectors(mdp, episodes, rng))
         shape = mdp.finest.horizon, mdp.finest.dimension
-        size = block_size(shape)
+        size, watch = block_size(shape), None
+        if self.reacts:
+            if not isinstance(stream, Generator):
+                raise InputError(f"{self} reacts, so vectors must be a generator: use yield")
+            size, (stream, watch) = 1, _sent_each_episode(stream)
 
         def blocks() -> Iterator[Floats]:
             for first in range(0, episodes, size):
@@ -47,7 +63,7 @@ class VectorAdversary(Adversary):
                 check_finite(self, block, first)
                 yield self._one_layer(block, first) if self.shared_losses else block
 
-        return LossSequence(shown_features, blocks(), shared=self.shared_losses)
+        return LossSequence(shown_features, blocks(), shared=self.shared_losses, watch=watch)
 
     def _shaped(self, theta: ArrayLike, shape: tuple[int, int], episode: int) -> Floats:
         if not (isinstance(theta, np.ndarray) and theta.dtype == float):
@@ -81,6 +97,26 @@ class LossFunction(VectorAdversary):
         except ValueError:  # a built-in function may have no signature to read
             pass
         return map(self.function, range(episodes))
+
+
+def _sent_each_episode(
+    vectors: Generator[ArrayLike, Episode | None],
+) -> tuple[Iterator[ArrayLike], Callable[[Played], None]]:
+    """The generator's vectors, and a `watch` whose episode it is sent for the next one."""
+    latest = None
+
+    def watch(played: Played) -> None:
+        nonlocal latest
+        phi = played.table.at(played.states, played.actions).dense()
+        policy = played.policies[played.choices[0]]
+        latest = Episode(policy, played.states[:, 0], played.actions[:, 0], phi[:, 0])
+
+    def replies() -> Iterator[ArrayLike]:
+        with suppress(StopIteration):
+            while True:
+                yield vectors.send(latest)
+
+    return replies(), watch
 
 
 def check_finite(adversary: Adversary, block: Floats, first: int) -> None:

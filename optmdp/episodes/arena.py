@@ -5,9 +5,10 @@ from time import perf_counter
 
 import numpy as np
 
-from optmdp.adversaries import Adversary
+from optmdp.adversaries import Adversary, Played
 from optmdp.arrays import Floats, Ints
 from optmdp.episodes.dynamic_regret import DynamicComparator
+from optmdp.episodes.feedback import Feedback, make_feedback
 from optmdp.episodes.losses import LossDealer, observe, with_noise
 from optmdp.episodes.regret import Ledger, checkpoints
 from optmdp.errors import InputError
@@ -17,11 +18,21 @@ from optmdp.solvers import Solvers
 
 
 class Arena:
-    """One seed gives the adversary, the transitions, the noise and the learner a stream each."""
+    """One seed is split among the adversary, transitions, noise, learner and feedback."""
 
-    def __init__(self, mdp: MDP, adversary: Adversary, episodes: int, seed: int) -> None:
-        streams = np.random.default_rng(seed).spawn(4)
+    def __init__(
+        self,
+        mdp: MDP,
+        adversary: Adversary,
+        episodes: int,
+        seed: int,
+        feedback: str | Feedback = "bandit",
+    ) -> None:
+        *streams, for_feedback = np.random.default_rng(seed).spawn(5)
         for_adversary, self._for_transitions, self._for_noise, self._for_learner = streams
+        self._feedback = make_feedback(feedback)
+        self._feedback.check(adversary)
+        self._channel = self._feedback.channel(mdp, episodes, for_feedback)
         self.mdp, self.episodes, self.played = mdp, episodes, 0
         self.dealer = LossDealer(mdp, adversary, episodes, for_adversary)
         self.checkpoints = checkpoints(episodes)
@@ -48,7 +59,9 @@ class Arena:
             shared_transitions=self.mdp.shared_transitions,
             shared_losses=self.dealer.sequence.shared,
             sample=finite.features if self.mdp.table is None else None,
-            loss_range=lambda: self.dealer.loss_range,
+            loss_range=(lambda: self.dealer.loss_range) if self._feedback.shows_range else None,
+            feedback=self._feedback.name,
+            longest_delay=self._feedback.longest_delay,
         )
 
     def play(self, play: Play) -> Batch:
@@ -65,11 +78,18 @@ class Arena:
         noise_range = self.dealer.loss_range if self._noisy else None  # it may read ahead
         g = self.dealer.features(self.mdp, paths.table)
         losses, done = np.empty(paths.states.shape), 0
+        total = np.zeros((len(losses), g.dimension)) if self._feedback.shows_all else None
         while done < len(choices):
             vectors = self._vectors(min(len(choices) - done, self._pending[-1] - self.played))
             observe(g, paths, done, vectors, losses)
+            if total is not None:
+                total += vectors.sum(axis=0)
             for ledger in self.ledgers:
                 ledger.charge(policies, choices[done:], vectors)
+            if watch := self.dealer.sequence.watch:
+                these = np.arange(done, done + len(vectors))
+                steps = paths.states[:, these], paths.actions[:, these]
+                watch(Played(policies, choices[these], paths.table, *steps))
             done, self.played = done + len(vectors), self.played + len(vectors)
             if self.played == self._pending[-1]:
                 self._pending.pop()
@@ -81,7 +101,8 @@ class Arena:
         self.seconds["tabulation"] += tabulated - started
         self.seconds["simulation"] += simulated - tabulated
         self.seconds["regret"] += perf_counter() - simulated
-        return Batch(*paths, losses)
+        means = None if total is None else self.dealer.listed.dot(total / done)
+        return self._channel(Batch(*paths, losses), means)
 
     def _vectors(self, most: int) -> Floats:
         """theta for the next episodes: at least one, and at most `most`."""

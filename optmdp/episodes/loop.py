@@ -13,6 +13,7 @@ from optmdp.adversaries import AdversaryLike, default_episodes, make_adversary
 from optmdp.episodes.arena import Arena
 from optmdp.episodes.blas_threads import one_blas_thread
 from optmdp.episodes.driver import check_fit, drive, start
+from optmdp.episodes.feedback import Feedback, make_feedback
 from optmdp.episodes.result import Curve, Result
 from optmdp.learners import Learner, make_learner
 from optmdp.mdp import MDP, make_mdp
@@ -37,13 +38,17 @@ def run(
     episodes: float | None = None,
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
+    feedback: str | Feedback = "bandit",
 ) -> Result:
     """Play `learner` on `mdp` against `adversary`, and measure its exact regret.
 
     Each is a spec or an object. `episodes` is by default 100,000, or all of a shorter loss file.
-    `progress` is called with the number of episodes played so far.
+    `progress` is called with the number of episodes played so far. `feedback` says how much of the
+    losses the learner is shown: "bandit", "total", "delayed:by=D" or "full".
     """
     adversary, learner = make_adversary(adversary), make_learner(learner)
+    feedback = make_feedback(feedback)
+    learner.check_feedback(feedback.name)
     episodes = default_episodes(adversary) if episodes is None else episodes
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     seed = whole_number("seed", seed, 0, 2**63)
@@ -52,7 +57,7 @@ def run(
         mdp = as_played(make_mdp(mdp))
         check_fit(learner, mdp)
         started = perf_counter()
-        arena = Arena(mdp, adversary, episodes, seed)
+        arena = Arena(mdp, adversary, episodes, seed, feedback)
         plays, task, _ = learning = start(learner, arena.task(solvers))
         context = copy_context()
         context.run(PLAYED.set, mdp)
@@ -65,6 +70,7 @@ def run(
         adversary=str(adversary),
         learner=str(learner),
         solver=str(solvers),
+        feedback=str(feedback),
         episodes=episodes,
         seed=seed,
         seconds=perf_counter() - started,
@@ -76,7 +82,7 @@ def run(
         policy=last and final_policy(last.policy, mdp),
         **_measured(arena),
     )
-    result.notes.extend(_cautions(result, mdp))
+    result.notes.extend(_cautions(result, arena))
     return result
 
 
@@ -107,7 +113,7 @@ def _measured(arena: Arena) -> dict[str, Any]:
     }
 
 
-def _cautions(result: Result, mdp: MDP) -> Iterator[str]:
+def _cautions(result: Result, arena: Arena) -> Iterator[str]:
     """What a reader of the numbers could otherwise miss."""
     if not result.uniform_dynamic_regret:
         yield "the uniform policy is optimal here: check the start state, horizon and losses"
@@ -118,5 +124,10 @@ def _cautions(result: Result, mdp: MDP) -> Iterator[str]:
             f"the class gap is large: its best policy has {share:.2f} of the uniform policy's "
             "regret, so try more policies"
         )
-    if isinstance(mdp, Sampled):
+    if arena.dealer.sequence.watch:
+        yield (
+            "the adversary reacts: regret is on the losses that this learner provoked, and the "
+            "paper's theorems do not cover it"
+        )
+    if isinstance(arena.mdp, Sampled):
         yield "regret is measured on a sample of the states: exact=true uses them all"

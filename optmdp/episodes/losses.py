@@ -27,15 +27,16 @@ class LossDealer:
         self._mdp, self._adversary, self._episodes, self._rng = mdp, adversary, episodes, rng
         self.sequence = adversary.losses(mdp, episodes, rng)
         finite = mdp.quadratures()[0]
-        self._table, self._listed = finite.features, self.sequence.features(finite, finite.features)
-        if self._listed.shape != self._table.shape:
-            found = f"{adversary}: its loss features have shape {self._listed.shape}"
+        self._table = finite.features
+        self.listed = self.sequence.features(finite, self._table)  # g on the first quadrature
+        if self.listed.shape != self._table.shape:
+            found = f"{adversary}: its loss features have shape {self.listed.shape}"
             raise InputError(f"{found}: give the table's")
         self.blocks = self._checked(self.sequence)
 
     def features(self, owner: MDP, table: Features) -> Features:
         """g on a table of the MDP's states, or of a quadrature's."""
-        return self._listed if table is self._table else self.sequence.features(owner, table)
+        return self.listed if table is self._table else self.sequence.features(owner, table)
 
     def deal(self) -> Floats:
         """theta for the next episodes, (n, H, m) or (n, 1, m)."""
@@ -59,21 +60,21 @@ class LossDealer:
         """A way to go through the run's blocks, which leaves them to be dealt.
 
         A user's code may have a state, so it is never asked twice: as many of its blocks as fit in
-        memory are kept, and stand for all.
+        memory are kept, and stand for all. Of an adversary that reacts, only the first can be had.
         """
         if isinstance(adversary := self._adversary, Stored):
             return lambda: self._checked(adversary.losses(self._mdp, self._episodes, self._rng))
         kept, numbers = [], 0
         for block in self.blocks:
             kept.append(block.copy())
-            if (numbers := numbers + block.size) > READ_AHEAD:
+            if (numbers := numbers + block.size) > READ_AHEAD or self.sequence.watch:
                 break
         self.blocks = chain(kept, self.blocks)
         return lambda: kept
 
     def _checked(self, sequence: LossSequence) -> Iterator[Floats]:
         """The blocks up to episode K, in a shape that kernels can trust."""
-        horizon, size, left = len(self._listed.offsets), self._listed.dimension, self._episodes
+        horizon, size, left = len(self.listed.offsets), self.listed.dimension, self._episodes
         for given in sequence.blocks:
             block = np.ascontiguousarray(given, float)
             if block.shape[1:] not in [(horizon, size), (1, size)]:

@@ -51,6 +51,7 @@ class Result:
     best_value: float | None = None  # the best fixed policy's
     uniform_value: float | None = None
     policy: Policy | None = None  # the last one played
+    feedback: str = "bandit"  # as in all runs saved before format 3
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"policy": None}
@@ -103,9 +104,10 @@ class Result:
         return cls(**given)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
+        under = "" if self.feedback == "bandit" else f" under {self.feedback}"
         return (
-            f"<Result: {self.learner} on {self.mdp} against {self.adversary}, K={self.episodes:,}: "
-            f"regret {self.regret:.6g}, uniform {self.uniform_regret:.6g}>"
+            f"<Result: {self.learner} on {self.mdp} against {self.adversary}{under}, "
+            f"K={self.episodes:,}: regret {self.regret:.6g}, uniform {self.uniform_regret:.6g}>"
         )
 
 

@@ -9,14 +9,19 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
+from optmdp.errors import InputError
 from optmdp.learners.units.basis import Basis
 from optmdp.learners.units.losses import LossScale
+from optmdp.linalg.matrices import product, ridge_inverse
 from optmdp.mdp import Features, Mixture, Policy
 from optmdp.mdp.limits import LOGDET_STEP, Footprint, Sizes
 from optmdp.solvers import Solvers
 from optmdp.specs import Options
 
 Units: TypeAlias = Literal["natural", "paper", "valid", "raw"]  # see optmdp.learners.units
+
+ANY_FEEDBACK = "bandit", "total", "delayed", "full"
+ROUNDING_RIDGE = 1e-10  # on a mean of phi phi', where every pair is seen: only enough to invert
 
 MAX_BATCH_STEPS = 2**17  # a learner that is free to choose asks for no more at once
 MAX_BATCH_NUMBERS = 2**23  # nor for more features, where a batch brings its own states: 64 MiB
@@ -39,6 +44,8 @@ class Task:
     sample: Features | None = None  # some states' features (H, n, A), if they cannot all be listed
     loss_range: Callable[[], tuple[float, float]] | None = None  # finds the least and the greatest
     logged: int = 0  # of the coming episodes, how many an agent will take from a log
+    feedback: str = "bandit"  # or "total", "delayed" or "full": see `Batch`
+    longest_delay: int = 0  # losses that are later than this many episodes will never come
 
     # Its units, which are brought up to date before each batch.
     scale: LossScale = field(default_factory=lambda: LossScale(np.zeros((1, 1))))
@@ -69,13 +76,21 @@ class Play(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """What n episodes showed the learner."""
+    """What n episodes showed the learner. That depends on the feedback:
+
+    bandit   `losses` are those of the steps.
+    total    `losses` are shares of each episode's total, and only their sum is a fact.
+    delayed  `losses` are NaN. Those that have arrived meanwhile are in `observed`.
+    full     `losses` are those of the steps, and `observed` has every pair's.
+    """
 
     table: Features  # (H, S, A): every state of a finite MDP, or else those just visited
     states: Ints  # (H, n): rows of the table
     actions: Ints  # (H, n)
     losses: Floats  # (H, n)
     _confirmed: "Batch | None" = None
+    _observed: "Batch | None" = None
+    _ages: Ints | None = None
 
     def __len__(self) -> int:
         return int(self.states.shape[1])
@@ -93,6 +108,28 @@ class Batch:
         before any slice, which does not keep the record.
         """
         return self if self._confirmed is None else self._confirmed
+
+    @property
+    def observed(self) -> "Batch":
+        """The pairs whose losses are now known, with those losses. Take this before any slice.
+
+        Under `bandit` and `total` it is this batch. Under `delayed` it is the episodes whose losses
+        arrived during this play, oldest first, which may be none. Under `full` its columns are not
+        episodes: between them they have every listed pair, with its mean loss in this play.
+        """
+        return self if self._observed is None else self._observed
+
+    @property
+    def ages(self) -> Ints:
+        """For each episode that `observed` reports on, how many have been played after it."""
+        return np.arange(len(self))[::-1] if self._ages is None else self._ages
+
+    @cached_property
+    def loss_vectors(self) -> Floats:
+        """theta (H, d), fitted to `observed`. Under `full` it is the mean of the episodes' own."""
+        seen = self.observed
+        inverse = ridge_inverse(seen.gram / max(len(seen), 1), ROUNDING_RIDGE)
+        return product(inverse, seen.features.sum(seen.losses)) / max(len(seen), 1)
 
     def followed_by(self, other: "Batch") -> "Batch":
         actions, losses = np.c_[self.actions, other.actions], np.c_[self.losses, other.losses]
@@ -133,12 +170,18 @@ class Learner(Options):
 
     units: ClassVar[Units] = "valid"  # "natural" asks for what the built-in learners get
     models: ClassVar[tuple[str | type[Any], ...]] = ()  # those that it solves, by name or class
+    learns_from: ClassVar[tuple[str, ...]] = ("bandit",)  # any other feedback is refused
     footprint: ClassVar[Footprint] = Footprint()  # its arrays; a run that cannot fit is refused
 
     @property
     def learns_from_logs(self) -> bool:
         """Whether it stays sound on batches that other policies played than it asked for."""
         return False
+
+    def check_feedback(self, name: str) -> None:
+        if name not in self.learns_from:
+            found = f"{self} does not learn from {name} feedback"
+            raise InputError(f"{found}: it takes {' or '.join(self.learns_from)}")
 
     def numbers_held(self, sizes: Sizes) -> float:
         """About how many numbers it holds at its peak, on a problem of these sizes."""

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from optmdp.learners.base import Learner, Play, Plays, Task, Units
+from optmdp.learners.base import ANY_FEEDBACK, Learner, Play, Plays, Task, Units
 from optmdp.mdp import uniform_policy
 
 
@@ -11,6 +11,7 @@ class Uniform(Learner):
 
     name: ClassVar[str] = "uniform"
     units: ClassVar[Units] = "raw"
+    learns_from: ClassVar[tuple[str, ...]] = ANY_FEEDBACK
 
     @property
     def learns_from_logs(self) -> bool:

@@ -30,7 +30,7 @@ def uniform_gaps(mdp, tables):
 
 
 @pytest.mark.parametrize("pieces", [2, 256])
-@pytest.mark.parametrize("adversary", ADVERSARIES)
+@pytest.mark.parametrize("adversary", sorted(ADVERSARIES.keys() - {"reacting"}))
 def test_built_in_adversaries(adversary, pieces, monkeypatch):
     monkeypatch.setattr(dynamic, "MOST_PIECES", pieces)
     mdp = odd_decoy(1)

@@ -28,7 +28,7 @@ class BatchLength:
     """
 
     def __init__(self, task: Task) -> None:
-        self._task, self._coins = task, task.rng.spawn(1)[0]
+        self._task = task
         self._variance = self._lag = 0.0
         self._played = 0
 
@@ -38,18 +38,13 @@ class BatchLength:
         left += (self._variance - self._lag) / self._task.scale.spread
         return max(int(2 * left), 2)
 
-    def split(self, losses: Floats) -> Floats:
-        """A batch's losses as two rows: a coin puts each among the heads or the tails."""
-        self._played += len(losses)
-        heads = losses * (self._coins.random(len(losses)) < 0.5)
-        return np.array([heads, losses - heads])
-
-    def record(self, q: Floats, eta: float, halves: Floats) -> None:
-        """Count a batch, from the sums (2, N) of l_k over its heads and over its tails.
+    def record(self, q: Floats, eta: float, halves: Floats, episodes: int) -> None:
+        """Count a batch, from the sums (2, N) of l_k over two halves, heads and tails, of a coin.
 
         Two episodes fall on given sides with chance 1/4, so 4 Cov_q(heads, tails) is on average
         the sum over j != k. The rest of Var_q(heads + tails) is the sum over j = k.
         """
+        self._played += episodes
         centred = halves - (halves @ q)[:, None]
         (heads, both), (_, tails) = ((centred * q) @ centred.T).tolist()
         self._lag += eta / 2 * 4 * both
@@ -66,6 +61,8 @@ class Block:
 
     def add(self, batch: Batch, least: float) -> Batch | None:
         """Hold this batch. Once `least` episodes are held, give them all up."""
+        if batch.observed is not batch:  # joining would lose that
+            return batch
         self._held.append((batch.states, batch.actions, batch.losses))
         self._episodes += len(batch)
         if self._listed and self._episodes < least:

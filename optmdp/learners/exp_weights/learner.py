@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 
 from optmdp.arrays import Floats
-from optmdp.learners.base import Play, Plays, Task
+from optmdp.learners.base import ANY_FEEDBACK, Play, Plays, Task
 from optmdp.learners.exp_weights.batches import BatchLength, Block
 from optmdp.learners.exp_weights.class_learner import MAX_POLICIES, ClassLearner
+from optmdp.learners.exp_weights.estimates import Draw, Estimates
 from optmdp.learners.exp_weights.linear_bandit import SUPPORT, Arms, Weights
 from optmdp.learners.exp_weights.occupancy import ClassEstimate, estimate_class
 from optmdp.learners.exp_weights.policy_class import LinearClass
@@ -20,8 +21,6 @@ from optmdp.linalg.distributions import draw
 from optmdp.mdp import Mixture
 from optmdp.models.estom import TestFunctions, paper_radius
 from optmdp.specs import NAMES_A_FILE, Ranges
-
-WINDOW = 6  # episodes in the baseline: few, so that it follows a jump in the losses at once
 
 
 class Round(NamedTuple):
@@ -39,6 +38,7 @@ class ExpWeights(ClassLearner):
 
     name: ClassVar[str] = "exp-weights"
     models: ClassVar[tuple[str, ...]] = (*ClassLearner.models, "best-policy")
+    learns_from: ClassVar[tuple[str, ...]] = ANY_FEEDBACK
     ranges: ClassVar[Ranges] = dict.fromkeys(["eta", "gamma", "bonus"], ("0.1x", "10x"))
 
     policies: Annotated[Any, NAMES_A_FILE] = 256
@@ -110,7 +110,8 @@ class ExpWeights(ClassLearner):
         size, lengths, block = c.step_size(task), BatchLength(task), Block(task)
         weights, settled = Weights(len(policies), size), self.settled(task)
         responses = Responses(task, history, pool, spanners=len(policies))
-        design, recent, adapts = np.zeros(0), np.zeros(0), c.adapt and not self.batch
+        estimates = Estimates(task, c.baseline)
+        design, adapts = np.zeros(0), c.adapt and not self.batch
 
         yield from responses.explore(c.budget)
         while True:  # a round: one estimate of the arms
@@ -137,16 +138,12 @@ class ExpWeights(ClassLearner):
                 choices = draw(played[None], task.rng.random(count))
                 batch = yield Play(Mixture(policies, choices), count)
 
-                losses = (batch.losses - task.scale.least * (not c.baseline)).sum(axis=0)
-                if c.baseline:
-                    losses, recent = _less_baseline(losses, recent)
-                costs, leverages = arms.estimate(
-                    played, choices[: len(batch)], lengths.split(losses)
-                )
-                bonuses = c.bonus * estimate.widths + c.optimism * c.eta * leverages
-                bonuses *= len(batch) * task.scale.spread
-                lengths.record(weights.q, size.rate(c.eta), costs - bonuses / 2)
-                weights.charge(costs[0] + costs[1], bonuses, c.eta)
+                drawn = Draw(arms, played, choices[: len(batch)])
+                for costs, leverages, count in estimates.after(drawn, batch, features.value):
+                    bonuses = c.bonus * estimate.widths + c.optimism * c.eta * leverages
+                    bonuses *= count * task.scale.spread
+                    lengths.record(weights.q, size.rate(c.eta), costs - bonuses / 2, count)
+                    weights.charge(costs[0] + costs[1], bonuses, c.eta)
 
                 if episodes := block.add(batch, least=longest / 2):
                     history.add(episodes)
@@ -154,15 +151,9 @@ class ExpWeights(ClassLearner):
                         responses.add(episodes)
                         if responses.shortfall(features.value) > penalty:
                             break
-            del estimate, features, points, arms  # a large class has no room for two of them
+            del estimate, features, points, arms, drawn  # a large class has no room for two
 
 
 def _pools(task: Task) -> bool:
     """Whether all layers have one loss vector on the same features, so an arm can be their sum."""
     return task.shared_losses and task.shared_transitions
-
-
-def _less_baseline(losses: Floats, recent: Floats) -> tuple[Floats, Floats]:
-    """Each loss less the mean of those just before it, and the latest losses for next time."""
-    series = np.concatenate([recent if len(recent) else np.full(WINDOW, losses[0]), losses])
-    return losses - np.convolve(series[:-1], np.ones(WINDOW) / WINDOW, "valid"), series[-WINDOW:]

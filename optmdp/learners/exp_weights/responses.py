@@ -42,8 +42,10 @@ class Responses:
         task.basis.watch(self)
 
     def add(self, batch: Batch) -> None:
-        self._grams += self._shared(batch.gram)
-        self._moments += self._shared(batch.features.sum(batch.losses))
+        seen = batch.observed
+        weight = len(batch) if self._task.feedback == "full" else 1  # its losses are means
+        self._grams += weight * self._shared(seen.gram)
+        self._moments += weight * self._shared(seen.features.sum(seen.losses))
 
     def convert(self, change: Change) -> None:
         self._grams, self._moments = change.gram(self._grams), change.sum(self._moments)

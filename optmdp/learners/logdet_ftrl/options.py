@@ -56,6 +56,13 @@ class LogdetOptions(SteppingLearner):
         return self.estimator == "backups" or (self.estimator is None and self.preset != "paper")
 
     @property
+    def learns_from(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Losses can come apart from their episodes only if each epoch regresses them whole."""
+        whole = self.refresh == "epoch" or (self.refresh is None and self.preset != "paper")
+        usual = super().learns_from
+        return (*usual, "delayed", "full") if self.learns_from_logs and whole else usual
+
+    @property
     def is_printed(self) -> bool:
         """Whether these settled options leave the box as it is, whatever its constants."""
         plain = self.regulariser == "logdet" and not (self.scale or self.pool or self.adapt)
@@ -83,13 +90,16 @@ class LogdetOptions(SteppingLearner):
         baseline = self.with_options(baseline=returns).baseline
         # Shrinking to the least loss biases more, so the ridge is small. But returns are noisy.
         gamma = (0.4 if baseline or returns else 0.025) / tau
+        # Exact losses need no long epoch to estimate them. Nor have they a bias for beta to cover,
+        # which is left only to keep the leader's lead small.
+        exact = task.feedback == "full"
         may_lack_data = H > 1 or task.logged > 0  # a log may never have tried an action
         return Constants(
             eta=600 / math.sqrt(H),
             gamma=gamma,
-            beta=bias_scale(task, gamma) / math.sqrt(d),
+            beta=bias_scale(task, gamma) / math.sqrt(d) * (0.5 if exact else 1),
             alpha=0.25 * math.sqrt(K / d) * may_lack_data,
-            tau=tau,
+            tau=math.ceil(tau / 2) if exact else tau,
             rho=3 * K**-0.25,
             eps_cov=K**-0.25 / 4,
             exploration="pooled",

@@ -7,14 +7,14 @@ import math
 from collections.abc import Callable
 
 from optmdp.errors import InputError
-from optmdp.learners.base import Plays, Task
+from optmdp.learners.base import ROUNDING_RIDGE, Batch, Plays, Task
 from optmdp.learners.logdet_ftrl.initial_exploration import explore
 from optmdp.learners.logdet_ftrl.obme import obme
 from optmdp.learners.logdet_ftrl.options import LogdetOptions, bias_scale
 from optmdp.learners.logdet_ftrl.printed import Refresh
 from optmdp.learners.logdet_ftrl.quadratic import Quadratic
 from optmdp.learners.optimism.exploration import KnownStates
-from optmdp.learners.parts.epochs import play_epoch, play_whole_epoch
+from optmdp.learners.parts.epochs import Half, half_of, play_epoch, play_whole_epoch
 from optmdp.learners.parts.estimators import Backups, from_returns
 from optmdp.learners.parts.history import History
 from optmdp.learners.units.basis import Change
@@ -44,25 +44,41 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
         gamma = c.gamma * c.tau / tau  # a shorter epoch needs a larger ridge, and so a larger beta
         growth = bias_scale(task, gamma) / bias_scale(task, c.gamma) if options.beta is None else 1
         halves = yield from play(policy.value, tau, gamma, pool)
+        arrived = _arrived(halves[0].episodes)  # bonuses keep pace with the losses
         alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
         for half in halves:
             for new in half.episodes.singly() if c.refresh == "episode" else [half.episodes]:
                 history.add(new)
                 pi, z = policy.value.table(history.states), known(history.states)
                 bonus = obme(history, half.sigma_inverse, pi, z, growth * c.beta, alpha)
-                total.value -= len(new) * task.scale.spread * bonus
+                total.value -= arrived * len(new) * task.scale.spread * bonus
                 if task.observer:
                     task.observer(Refresh(c, policy.value, half, history, z, bonus))
+        if not arrived:
+            continue
         if c.estimator == "returns":
             q = from_returns(halves, c.baseline, task.scale.least_to_go(task.horizon))
         else:
             recall = math.exp(-2 * tau / math.sqrt(task.dimension * task.episodes))
-            q = backups(halves, policy.value, recall)
+            observed = [_of_observed(half, task, gamma, pool) for half in halves]
+            q = backups(observed, policy.value, recall)
         # Lemma 32's stability term, as measured, is a bonus too: the comparator may go to a
         # state where the policy swings, and the step size reacts only if the learner goes as well.
-        swings = size.follow(history, policy.value, q, 2 * tau)
+        swings = size.follow(history, policy.value, q, arrived * 2 * tau)
         stability = history.backup(swings[..., None].repeat(task.actions, 2), policy=pi)
-        total.value = total.value.plus_linear(2 * tau * q - stability.weights)
+        total.value = total.value.plus_linear(arrived * 2 * tau * q - stability.weights)
+
+
+def _arrived(epoch: Batch) -> float:
+    """How many episodes' losses came during an epoch, for each one played."""
+    return len(epoch.ages) / len(epoch) if len(epoch.observed) else 0
+
+
+def _of_observed(half: Half, task: Task, gamma: float, pool: bool) -> Half:
+    """The pairs whose losses are known, with their own Sigma if they are not the ones played."""
+    if (seen := half.episodes.observed) is half.episodes:
+        return half
+    return half_of(seen, seen, ROUNDING_RIDGE if task.feedback == "full" else gamma, pool)
 
 
 def _half_length(task: Task, tau: int) -> int:

@@ -64,6 +64,11 @@ class PresetLearner(Learner):
     def units(self) -> Units:  # type: ignore[override]
         return "natural" if self.with_options(scale=self.preset == "practical").scale else "paper"
 
+    @property
+    def learns_from(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Natural units share each total among its steps."""
+        return ("bandit", "total") if self.units == "natural" else ("bandit",)
+
     def settle(self, task: Task) -> Self:
         """This learner with every option set for `task`, which is told what they are."""
         practical = self.preset == "practical"

@@ -38,13 +38,14 @@ class StepSize:
         """The episodes until the next step.
 
         An opponent gains from each episode that the policy lags, so epochs shorten as the swings
-        add up. Their lengths are random, so that no wave can be timed to them.
+        add up. Their lengths are random, so that no wave can be timed to them. Below the delay of
+        the losses, a shorter epoch would hardly cut the lag.
         """
         if not self._weight:
             return usual
         task = self._task
         strain = self._swings / (CALM * task.scale.spread * task.horizon * task.episodes**0.75)
-        mean = min(usual, max(usual / max(strain, 1), 4 * task.dimension))
+        mean = min(usual, max(usual / max(strain, 1), 4 * task.dimension, task.longest_delay))
         return math.ceil(mean * (2 + 2 * task.rng.random()) / 3)
 
     def half_length(self, tau: int) -> int:
@@ -54,7 +55,7 @@ class StepSize:
     def record(self, swing: float) -> None:
         self._swings += max(swing, 0)
 
-    def follow(self, history: History, policy: Policy, q: Floats, episodes: int) -> Floats:
+    def follow(self, history: History, policy: Policy, q: Floats, episodes: float) -> Floats:
         """After an epoch of `policy`, whose mean Q function is estimated as phi' q.
 
         Returns each state's swing (H, S) from the epoch before, and counts those visited then.
@@ -66,5 +67,6 @@ class StepSize:
                 visited, old, values = self._last
                 swings[:, : old.shape[1]] = np.vecdot(old - table[:, : old.shape[1]], values)
                 self.record(float(np.take_along_axis(swings, visited, 1).mean(axis=1).sum()))
+            episodes += self._task.longest_delay / 2  # the policy lags by that much more
             self._last = history.latest, table, episodes * history.states.dot(q)
         return swings

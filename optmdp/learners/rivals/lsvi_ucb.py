@@ -38,6 +38,10 @@ class LsviUcb(PresetLearner):
         return Constants(beta=1.0, growth=0.01)
 
     @property
+    def learns_from(self) -> tuple[str, ...]:  # type: ignore[override]
+        return *super().learns_from, "delayed"
+
+    @property
     def learns_from_logs(self) -> bool:
         return True
 
@@ -60,6 +64,6 @@ class LsviUcb(PresetLearner):
                 level = level + counts.of_states()
             policy = optimistic_policy(history, losses, 0.0, floor, ceiling, level)
 
-            batch = (yield Play(policy, regression.play_length(c.growth))).confirmed
-            history.add(batch)
-            regression.add(batch)
+            batch = yield Play(policy, regression.play_length(c.growth))
+            history.add(batch.confirmed)
+            regression.add(batch.observed.confirmed)

@@ -31,6 +31,7 @@ class Psrl(Learner):
 
     name: ClassVar[str] = "psrl"
     units: ClassVar[Units] = "natural"
+    learns_from: ClassVar[tuple[str, ...]] = "bandit", "total", "delayed"
     footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14)
     ranges: ClassVar[Ranges] = {
         "noise": (0.005, 0.5),
@@ -70,9 +71,9 @@ class Psrl(Learner):
             )
 
             policy = greedy_policy(replace(drawn, vector=theta + plan.weights))
-            batch = (yield Play(policy, losses.play_length(self.growth))).confirmed
-            history.add(batch)
-            losses.add(batch)
+            batch = yield Play(policy, losses.play_length(self.growth))
+            history.add(batch.confirmed)
+            losses.add(batch.observed.confirmed)
 
 
 def _normal(rng: np.random.Generator, gram: Floats, shared: bool) -> Floats:

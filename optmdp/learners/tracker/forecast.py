@@ -39,6 +39,7 @@ class Forecaster:
         self._optimism = list(HYPOTHESES.values())
         self._squared_errors, self._noise_variances = _Means(), _Means()
         self.episodes = self._best = 0
+        self.lag = 0.0  # the episodes played since the latest whose losses are known
         for each in self._filters:
             task.basis.watch(each)
 
@@ -60,15 +61,23 @@ class Forecaster:
 
     def forecast(self) -> tuple[Floats, Floats]:
         """The next loss vectors (L, d), and matrices N (L, d, k) for the bonus |phi|_N."""
-        theta, covariance = self._filters[self._best].forecast(float(self.episodes))
+        theta, covariance = self._filters[self._best].forecast(self.episodes + self.lag)
         covariance *= self._optimism[self._best] ** 2 * self._noise_variances[self._best]
         return theta.reshape(self._shape), covariance.reshape(*self._shape, -1)
 
-    def update(self, evidence: Evidence, episodes: int, familiar: Bools, unit: float) -> Floats:
+    def of_every_hypothesis(self) -> tuple[Floats, Floats]:
+        """The next loss vectors (hypotheses, L, d), and the levels (hypotheses, L)."""
+        thetas = np.array([each.forecast(self.episodes + self.lag)[0] for each in self._filters])
+        return thetas.reshape(-1, *self._shape), np.array([each.levels for each in self._filters])
+
+    def update(
+        self, evidence: Evidence, episodes: int, familiar: Bools, unit: float, then: Floats | None
+    ) -> Floats:
         """Take in some episodes, as if they all came at their middle.
 
-        Only errors in `familiar` directions tell the hypotheses apart. Returns the surprises: the
-        part of each error that neither noise nor drift explains, for a feature of length 1.
+        Only errors in `familiar` directions tell the hypotheses apart: those (hypotheses, N) that
+        were made back `then`, if the losses are late. Returns the surprises: the part of each error
+        that neither noise nor drift explains, for a feature of length 1.
         """
         now = self.episodes + (episodes - 1) / 2
         updates = np.array([each.update(evidence, now) for each in self._filters])
@@ -82,7 +91,7 @@ class Forecaster:
         most = max(HUBER * self.error, min(unit, 1.0)) ** 2
         scatter = min(evidence.scatter, most * evidence.steps)
         limits = most * np.maximum(sizes, 1)  # a row may stand for many steps
-        squares = np.minimum(errors**2, limits) @ familiar + scatter
+        squares = np.minimum((errors if then is None else then) ** 2, limits) @ familiar + scatter
         noises = (np.minimum(innovations**2, limits) / variances).sum(axis=1) + scatter
         kept = self.episodes / (self.episodes + episodes)
         self._squared_errors.add(squares, evidence.steps, kept)

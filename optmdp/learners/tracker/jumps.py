@@ -40,13 +40,13 @@ class Jumps:
         self._unseen = task.basis.keep(self._identity, Change.bonus)  # projects on those directions
         self._gains = task.basis.keep(0 * self._identity, Change.bonus)  # B
 
+    @property
+    def unseen(self) -> Floats:
+        return self._unseen.value
+
     def bonus(self, stakes: Stakes) -> Floats:
         """B, with the bonus for what was never seen."""
         return self._gains.value + UNSEEN * _gains_within(self._unseen.value, stakes)
-
-    def familiar(self, evidence: Evidence) -> Bools:
-        """Whether each observation lies mostly in directions that have been seen."""
-        return _along(self._unseen.value, evidence.blocks, evidence.rows) < 0.5
 
     def update(
         self, evidence: Evidence, surprises: Floats, stakes: Stakes, episodes: int, k: int
@@ -58,8 +58,13 @@ class Jumps:
         # A look can cost a whole path, which the bonus must come to outweigh.
         hazard += self._rate * stakes.path * episodes / math.sqrt(k)
         growth = hazard * _gains_within(self._identity, stakes)
-        self._gains.value = _cleared(self._gains.value, *looks, LEFT * unit) + growth
-        self._unseen.value = _cleared(self._unseen.value, *looks, ROUNDING)
+        self._gains.value = cleared(self._gains.value, *looks, LEFT * unit) + growth
+        self._unseen.value = cleared(self._unseen.value, *looks, ROUNDING)
+
+
+def familiar(evidence: Evidence, unseen: Floats) -> Bools:
+    """Whether each observation lies mostly outside the directions on which `unseen` projects."""
+    return _along(unseen, evidence.blocks, evidence.rows) < 0.5
 
 
 def _gains_within(projection: Floats, stakes: Stakes) -> Floats:
@@ -85,10 +90,10 @@ def _along(matrices: Floats, blocks: Ints, rows: Floats) -> Floats:
 
 
 @kernel
-def _cleared(matrices: Floats, blocks: Ints, rows: Floats, noise: float) -> Floats:
+def cleared(matrices: Floats, blocks: Ints, rows: Floats, noise: float) -> Floats:
     """The matrices, as covariances, after an observation along each row."""
-    cleared, width = matrices.copy(), rows.shape[1]
-    squares, gain = cleared.reshape(-1, width, width), np.empty(width)
+    after, width = matrices.copy(), rows.shape[1]
+    squares, gain = after.reshape(-1, width, width), np.empty(width)
     for n in range(len(rows)):
         condition(squares[blocks[n]], rows[n], noise, gain)
-    return cleared
+    return after

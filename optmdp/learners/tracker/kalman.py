@@ -51,6 +51,11 @@ class KalmanFilter:
         """The mean of mu, (blocks, k)."""
         return self._means[:, : self._width]
 
+    @property
+    def levels(self) -> Floats:
+        """The mean of each layer's c."""
+        return self._levels[:, 0]
+
     def forecast(self, now: float) -> tuple[Floats, Floats]:
         """The mean (blocks, k) and covariance (blocks, k, k) of mu + x, or 0 if never seen."""
         belief = self._means, self._covariances, self._times

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from pydantic import Field, PositiveInt
 
-from optmdp.learners.base import Learner, Play, Plays, Task, Units
+from optmdp.learners.base import ANY_FEEDBACK, Learner, Play, Plays, Task, Units
 from optmdp.learners.optimism.count_bonus import CountBonus
 from optmdp.learners.optimism.optimistic_backup import Optimism, optimistic_backup
 from optmdp.learners.parts.history import History
@@ -27,6 +27,7 @@ class Tracker(Learner):
 
     name: ClassVar[str] = "tracker"
     units: ClassVar[Units] = "natural"
+    learns_from: ClassVar[tuple[str, ...]] = ANY_FEEDBACK
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
     footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14, by_loss=56)
     ranges: ClassVar[Ranges] = {"optimism": (0.1, 10), "doubt": (0.025, 2.5), "eta": (2, 200)}
@@ -44,9 +45,9 @@ class Tracker(Learner):
         history, step = History(task, self.memory), LogdetPolicies(task.solvers)
         belief, play = Belief(task, history, self.doubt), Play(uniform_policy(), 1)
         while True:
-            if len(batch := (yield play).confirmed):
-                history.add(batch)
-                belief.update(batch.features, batch.losses)
+            batch = yield play
+            history.add(batch.confirmed)
+            belief.update(batch)
             if history.episodes:
                 costs, bonus = self._plan(task, history, belief)
                 play = Play(step(costs), _length(task, history, belief, bonus))
@@ -60,6 +61,8 @@ class Tracker(Learner):
         errors, share = self.optimism**2 * errors, (TRANSITION_BONUS * self.optimism) ** 2
         counts = CountBonus(history, inverse)  # for successors that a few tries may have missed
         matrix = jumps + belief.unit * counts.of_pairs()
+        if task.feedback == "full":  # a pair's loss is then seen without its move being tried
+            matrix += belief.unit * counts.of_untried()
         optimism = Optimism(
             bonuses=states.squared_norm(matrix) + belief.unit * counts.of_states(),
             errors=states.squared_norm(errors),

@@ -39,21 +39,34 @@ class LossUnits:
     def __init__(self, horizon: int, shared: bool, levelled: bool = True) -> None:
         layers = 1 if shared else horizon
         self._horizon, self._shared, self._levelled = horizon, shared, levelled
-        self._extremes, self._witnesses = Extremes(layers), 0
+        self._extremes, self._witnesses, self._episodes = Extremes(layers), 0, 0
         self._confirming: Fence | None = None
         self._usual: Fence | None = None
         self._levels, self._unit = np.zeros((layers, 1)), 0.0
         self.scale = LossScale(np.zeros((layers, 1)))
 
-    def meet(self, losses: Floats, episodes: int) -> bool:
-        """Take in the losses (H, n) of the latest episodes. False if no fence can have moved."""
-        least = greatest = losses.T
-        if self._shared:
-            least, greatest = losses.min(axis=0)[:, None], losses.max(axis=0)[:, None]
+    @property
+    def has_fence(self) -> bool:
+        return self._usual is not None
+
+    def meet(self, losses: Floats, unplayed: Floats | None = None) -> bool:
+        """Take in the losses (H, n) of the latest episodes. False if no fence can have moved.
+
+        Losses (H, N) that they showed of `unplayed` pairs count with the most extreme of them.
+        """
+        if not losses.size:
+            return False
+        self._episodes += losses.shape[1]
+        least, greatest = self._ends(losses)
+        if unplayed is not None:
+            lows, highs = self._ends(unplayed)
+            least, greatest = np.sort(least, axis=0), np.sort(greatest, axis=0)
+            least[0] = np.minimum(least[0], lows.min(axis=0))
+            greatest[-1] = np.maximum(greatest[-1], highs.max(axis=0))
         low, high = least.min(axis=0), greatest.max(axis=0)
         if self._extremes.would_keep(low, high):
             self._extremes.meet(least, greatest)
-        m, more = witnesses(episodes), witnesses(10 * episodes)
+        m, more = witnesses(self._episodes), witnesses(10 * self._episodes)
         if self._usual and self._usual.spans(low, high) and more == self._witnesses:
             return False
         if fence := self._extremes.fence(m, m):
@@ -85,6 +98,12 @@ class LossUnits:
         within = losses.clip(low[:, None], high[:, None])
         # With no unit yet, a loss that differs from the others is shown as 1 above or below them.
         return self.exact(within) if self._unit else np.asarray(np.sign(losses - within))
+
+    def _ends(self, losses: Floats) -> tuple[Floats, Floats]:
+        """Each episode's least and greatest loss (n, L), for each layer that has a level."""
+        if self._shared:
+            return losses.min(axis=0)[:, None], losses.max(axis=0)[:, None]
+        return losses.T, losses.T
 
     def _set_units(self, fence: Fence) -> None:
         if self._unit:

@@ -1,15 +1,18 @@
 """Units that come from the data, as the built-in learners take them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from optmdp.arrays import Floats
+from optmdp.arrays import Floats, Ints
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.units.basis import Basis
 from optmdp.learners.units.converter import Converter
+from optmdp.learners.units.doubtful import Doubtful
 from optmdp.learners.units.features import FeatureUnits
 from optmdp.learners.units.losses import LossUnits
+from optmdp.learners.units.splitter import Splitter
 from optmdp.learners.units.tables import spans_constant, table_map
 from optmdp.linalg.matrices import pooled
 from optmdp.linalg.whitening import as_one_layer
@@ -39,29 +42,49 @@ class NaturalUnits(Converter):
             self._features = FeatureUnits(problem.dimension, float(not spanned), problem.sample)
             self._use(self._features.basis)
         self._losses = LossUnits(problem.horizon, problem.shared_losses, levelled)
-        self._waiting: Batch | None = None  # the episodes that are not confirmed yet
-        self._own = np.empty(0, bool)  # whether the learner chose each of them, and not a log
         self._episodes, self.task.scale = 0, self._losses.scale
+        self._doubtful, self._doubtful_moves = Doubtful(), Doubtful()  # with losses, and without
+        self._splitter = Splitter(self.task) if problem.feedback == "total" else None
 
     def _inward(self, batch: Batch) -> Batch:
         self._episodes += len(batch)
-        unusual = self._losses.meet(batch.losses, self._episodes)
-        if self._features:
-            unusual |= self._features.meet(batch.action_features)
-        if not unusual:
-            return self._shown(batch, self._losses.exact)
+        strange = self._features is not None and self._features.meet(batch.action_features)
+        if self.problem.feedback == "delayed":
+            return self._delayed(batch, strange)
+        if self._splitter:
+            pairs = self._image(batch.table).at(batch.states, batch.actions)
+            batch = replace(batch, losses=self._splitter.shares(pairs, batch.losses.sum(axis=0)))
+        shown = self._screened(batch, batch.ages, strange)
+        if batch.observed is batch:
+            return shown
+        every_pair = batch.observed if self._losses.has_fence else batch.observed[:0]
+        return replace(shown, _observed=self._shown(every_pair, self._losses.clipped))
 
-        episodes = batch if self._waiting is None else self._waiting.followed_by(batch)
-        admitted = self._losses.admits(episodes.losses)
+    def _delayed(self, batch: Batch, strange: bool) -> Batch:
+        """An episode's moves are confirmed by their features, without waiting for its losses."""
+        moves, arrived = batch, batch.observed
+        if self._features and strange:
+            waiting = self._doubtful_moves.add(batch, np.arange(-len(batch), 0) + self._episodes)
+            self._features.cover(waiting.action_features, self._episodes)
+            moves = self._doubtful_moves.release(self._features.admits(waiting.features))
+        strange = strange or self._doubtful_moves.episodes is not None
+        observed = self._screened(arrived, batch.ages, strange)
+        played = self._shown(batch, np.copy, self._shown(moves, np.copy))
+        return replace(played, _observed=observed, _ages=batch.ages)
+
+    def _screened(self, batch: Batch, ages: Ints, strange: bool) -> Batch:
+        """Episodes with losses, as the learner sees them. Their features may be `strange`."""
+        unplayed = batch.observed.losses if self.problem.feedback == "full" else None
+        if not (self._losses.meet(batch.losses, unplayed) or strange):
+            return self._shown(batch, self._losses.exact)
+        waiting = self._doubtful.add(batch, self._episodes - 1 - ages)
+        admitted = self._losses.admits(waiting.losses)
         if self._features:
-            self._features.cover(episodes.action_features, self._episodes)
-            admitted &= self._features.admits(episodes.features)
-        numbers = np.arange(self._episodes - len(batch), self._episodes)
-        self._own = np.append(self._own, numbers >= self.problem.logged)[~admitted]
-        self._waiting = episodes[np.flatnonzero(~admitted)] if len(self._own) else None
+            self._features.cover(waiting.action_features, self._episodes)
+            admitted &= self._features.admits(waiting.features)
+        confirmed = self._shown(self._doubtful.release(admitted), self._losses.exact)
         self.task.unconfirmed_gains = self._unconfirmed_gains()
-        confirmed = episodes[np.flatnonzero(admitted)] if len(self._own) else episodes
-        return self._shown(batch, self._losses.clipped, self._shown(confirmed, self._losses.exact))
+        return self._shown(batch, self._losses.clipped, confirmed)
 
     def _unconfirmed_gains(self) -> Floats | None:
         """The sum of phi times the gain, over each waiting episode's step of greatest gain.
@@ -70,11 +93,12 @@ class NaturalUnits(Converter):
         it buys about that many more tries of the pair: enough to confirm a reward that comes fairly
         often, and next to nothing if it was a glitch.
         """
-        if self._waiting is None:
+        if self._doubtful.episodes is None:
             return None
-        task, waiting = self.task, self._shown(self._waiting, self._losses.exact)
+        task, waiting = self.task, self._shown(self._doubtful.episodes, self._losses.exact)
         below = task.scale.least - waiting.losses
-        gains = below.clip(0, task.episodes**0.25 * task.scale.spread) * self._own
+        own = self._doubtful.numbers >= self.problem.logged  # the learner chose them, not a log
+        gains = below.clip(0, task.episodes**0.25 * task.scale.spread) * own
         if not gains.any():
             return None
         greatest = np.arange(len(gains))[:, None] == below.argmax(axis=0)

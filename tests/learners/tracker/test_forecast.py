@@ -74,6 +74,6 @@ def test_it_forecasts_a_random_walk_nearly_as_well_as_the_best_filter(step, nois
     _, task = arena_and_task(from_arrays(np.ones((1, 1, 1, 1)), theta=[[0.0]]), 10)
     rng, forecaster = np.random.default_rng(0), Forecaster(task, width=1)
     for loss in step * rng.normal(size=1500).cumsum() + noise * rng.normal(size=1500):
-        forecaster.update(evidence(np.ones((1, 1)), [loss]), 1, np.ones(1, bool), unit=1.0)
+        forecaster.update(evidence(np.ones((1, 1)), [loss]), 1, np.ones(1, bool), 1.0, None)
     least = (step + np.hypot(step, 2 * noise)) / 2  # the steady state of the Riccati equation
     assert forecaster.error == pytest.approx(least, rel=0.05)

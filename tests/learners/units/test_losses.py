@@ -94,11 +94,11 @@ def test_all_that_is_clipped_is_a_few_times_the_range_whatever_the_sequence(seed
     rng, units = np.random.default_rng(seed), LossUnits(horizon=1, shared=False)
     sizes = growth ** np.minimum(np.arange(400) / rng.integers(1, 20), 30)
     losses = sizes * rng.choice([-1, 0, 1], 400) * rng.random(400)
-    units.meet(np.array([[0.0, 0.0, 1e-3, 1e-3]]), 4)  # so that the level is 0, and the unit 1e-3
+    units.meet(np.array([[0.0, 0.0, 1e-3, 1e-3]]))  # so that the level is 0, and the unit 1e-3
     lost = 0.0
     for first in range(0, 400, batch):
         some = losses[None, first : first + batch]
-        units.meet(some, 4 + first + some.size)
+        units.meet(some)
         lost += abs(1e-3 * units.clipped(some) - some).sum()
     assert lost <= 2 * 3 * np.ptp(losses)  # twice the witnesses, of which there are three
 
@@ -108,7 +108,7 @@ def test_the_spread_is_the_widest_layers_range_less_its_extremes(seed, batch):
     rng, units = np.random.default_rng(seed), LossUnits(horizon=3, shared=False)
     losses = rng.standard_cauchy((3, 1200)) + 1e3 * rng.normal(size=(3, 1))
     for first in range(0, 1200, batch):
-        units.meet(losses[:, first : first + batch], min(first + batch, 1200))
+        units.meet(losses[:, first : first + batch])
     low, high = np.sort(units.exact(losses))[:, [2, -4]].T  # the witnesses from episode 1,000
     assert_allclose(units.scale.least[:, 0], low, atol=1e-9)
     assert units.scale.spread == pytest.approx(max(high - low))
