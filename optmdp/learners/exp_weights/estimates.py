@@ -48,7 +48,7 @@ class Estimates:
             yield Estimate(np.array([costs, costs]) / 2, np.zeros(len(costs)), len(batch))
         elif self._task.feedback == "delayed":
             for earlier, losses in self._due(draw, batch):
-                yield _extended(self._estimate(earlier, losses), earlier.played, len(features))
+                yield _extended(self._estimate(earlier, losses), draw.played)
         else:
             yield self._estimate(draw, batch.losses)
 
@@ -80,10 +80,12 @@ def _less_baseline(losses: Floats, recent: Floats) -> tuple[Floats, Floats]:
     return losses - np.convolve(series[:-1], np.ones(WINDOW) / WINDOW, "valid"), series[-WINDOW:]
 
 
-def _extended(estimate: Estimate, played: Floats, arms: int) -> Estimate:
-    """An arm that joined the class after the draw is charged the mean under `played`."""
-    if not (joined := arms - len(played)):
-        return estimate
-    rows = np.vstack([estimate.halves, estimate.leverages])
-    rows = np.hstack([rows, (rows @ played)[:, None].repeat(joined, axis=1)])
-    return Estimate(rows[:2], rows[2], estimate.episodes)
+def _extended(estimate: Estimate, played: Floats) -> Estimate:
+    """To the arms that are `played` now. Any that joined after the draw is charged as the leader.
+
+    It joined at a distance from the leader that was guessed for all episodes, these included.
+    """
+    halves, leverages, episodes = estimate
+    old = len(leverages)
+    like = np.append(np.arange(old), np.full(len(played) - old, played[:old].argmax()))
+    return Estimate(halves[:, like], leverages[like], episodes)

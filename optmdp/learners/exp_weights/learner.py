@@ -81,8 +81,12 @@ class ExpWeights(ClassLearner):
         rank, complexity = min(d * layers, policies), math.log(policies + 1)
         gamma = min(math.sqrt(rank * complexity / K) / 4, 0.5)
         grow = isinstance(self.policies, int) and self.grow is not False
+        batch = math.ceil(math.sqrt(K) / 2)
+        # The terms that grow with eta are a variance and a batch's lag of about that size (see
+        # `BatchLength`). A delay lengthens the lag.
+        dearer = 1 + task.longest_delay / (2 * batch)
         return Constants(
-            eta=5 * math.sqrt(complexity / (rank * K)),
+            eta=5 * math.sqrt(complexity / (rank * K * dearer)),
             gamma=gamma,
             bonus=0.5,
             optimism=0.02,
@@ -90,7 +94,7 @@ class ExpWeights(ClassLearner):
             zeta=0.0,
             functions=1,
             growth=1.5,
-            batch=math.ceil(math.sqrt(K) / 2),
+            batch=batch,
             baseline=True,
             support=SUPPORT,
             budget=gamma * K if grow and H > 1 else 0.0,
