@@ -49,9 +49,9 @@ class DelayLine:
         self._due[slots] = np.where(due < self._played, NEVER, due)[last]
         for kept, column in zip(self._kept, columns, strict=True):
             kept[:, slots] = column[:, last]
-        unknown = np.full(batch.losses.shape, np.nan)
-        observed = self._batch(*arrived) if len(ages) else batch[:0]
-        return replace(batch, losses=unknown, _observed=observed, _ages=ages)
+        played = replace(batch, losses=np.full(batch.losses.shape, np.nan))
+        observed = self._batch(*arrived) if len(ages) else played[:0]
+        return replace(played, _observed=observed, _ages=ages)
 
     def _columns(self, batch: Batch) -> list[NDArray[Any]]:
         """The episodes as arrays (H, n, ...), from which `_batch` makes them again."""
