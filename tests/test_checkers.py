@@ -179,3 +179,19 @@ def test_a_faulty_plug_in_gets_one_line(plug_ins, cli, flag, spec, message):
     answer = cli("run", flag, spec, "--episodes", 10)
     assert answer.status == 2
     assert message in answer.err
+
+
+def test_a_learner_is_checked_under_each_feedback_that_it_claims():
+    class Careless(Learner):
+        learns_from = "bandit", "delayed"
+
+        def learn(self, task):
+            batch = yield Play(uniform_policy(), 5)
+            even = batch.losses.mean() * 0 + 1 / task.actions  # NaN, if the losses are late
+            yield Play(Policy.of(lambda _, phi: np.full(phi.shape[:2], even)), task.episodes)
+
+    check_learner(Careless(), ["random"], feedback="bandit")
+    with pytest.raises(InputError, match="under delayed"):
+        check_learner(Careless(), ["random"])
+    with pytest.raises(InputError, match="does not learn from total"):
+        check_learner(Careless(), feedback="total")

@@ -1,0 +1,69 @@
+"""The three main learners learn under every setting, in any units."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import optmdp
+from optmdp.mdp import from_arrays, make_mdp
+
+LEARNERS = "logdet-ftrl", "tracker", "exp-weights"
+LATE = "delayed:by=20,jitter=20,lost=0.3"
+
+
+@cache
+def ratio(learner, feedback):
+    mdp = "random:dimension=6,seed=41"
+    return optmdp.run(mdp, "stationary", learner, episodes=20_000, feedback=feedback).ratio
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_on_fixed_losses(learner):
+    assert ratio(learner, "total") < 0.15
+    assert ratio(learner, "full") < 0.1
+    assert 300 / 20_000 < ratio(learner, "delayed:by=300") < ratio(learner, "bandit") + 0.06
+
+
+def test_full_information_helps_algorithm_3():
+    assert ratio("logdet-ftrl", "full") < ratio("logdet-ftrl", "bandit")
+
+
+@pytest.mark.parametrize("learner", ["tracker", "logdet-ftrl"])
+def test_full_information_finds_a_gain_on_an_arm_that_is_not_played(learner):
+    arms = from_arrays(np.eye(8)[None, None])
+    losses = np.ones((2000, 8))
+    losses[:, 0], losses[200:, 7] = 0.5, 0
+    assert optmdp.run(arms, losses, learner, feedback="full").ratio < 0.15
+
+
+@pytest.mark.parametrize("feedback", ["total", LATE, "full"])
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_units_of_the_losses_do_not_matter(learner, feedback):
+    mdp = make_mdp("random:seed=5")
+    thetas = np.tile(mdp.theta, (3000, 1, 1))
+    first, second = (
+        optmdp.run(mdp, each, learner, feedback=feedback).ratio
+        for each in (thetas, 1e4 * thetas - 3e6)
+    )
+    assert first < 0.35
+    assert second == pytest.approx(first, abs=0.05)
+
+
+@pytest.mark.parametrize("learner", [*LEARNERS, "psrl"])
+def test_states_that_cannot_be_listed(learner):
+    for feedback in "total", LATE:
+        assert (
+            optmdp.run("continuous", "stationary", learner, episodes=600, feedback=feedback).ratio
+            < 0.9
+        )
+    never = optmdp.run(
+        "continuous", "stationary", learner, episodes=60, feedback="delayed:by=0,lost=1"
+    )
+    assert np.isfinite(never.regret)
+
+
+def test_routing_from_totals(public_mdps):
+    data = public_mdps.parent / "series"
+    network = f"{data}/network.csv:horizon=3"
+    assert optmdp.run(network, data / "delays.csv", "tracker", feedback="total").ratio < 0.1
