@@ -8,6 +8,7 @@ nav:
   - Your own problem:
       - MDPs: mdps.md
       - Adversaries: adversaries.md
+      - Feedback: feedback.md
       - Agents and policies: agent.md
       - Plug-ins: extending.md
   - Guides:
