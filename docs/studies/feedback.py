@@ -13,6 +13,7 @@ import pandas as pd
 import optmdp
 from docs.studies import series
 from docs.studies.tracker import show
+from optmdp.attacks.growth import slope_in_words
 
 K = 20_000
 LEARNERS = ["tracker", "logdet-ftrl", "exp-weights"]
@@ -62,10 +63,10 @@ def routing(data):
 
 def attacks(_):
     """The worst regret found, and the slope of its logarithm against that of K."""
+    sizes, effort = [3_000, 10_000, 30_000, 100_000], {"budget": 150, "seeds": 16}
     for setting in SETTINGS:
-        sizes = [3_000, 10_000, 30_000, 100_000]
-        growth = optmdp.attack("lock:horizon=3", "logdet-ftrl", sizes, feedback=setting)
-        print(setting, growth, sep="\n", flush=True)
+        curve = optmdp.attack("lock:horizon=3", "logdet-ftrl", sizes, feedback=setting, **effort)
+        print(setting, *(f"{found.regret:,.0f}" for found in curve), slope_in_words(curve))
 
 
 if __name__ == "__main__":
