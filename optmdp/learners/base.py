@@ -179,6 +179,8 @@ class Learner(Options):
         return False
 
     def check_feedback(self, name: str) -> None:
+        if isinstance(self.learns_from, str):
+            raise InputError(f"{self}: learns_from is a string: give a tuple of names")
         if name not in self.learns_from:
             found = f"{self} does not learn from {name} feedback"
             raise InputError(f"{found}: it takes {' or '.join(self.learns_from)}")

@@ -143,10 +143,10 @@ class ExpWeights(ClassLearner):
                 batch = yield Play(Mixture(policies, choices), count)
 
                 drawn = Draw(arms, played, choices[: len(batch)])
-                for costs, leverages, count in estimates.after(drawn, batch, features.value):
+                for costs, leverages, known in estimates.after(drawn, batch, features.value):
                     bonuses = c.bonus * estimate.widths + c.optimism * c.eta * leverages
-                    bonuses *= count * task.scale.spread
-                    lengths.record(weights.q, size.rate(c.eta), costs - bonuses / 2, count)
+                    bonuses *= known * task.scale.spread
+                    lengths.record(weights.q, size.rate(c.eta), costs - bonuses / 2, known)
                     weights.charge(costs[0] + costs[1], bonuses, c.eta)
 
                 if episodes := block.add(batch, least=longest / 2):

@@ -44,7 +44,7 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
         gamma = c.gamma * c.tau / tau  # a shorter epoch needs a larger ridge, and so a larger beta
         growth = bias_scale(task, gamma) / bias_scale(task, c.gamma) if options.beta is None else 1
         halves = yield from play(policy.value, tau, gamma, pool)
-        arrived = _arrived(halves[0].episodes)  # bonuses keep pace with the losses
+        arrived = _arrival_rate(halves[0].episodes)  # bonuses keep pace with the losses
         alpha = c.alpha * (history.episodes / task.episodes if c.ramp else 1)
         for half in halves:
             for new in half.episodes.singly() if c.refresh == "episode" else [half.episodes]:
@@ -69,7 +69,7 @@ def practical_algorithm_3(task: Task, options: LogdetOptions) -> Plays:
         total.value = total.value.plus_linear(arrived * 2 * tau * q - stability.weights)
 
 
-def _arrived(epoch: Batch) -> float:
+def _arrival_rate(epoch: Batch) -> float:
     """How many episodes' losses came during an epoch, for each one played."""
     return len(epoch.ages) / len(epoch) if len(epoch.observed) else 0
 

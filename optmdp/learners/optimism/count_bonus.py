@@ -8,12 +8,12 @@ transitions are random it takes several tries to see all the states that a pair 
 import numpy as np
 
 from optmdp.arrays import Floats
+from optmdp.learners.parts.awaited import NO_TRY
 from optmdp.learners.parts.history import History
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
 
 NEW = 10.0  # the bonus of what was never tried, as a multiple of the losses' unit
-_NO_TRY = 1e-6  # a ridge that is as nothing beside one try
 
 
 class CountBonus:
@@ -43,16 +43,17 @@ class CountBonus:
         tries = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 0)
         return np.asarray(NEW * np.exp(tries @ np.full((widths.shape[2], 1), -1 / m)))
 
-    def of_untried(self) -> Floats:
+    def of_untried(self, tries: Floats | None = None) -> Floats:
         """Matrices whose form is H - 1 at a pair that was never tried, and about 0 at any other.
 
         That is the most that the other steps can cost, so no path is too dear to try once. It is
-        for certain transitions, where the bonuses above are 0, and is 0 for others.
+        for certain transitions, where the bonuses above are 0, and is 0 for others. `tries`
+        is the Gram matrices of those that count, if not all do.
         """
-        gram = self._history.gram
+        gram = self._history.gram if tries is None else tries
         if self._tries or len(gram) == 1:
             return np.zeros(gram.shape)
-        return (len(gram) - 1) * _NO_TRY * ridge_inverse(gram, _NO_TRY)
+        return (len(gram) - 1) * NO_TRY * ridge_inverse(gram, NO_TRY)
 
 
 def _patience(history: History, inverse: Floats) -> float:

@@ -59,11 +59,12 @@ class LsviUcb(PresetLearner):
             level = least[..., None] / spread
             if c.scale:  # the spread of the losses met says nothing of what is not yet reached
                 counts = CountBonus(history, ridge_inverse(history.gram, 0.03))
-                untried = NEW * c.beta * counts.of_untried()  # as each backup can halve it
+                # The bonus of an untried pair is large, as each backup can halve it.
+                untried = NEW * c.beta * counts.of_untried(regression.tries)
                 losses = replace(losses, matrix=-counts.of_pairs() - untried)
                 level = level + counts.of_states()
             policy = optimistic_policy(history, losses, 0.0, floor, ceiling, level)
 
             batch = yield Play(policy, regression.play_length(c.growth))
             history.add(batch.confirmed)
-            regression.add(batch.observed.confirmed)
+            regression.add(batch)

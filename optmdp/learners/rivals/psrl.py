@@ -65,7 +65,7 @@ class Psrl(Learner):
             else:  # each later step adds its noise to V
                 later = np.arange(task.horizon)[::-1, None]
                 theta += self.noise * np.sqrt(later) * _normal(rng, history.gram, False)
-            drawn = Costs(vector=theta, matrix=-max(self.hope, 0) * counts.of_untried())
+            drawn = Costs(vector=theta, matrix=-max(self.hope, 0) * counts.of_untried(losses.tries))
             plan = optimistic_backup(
                 states, transitions, inverse, drawn(states) - counts.of_states()
             )
@@ -73,7 +73,7 @@ class Psrl(Learner):
             policy = greedy_policy(replace(drawn, vector=theta + plan.weights))
             batch = yield Play(policy, losses.play_length(self.growth))
             history.add(batch.confirmed)
-            losses.add(batch.observed.confirmed)
+            losses.add(batch)
 
 
 def _normal(rng: np.random.Generator, gram: Floats, shared: bool) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
+from optmdp.learners.parts.awaited import Awaited
 from optmdp.learners.parts.history import History
 from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import pooled, product, ridge_inverse
@@ -15,10 +16,18 @@ class LossRegression:
     def __init__(self, task: Task, history: History, forget: float) -> None:
         self._task, self._history, self._forget = task, history, forget
         self.gram, self._moment = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
+        self._awaited = Awaited(task, self.gram.shape) if task.feedback == "delayed" else None
         task.basis.watch(self)
 
-    def add(self, batch: Batch) -> None:
-        if not len(batch):
+    @property
+    def tries(self) -> Floats | None:
+        """If losses may be lost, the Gram matrices of the pairs whose loss is known or awaited."""
+        return self.gram + self._awaited.gram if self._awaited else None
+
+    def add(self, played: Batch) -> None:
+        if self._awaited:
+            self._awaited.add(played)
+        if not len(batch := played.observed.confirmed):
             return
         weights = np.ones(batch.losses.shape) * (1 - self._forget) ** np.arange(len(batch))[::-1]
         gram = batch.features.gram(weights) if self._forget else batch.gram

@@ -4,8 +4,8 @@ import numpy as np
 
 from optmdp.arrays import Floats
 from optmdp.learners.base import Batch, Task
+from optmdp.learners.parts.awaited import Awaited
 from optmdp.learners.parts.history import History
-from optmdp.learners.tracker.awaited import Awaited
 from optmdp.learners.tracker.evidence import Evidence
 from optmdp.learners.tracker.forecast import Forecaster
 from optmdp.learners.tracker.jumps import Jumps, familiar
@@ -29,7 +29,7 @@ class Belief:
         self._stakes = Stakes(1.0, 1.0, np.zeros(self.forecaster.slow_part.shape))
         late = task.feedback == "delayed"
         self._old = OldForecasts(task, self.forecaster) if late else None
-        self._awaited = Awaited(task, self._jumps.unseen) if late else None
+        self._awaited = Awaited(task, history.gram.shape) if late else None
 
     @property
     def unit(self) -> float:

@@ -49,20 +49,14 @@ class LossUnits:
     def has_fence(self) -> bool:
         return self._usual is not None
 
-    def meet(self, losses: Floats, unplayed: Floats | None = None) -> bool:
-        """Take in the losses (H, n) of the latest episodes. False if no fence can have moved.
-
-        Losses (H, N) that they showed of `unplayed` pairs count with the most extreme of them.
-        """
+    def meet(self, losses: Floats) -> bool:
+        """Take in the losses (H, n) of the latest episodes. False if no fence can have moved."""
         if not losses.size:
             return False
         self._episodes += losses.shape[1]
-        least, greatest = self._ends(losses)
-        if unplayed is not None:
-            lows, highs = self._ends(unplayed)
-            least, greatest = np.sort(least, axis=0), np.sort(greatest, axis=0)
-            least[0] = np.minimum(least[0], lows.min(axis=0))
-            greatest[-1] = np.maximum(greatest[-1], highs.max(axis=0))
+        least = greatest = losses.T
+        if self._shared:
+            least, greatest = losses.min(axis=0)[:, None], losses.max(axis=0)[:, None]
         low, high = least.min(axis=0), greatest.max(axis=0)
         if self._extremes.would_keep(low, high):
             self._extremes.meet(least, greatest)
@@ -98,12 +92,6 @@ class LossUnits:
         within = losses.clip(low[:, None], high[:, None])
         # With no unit yet, a loss that differs from the others is shown as 1 above or below them.
         return self.exact(within) if self._unit else np.asarray(np.sign(losses - within))
-
-    def _ends(self, losses: Floats) -> tuple[Floats, Floats]:
-        """Each episode's least and greatest loss (n, L), for each layer that has a level."""
-        if self._shared:
-            return losses.min(axis=0)[:, None], losses.max(axis=0)[:, None]
-        return losses.T, losses.T
 
     def _set_units(self, fence: Fence) -> None:
         if self._unit:

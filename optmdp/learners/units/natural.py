@@ -57,6 +57,7 @@ class NaturalUnits(Converter):
         shown = self._screened(batch, batch.ages, strange)
         if batch.observed is batch:
             return shown
+        # Only what is played sets the scale: a pair out of reach may have any loss.
         every_pair = batch.observed if self._losses.has_fence else batch.observed[:0]
         return replace(shown, _observed=self._shown(every_pair, self._losses.clipped))
 
@@ -74,8 +75,7 @@ class NaturalUnits(Converter):
 
     def _screened(self, batch: Batch, ages: Ints, strange: bool) -> Batch:
         """Episodes with losses, as the learner sees them. Their features may be `strange`."""
-        unplayed = batch.observed.losses if self.problem.feedback == "full" else None
-        if not (self._losses.meet(batch.losses, unplayed) or strange):
+        if not (self._losses.meet(batch.losses) or strange):
             return self._shown(batch, self._losses.exact)
         waiting = self._doubtful.add(batch, self._episodes - 1 - ages)
         admitted = self._losses.admits(waiting.losses)
