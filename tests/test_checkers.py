@@ -195,3 +195,6 @@ def test_a_learner_is_checked_under_each_feedback_that_it_claims():
         check_learner(Careless(), ["random"])
     with pytest.raises(InputError, match="does not learn from total"):
         check_learner(Careless(), feedback="total")
+    Careless.learns_from = "delayed"
+    with pytest.raises(InputError, match="give a tuple"):
+        check_learner(Careless())

@@ -1,12 +1,12 @@
 """The three main learners learn under every setting, in any units."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
 import optmdp
-from optmdp.mdp import from_arrays, make_mdp
+from optmdp.mdp import from_arrays, from_table, make_mdp
 
 LEARNERS = "logdet-ftrl", "tracker", "exp-weights"
 LATE = "delayed:by=20,jitter=20,lost=0.3"
@@ -67,3 +67,24 @@ def test_routing_from_totals(public_mdps):
     data = public_mdps.parent / "series"
     network = f"{data}/network.csv:horizon=3"
     assert optmdp.run(network, data / "delays.csv", "tracker", feedback="total").ratio < 0.1
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_pair_out_of_reach_does_not_set_the_scale(learner):
+    moves = np.zeros((2, 3, 3))
+    moves[0, :, 0] = moves[1, :, 1] = 1
+    costs = np.array([[100.0, 100.5], [101, 100.2], [0, 1e4]])
+    mdp = from_table(moves, costs=costs, horizon=2)
+    assert optmdp.run(mdp, "stationary", learner, episodes=5000, feedback="full").ratio < 0.1
+
+
+@pytest.mark.parametrize(("learner", "late"), [("psrl", 0), ("lsvi-ucb", 0), ("tracker", 100)])
+def test_a_try_whose_loss_was_lost_is_made_again(learner, late):
+    run = partial(optmdp.run, "lock", "stationary", learner, episodes=5000)
+    assert max(run(seed=s, feedback=f"delayed:by={late},lost=0.8").ratio for s in range(5)) < 0.6
+
+
+def test_fixed_units_follow_the_losses_that_arrive():
+    thetas = np.tile(make_mdp("random").theta + 100, (3000, 1, 1))
+    late = optmdp.run("random", thetas, "logdet-ftrl:scale=false", feedback="delayed:by=0")
+    assert late.ratio < 0.3

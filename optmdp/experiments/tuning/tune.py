@@ -125,7 +125,7 @@ def _search(
 
 
 def _score(records: Sequence[Record]) -> float:
-    """The dynamic ratio ranks learners on an instance as regret does, and is never negative."""
+    """The dynamic ratio is never negative, and ranks learners on the same losses as regret does."""
     ratios = [record.result.dynamic_ratio for record in records if record.result]
     if all(map(math.isnan, ratios)):
         raise InputError("every policy is optimal on the tuning instances: give [tune] others")

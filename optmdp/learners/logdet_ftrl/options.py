@@ -90,15 +90,15 @@ class LogdetOptions(SteppingLearner):
         baseline = self.with_options(baseline=returns).baseline
         # Shrinking to the least loss biases more, so the ridge is small. But returns are noisy.
         gamma = (0.4 if baseline or returns else 0.025) / tau
-        # Exact losses need no long epoch to estimate them. Nor have they a bias for beta to cover,
-        # which is left only to keep the leader's lead small.
+        # Exact losses need no long epoch to estimate them, and have no bias for beta to cover. But
+        # that bias also led to rare pairs, whose moves alpha must now have tried on its own.
         exact = task.feedback == "full"
         may_lack_data = H > 1 or task.logged > 0  # a log may never have tried an action
         return Constants(
             eta=600 / math.sqrt(H),
             gamma=gamma,
             beta=bias_scale(task, gamma) / math.sqrt(d) * (0.5 if exact else 1),
-            alpha=0.25 * math.sqrt(K / d) * may_lack_data,
+            alpha=0.25 * math.sqrt(K / d) * may_lack_data * (2 if exact else 1),
             tau=math.ceil(tau / 2) if exact else tau,
             rho=3 * K**-0.25,
             eps_cov=K**-0.25 / 4,

@@ -25,6 +25,7 @@ class FixedUnits(Converter):
         super().__init__(problem)
         self._stretch, self._sample = stretch, problem.states or problem.sample
         self._range = problem.loss_range() if problem.loss_range else (0.0, 1.0)
+        self._known = self._range if problem.loss_range else (np.inf, -np.inf)  # told, or seen
         self._low, self._width = 0.0, 1.0
         self._played = 0  # since the learner last started
         if self._sample:
@@ -33,13 +34,14 @@ class FixedUnits(Converter):
     def _inward(self, batch: Batch) -> Batch | None:
         self._played += len(batch)
         low, high = _extremes(batch)
+        self._known = low, high = min(low, self._known[0]), max(high, self._known[1])
         least, greatest = (low - self._low) / self._width, (high - self._low) / self._width
         losses_fit = least >= -TOLERANCE and greatest <= 1 + TOLERANCE
         if losses_fit and (self.problem.states or in_unit_ball(self._image(batch.table))):
             return self._with_observed(batch)
         if not losses_fit:  # leave as much room again on each side
-            low, high = min(low, self._range[0]), max(high, self._range[1])
-            self._range = 2 * low - high, 2 * high - low
+            room = high - low or abs(low)
+            self._range = low - room, high + room
         joined = self.problem.states or (self._sample and self._sample.followed_by(batch.table))
         self._sample = joined or batch.table
         self._fit(self._sample)
