@@ -7,7 +7,7 @@ run: $(VENV)/.running
 	$(BIN)/optmdp run --out results
 
 test: $(VENV)/.developing
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

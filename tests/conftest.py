@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,9 @@ from hypothesis import settings
 
 # The tests run in parallel on small matrices, where BLAS threads only get in the way.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Each full collection walks all of Numba, CVXPY and Pyomo, so they are made rare.
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
