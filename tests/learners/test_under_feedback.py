@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import optmdp
-from optmdp.mdp import from_arrays, from_table, make_mdp
+from optmdp.learners import Learner, Play
+from optmdp.mdp import Policy, from_arrays, from_table, make_mdp
 
 LEARNERS = "logdet-ftrl", "tracker", "exp-weights"
 LATE = "delayed:by=20,jitter=20,lost=0.3"
@@ -88,3 +89,21 @@ def test_fixed_units_follow_the_losses_that_arrive():
     thetas = np.tile(make_mdp("random").theta + 100, (3000, 1, 1))
     late = optmdp.run("random", thetas, "logdet-ftrl:scale=false", feedback="delayed:by=0")
     assert late.ratio < 0.3
+
+
+def test_unplayed_losses_far_outside_the_scale_stay_linear():
+    phi, shown = np.array([[1.0, 0], [0.99, 0.01], [0, 1]]), []
+
+    class TwoOfThree(Learner):
+        units, learns_from = "natural", ("full",)
+
+        def learn(self, task):
+            policy = Policy.of(lambda _, features: np.tile([0.5, 0.5, 0], (len(features), 1)))
+            while True:
+                shown.append((yield Play(policy, 20)).observed.losses[0])
+
+    optmdp.run(
+        from_arrays(phi[None, None]), np.tile([0, 1.0], (61, 1)), TwoOfThree(), feedback="full"
+    )
+    assert shown[-1][1] == pytest.approx(1, rel=0.01)
+    assert shown[-1][2] > 50  # clipping gives 2

@@ -14,8 +14,10 @@ from optmdp.learners.units.features import FeatureUnits
 from optmdp.learners.units.losses import LossUnits
 from optmdp.learners.units.splitter import Splitter
 from optmdp.learners.units.tables import spans_constant, table_map
-from optmdp.linalg.matrices import pooled
+from optmdp.linalg.matrices import pooled, product, ridge_inverse
 from optmdp.linalg.whitening import as_one_layer
+
+_AS_NOTHING = 1e-5  # as a weight in least squares
 
 
 class NaturalUnits(Converter):
@@ -57,9 +59,21 @@ class NaturalUnits(Converter):
         shown = self._screened(batch, batch.ages, strange)
         if batch.observed is batch:
             return shown
-        # Only what is played sets the scale: a pair out of reach may have any loss.
-        every_pair = batch.observed if self._losses.has_fence else batch.observed[:0]
-        return replace(shown, _observed=self._shown(every_pair, self._losses.clipped))
+        return replace(shown, _observed=self._every_pair(batch.observed))
+
+    def _every_pair(self, listed: Batch) -> Batch:
+        """Full information. Only what is played sets the scale, as other pairs may have any loss.
+
+        Clipping alone would leave losses that are not linear. So a clipped one takes the value that
+        the unclipped ones imply, and stays at the clip only in directions that they leave open.
+        """
+        shown = self._shown(listed if self._losses.has_fence else listed[:0], self._losses.clipped)
+        if not len(shown) or not (far := shown.losses != self._losses.exact(listed.losses)).any():
+            return shown
+        phi, weights = shown.features, np.where(far, _AS_NOTHING, 1.0)
+        inverse = ridge_inverse(phi.gram(weights), _AS_NOTHING**2)
+        implied = phi.dot(product(inverse, phi.sum(weights * shown.losses)))
+        return replace(shown, losses=np.where(far, implied, shown.losses))
 
     def _delayed(self, batch: Batch, strange: bool) -> Batch:
         """An episode's moves are confirmed by their features, without waiting for its losses."""
