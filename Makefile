@@ -1,13 +1,16 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint docs benchmark study
+.PHONY: run test test-long lint docs benchmark study
 
 run: $(VENV)/.running
 	$(BIN)/optmdp run --out results
 
 test: $(VENV)/.developing
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not long"
+
+test-long: $(VENV)/.developing
+	$(BIN)/pytest -q -n 2 -m long
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

@@ -42,6 +42,7 @@ def test_a_mixture_that_the_run_cuts_short_may_leave_members_unplayed():
     assert np.array_equal(both, first)
 
 
+@pytest.mark.long
 def test_an_attack_on_a_fixed_step_is_as_bad_as_any_square_wave():
     learner, K = "logdet-ftrl:eta=100,tau=30", 600
 

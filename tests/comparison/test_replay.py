@@ -56,6 +56,7 @@ def test_wrong_starved_and_panicking_backends_are_rows_that_solve_nothing(compar
     assert rows["raiser"]["statuses"] == {"failed": 2}
 
 
+@pytest.mark.long
 def test_a_hang_is_stopped_and_a_crash_survived():
     hung, died, sound = compare(
         Recording.of([FIRST, SECOND]), [Hanger(), Dier(), "native"], time_limit=0.25, batch=5

@@ -50,6 +50,7 @@ def grid():
     return "study.toml"
 
 
+@pytest.mark.long
 def test_two_jobs_give_the_serial_numbers_on_every_kind_of_backend(grid):
     with Path(grid).open("a") as file:
         file.write("""
@@ -136,6 +137,7 @@ def cluster(tmp_path_factory):
                 process.wait()
 
 
+@pytest.mark.long
 def test_dask_gives_the_serial_numbers_through_an_edit_and_a_killed_worker(grid, cluster):
     address, processes = cluster
     serial = numbers(run_experiment(grid, out="serial"))

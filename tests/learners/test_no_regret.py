@@ -51,6 +51,7 @@ def test_rare_large_losses_are_the_signal():
 @pytest.mark.parametrize(
     "learner", ["po-lsbe", "dilated-bonus", "log-barrier", "uob-reps", "glap", "exp-weights"]
 )
+@pytest.mark.long
 def test_the_other_steps_adapt_too(learner):
     assert max(regret(wave(period), learner) for period in (100, 300)) < 0.5
 
@@ -88,6 +89,7 @@ def test_one_spike_does_not_bury_an_arm():
     assert hard.scaled_regret(hard.spike(10 * K), 10 * K) < 0.3
 
 
+@pytest.mark.long
 def test_swings_in_a_room_that_is_seldom_entered_slow_the_step_too():
     problem = hard.swinging_room(100 * K, period=2.5, corridor=0.53)
     assert hard.scaled_regret(problem, 100 * K) < 0.3  # 0.47 by staying out

@@ -123,6 +123,7 @@ def test_a_planted_fault_is_violated(part, fault):
     assert set(FAULTS[part][fault].verdicts().values()) == {"violated"}
 
 
+@pytest.mark.long
 def test_no_lemma_survives_a_bound_of_0():
     verdicts = {report.lemma: report.verdict for report in verify(*SPECS, scale=0, trials=2)}
     assert verdicts.pop(4) == "undecided"  # two bad policies do not refute a claim on a class

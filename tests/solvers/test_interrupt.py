@@ -46,6 +46,7 @@ except KeyboardInterrupt:
 @pytest.mark.parametrize(
     "solver", ["scs:scale=1e6,adaptive_scale=false,max_iters=1e8", "highs", "scip"]
 )
+@pytest.mark.long
 def test_ctrl_c_stops_a_solve(solver):
     command = [sys.executable, "-c", SCRIPT, solver]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:

@@ -125,6 +125,7 @@ def test_highs_prints_nothing_and_works_after_outside_use():
     assert "threads" in refused
 
 
+@pytest.mark.long
 def test_workers_that_use_highs_leave_no_semaphore_behind():
     flags = "--mdp lock --learner exp-weights:policies=2 --episodes 2 --seeds 2 --jobs 2"
     command = [sys.executable, "-m", "optmdp", "run", *flags.split(), "--solver", "highs"]

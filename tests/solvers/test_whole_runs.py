@@ -14,9 +14,10 @@ def test_the_standard_backends_are_among_them():
     assert {"native", "highs", "clarabel", "scs"} <= {solver for _, solver in PAIRS}
 
 
+@pytest.mark.parametrize("seeds", [[0], pytest.param([1, 2], marks=pytest.mark.long)], ids=str)
 @pytest.mark.parametrize(("learner", "solver"), PAIRS)
-def test_runs_finish(learner, solver):
-    for mdp, seed, solved, error in STUDY["runs"](learner, solver, MDPS, range(3), episodes=40):
+def test_runs_finish(learner, solver, seeds):
+    for mdp, seed, solved, error in STUDY["runs"](learner, solver, MDPS, seeds, episodes=40):
         assert (error, solved > 0) == (None, True), f"{mdp}, seed {seed}"
 
 

@@ -23,6 +23,7 @@ def batch_lengths(losses, learner):
 
 
 @pytest.mark.parametrize("calm", [0, 50_000])
+@pytest.mark.long
 def test_waves_cost_about_the_root_of_k(calm):
     K, losses = 100_000, wave(100_000, 316)
     losses[:calm] = 0.5

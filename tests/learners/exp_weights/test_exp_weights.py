@@ -129,6 +129,7 @@ def test_a_distant_prize_is_found_though_it_dwarfs_the_losses_met_on_the_way(see
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("mdp", ["riverswim:states=12,horizon=40", "deepsea:size=12,seed=3"])
+@pytest.mark.long
 def test_a_prize_is_found_however_many_steps_away(mdp, seed):
     assert optmdp.run(mdp, "stationary", "exp-weights", episodes=10_000, seed=seed).ratio < 0.3
 

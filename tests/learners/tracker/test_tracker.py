@@ -106,6 +106,7 @@ def test_features_with_heavy_tails():
     assert np.divide(*np.sum(gaps, axis=0)) < 0.1
 
 
+@pytest.mark.long
 def test_it_balances_a_pole_on_features_in_which_the_moves_are_not_linear():
     limits = np.array([2.4, 3, 0.21, 3])
     waves = np.array([c for c in itertools.product(range(3), repeat=4) if sum(c) <= 3])

@@ -52,6 +52,7 @@ def test_icu_sepsis_s_names_put_the_state_first_even_where_shapes_cannot_show_it
 
 
 @pytest.mark.parametrize(("horizon", "expected"), [(20, 0.792216410055), (500, 0.875141699610)])
+@pytest.mark.long
 def test_icu_sepsis(public_mdps, horizon, expected):
     mdp = make_mdp(f"{public_mdps}/icu_sepsis.npz:horizon={horizon}")
     assert mdp.optimal_return() == pytest.approx(expected, abs=1e-11)

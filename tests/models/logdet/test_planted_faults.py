@@ -18,6 +18,7 @@ from optmdp.solvers import solve
 RNG = np.random.default_rng(0)
 
 
+@pytest.mark.long
 def test_a_wrong_entry_from_any_kernel_is_refused_or_harmless():
     command = [sys.executable, "-m", "tests.models.logdet.planted"]
     report = json.loads(
