@@ -6,6 +6,7 @@ from optmdp.models import MODELS
 KEYS = {"model", "solver", "problems", "solved", "max_gap", "build_seconds", "solve_seconds"}
 
 
+@pytest.mark.long
 def test_all_models_on_two_backends_each_and_then_their_recording(cli, tmp_path):
     small = "--mdp", "random:states=3,actions=6,horizon=2", "--episodes", 200, "--keep", 2
     solvers = "--solver", "native", "--solver", "clarabel", "--solver", "highs"

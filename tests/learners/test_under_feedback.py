@@ -52,6 +52,7 @@ def test_the_units_of_the_losses_do_not_matter(learner, feedback):
 
 
 @pytest.mark.parametrize("learner", [*LEARNERS, "psrl"])
+@pytest.mark.long
 def test_states_that_cannot_be_listed(learner):
     for feedback in "total", LATE:
         assert (

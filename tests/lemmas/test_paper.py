@@ -86,10 +86,12 @@ def test_states_with_fewer_actions_and_several_starts():
         (47, 0.3, {"the weighted mean is short"}),
     ],
 )
+@pytest.mark.long
 def test_a_shrunk_bound_is_violated(lemma, scale, claims):
     assert violated(lemma, scale=scale, trials=3) == claims
 
 
+@pytest.mark.long
 def test_every_form_of_lemma_6_is_violated_when_shrunk():
     assert len(violated(6, scale=1e-4)) == 3
 

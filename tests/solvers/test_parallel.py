@@ -1,3 +1,4 @@
+import pytest
 from joblib import Parallel, delayed
 
 from optmdp.comparison import instance
@@ -9,6 +10,7 @@ def occupancy_on_highs(seed):
     return Solvers("highs").solve(model).x.occupancy.tolist()  # a pool of its own, as a run has
 
 
+@pytest.mark.long
 def test_highs_in_workers_after_use_in_the_parent_neither_hangs_nor_differs():
     serial = [occupancy_on_highs(seed) for seed in range(8)]
     assert Parallel(2, timeout=120)(map(delayed(occupancy_on_highs), range(8))) == serial

@@ -82,6 +82,7 @@ def test_it_learns(mdp, adversary, most):
     ],
     ids=["continuous", "one layer", "signed", "ragged", "misspecified"],
 )
+@pytest.mark.long
 def test_it_learns_on_other_kinds_of_mdp(mdp):
     result = optmdp.run(mdp, "stationary", "exp-weights:policies=64,memory=128", episodes=2e4)
     assert within_class(result) < 0.25

@@ -22,6 +22,7 @@ def test_it_learns_with_signed_features(learner):
 
 
 @pytest.mark.parametrize("learner", [name for name in RIVALS if name != "uob-reps"])
+@pytest.mark.long
 def test_it_learns_on_infinitely_many_states(learner):
     assert optmdp.run("continuous", "stationary", learner, episodes=3000).ratio < 0.5
 

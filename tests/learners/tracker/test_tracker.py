@@ -54,6 +54,7 @@ def test_a_lone_spike_is_forgotten(episode):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("problem", [hard.stale_mean, hard.small_unit])
+@pytest.mark.long
 def test_an_arm_that_was_given_up_is_found_again(problem, seed):
     assert hard.scaled_regret(problem(10_000, seed), 10_000, "tracker", seed) < 0.5
 

@@ -61,6 +61,7 @@ def test_each_episode_follows_its_own_policy_however_it_is_batched():
     assert_allclose(np.concatenate(singly, axis=1), whole.table.values)
 
 
+@pytest.mark.long
 def test_logdet_ftrl_learns_and_the_stated_error_covers_a_much_finer_rule():
     result = optmdp.run("continuous", "stationary", "logdet-ftrl", episodes=3000)
     finer = optmdp.run("continuous:nodes=1500", "stationary", "logdet-ftrl", episodes=3000)
