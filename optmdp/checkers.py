@@ -42,7 +42,7 @@ def check_learner(
     learner = make_learner(learner)
     mdps = mdps or ["random", "lock", "continuous", _with_missing_actions()]
     kinds = [_LATE if name == "delayed" else name for name in learner.learns_from]
-    learner.check_feedback(learner.learns_from[0])
+    learner.check_feedback(learner.learns_from[0])  # refuses a string in place of a tuple
     for mdp, setting in product(map(make_mdp, mdps), [feedback] if feedback else kinds):
         first, again = (_play(learner, mdp, episodes, setting) for _ in range(2))
         if not np.array_equal(first, again):

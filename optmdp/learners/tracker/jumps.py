@@ -58,8 +58,8 @@ class Jumps:
         # A look can cost a whole path, which the bonus must come to outweigh.
         hazard += self._rate * stakes.path * episodes / math.sqrt(k)
         growth = hazard * _gains_within(self._identity, stakes)
-        self._gains.value = cleared(self._gains.value, *looks, LEFT * unit) + growth
-        self._unseen.value = cleared(self._unseen.value, *looks, ROUNDING)
+        self._gains.value = _cleared(self._gains.value, *looks, LEFT * unit) + growth
+        self._unseen.value = _cleared(self._unseen.value, *looks, ROUNDING)
 
 
 def familiar(evidence: Evidence, unseen: Floats) -> Bools:
@@ -90,7 +90,7 @@ def _along(matrices: Floats, blocks: Ints, rows: Floats) -> Floats:
 
 
 @kernel
-def cleared(matrices: Floats, blocks: Ints, rows: Floats, noise: float) -> Floats:
+def _cleared(matrices: Floats, blocks: Ints, rows: Floats, noise: float) -> Floats:
     """The matrices, as covariances, after an observation along each row."""
     after, width = matrices.copy(), rows.shape[1]
     squares, gain = after.reshape(-1, width, width), np.empty(width)
