@@ -10,6 +10,7 @@ nav:
       - Adversaries: adversaries.md
       - Feedback: feedback.md
       - Agents and policies: agent.md
+      - Evaluating a policy from a log: evaluate.md
       - Plug-ins: extending.md
   - Guides:
       - Models and backends: backends.md

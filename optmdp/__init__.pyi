@@ -10,6 +10,7 @@ from . import models as models
 from . import solvers as solvers
 from . import specs as specs
 from .agent.agent import Agent as Agent
+from .agent.evaluation import evaluate as evaluate
 from .agent.live import run_live as run_live
 from .agent.log import Log as Log
 from .attacks.attack import attack as attack

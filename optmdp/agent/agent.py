@@ -1,70 +1,89 @@
 """A learner in the user's own loop: `act`, then `observe`, step after step."""
 
-from collections.abc import Iterable, Set
-from math import isnan, nan
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryFile
+from threading import RLock
 from typing import Any, Literal, Self, TypeGuard
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from optmdp import defaults
 from optmdp.agent.draws import Uniforms, choose
-from optmdp.agent.episode_file import Reader, in_memory, reading
-from optmdp.agent.journal import Journal
+from optmdp.agent.episode_file import Reader, head_of, mapped, reading, record_of
+from optmdp.agent.events import NO_KEY, Act, Drop, Episode, Event, Key, Report, as_given, key_of
+from optmdp.agent.journal import Journal, NamedJournal, TemporaryJournal, is_journal
 from optmdp.agent.learning import Learning
-from optmdp.agent.log import Log, logged_episodes
-from optmdp.agent.settings import Settings, one_number
-from optmdp.agent.steps import Episode, Step, copy_features
-from optmdp.arrays import Bools, Floats
+from optmdp.agent.log import Log, starting_events
+from optmdp.agent.settings import Settings, one_number, spec_of
+from optmdp.agent.states import States
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
+from optmdp.files import write_whole
 from optmdp.learners import Learner, Task, make_learner
-from optmdp.mdp import Policy, checks
-from optmdp.mdp.policies.mapped import PaddedPolicy
+from optmdp.mdp import Policy
+from optmdp.mdp.policies.labels import Columns, columns_of, names_of
 from optmdp.solvers import Backend, Solvers
 
-_DOUBLE = np.dtype(np.float64)
+ALIKE = 20  # first states with the same features for all actions, after which the user is told
+_ANSWERS = 2**26  # bytes of states whose probabilities are remembered
 
 
 class Agent:
     """Each step is `action = agent.act(features)`, then `agent.observe(loss)`, in any units.
 
     Args:
-        dimension, horizon, actions: d, H and A. An episode ends after H steps.
+        learner: By default `tracker`, or the one that wrote the journal.
+        context: p, or the columns' names, if `act` is given one vector for all actions. Each action
+            then has its own coefficients and intercept.
+        dimension: d, or the columns' names, if instead it is given each action's features.
+        actions: A, or their names.
+        horizon: H. An episode ends after H steps.
         episodes: K, from which learners set their constants. It is 1,024 if left out, and doubles
             whenever it is reached.
         terminal_loss: The loss of each step that is left, if episodes may end early. The learner
             then sees an absorbing state, on a coordinate of its own.
         shared_transitions: Whether an action leads to the same states at every step of an episode.
         shared_losses: Whether it also has the same loss at every step of an episode.
-        journal: A file to which each episode is added as it ends. If it exists, the agent goes on
-            from it. With None, episodes are kept in a temporary file; with False they are not
-            kept, and the agent can neither be saved nor recover from an interrupt.
+        patience: An open episode is given up once more than this many later ones have begun. By
+            default it is 100,000, or as many as fit in 256 MiB.
+        journal: A file that keeps all that happens. If it exists, the agent goes on from it. With
+            None, that is kept in a temporary file; with False it is not kept, and the agent can
+            neither be saved or copied, nor recover from an interrupt.
         start_from: Episodes of any policy to learn from first: a journal, a saved agent or a `Log`.
     """
 
-    _open: "_OpenEpisode"
+    columns: Columns | None  # the features' names, once they are known
+    _learning: Learning
+    _sound: bool  # false while `_learning` changes, and so after an interrupt or an error
+    _alike: int
+    _interrupted: Key | None  # the episode whose `observe` was
 
     def __init__(
         self,
-        learner: str | Learner = defaults.LEARNER,
+        learner: str | Learner | None = None,
         *,
-        dimension: int,
-        horizon: int,
-        actions: int,
+        context: int | Sequence[str] | None = None,
+        dimension: int | Sequence[str] | None = None,
+        actions: int | Sequence[Hashable],
+        horizon: int = 1,
         episodes: float | None = None,
         terminal_loss: float | None = None,
         shared_transitions: bool = False,
         shared_losses: bool = False,
+        patience: int | None = None,
         journal: str | Path | Literal[False] | None = None,
         start_from: str | Path | Log | None = None,
         solver: str | Backend = "auto",
         seed: int = 0,
     ) -> None:
-        self._set_up(
-            learner,
-            solver,
+        settings = Settings.checked(
+            learner="",
+            solver="",
+            context=context,
             dimension=dimension,
             horizon=horizon,
             actions=actions,
@@ -72,20 +91,26 @@ class Agent:
             terminal_loss=terminal_loss,
             shared_transitions=shared_transitions,
             shared_losses=shared_losses,
+            patience=patience,
             seed=seed,
         )
         if _is_written(journal):
             with reading(journal) as read:
                 if read.saved:
                     raise InputError(f"{journal} is a saved agent, not a journal: use Agent.load")
-                self._settings.check_matches(read)
+                self._set_up(
+                    settings, learner or read.settings.harmless("learner", read.name), solver
+                )
+                self._settings.check_matches(read.settings, read.name)
                 self._go_on(read, journal, resume=True)
-            return
-        log = [] if start_from is None else logged_episodes(start_from, self._settings)
-        if log and not self.learner.learns_from_logs:
-            found = f"{self.learner} can learn only from episodes that it chose"
-            raise InputError(f"{found}: start logdet-ftrl, tracker, psrl or lsvi-ucb from a log")
-        self._go_on(in_memory(vars(self._settings), log), journal, resume=False)
+        else:
+            self._set_up(settings, learner or defaults.AGENT_LEARNER, solver)
+            events, logged, columns = starting_events(start_from, self._settings, self.learner)
+            header = {"settings": vars(self._settings), "logged": logged, "saved": None}
+            records = chain([head_of(header | {"columns": columns})], map(record_of, events))
+            self._go_on(Reader(b"".join(records), "the log"), journal, resume=False)
+        if self._journal:
+            self._journal.check_ours()
 
     @classmethod
     def load(
@@ -103,9 +128,11 @@ class Agent:
         """
         agent = cls.__new__(cls)
         with reading(path) as read:
-            agent._set_up(**Settings.arguments(read, learner, solver))
+            theirs = read.settings
+            solver = solver or theirs.harmless("solver", read.name)
+            agent._set_up(theirs, learner or theirs.harmless("learner", read.name), solver)
             if learner is not None:
-                agent._settings.check_matches(read)
+                agent._settings.check_matches(theirs, read.name)
             target = path if journal is None and not read.saved else journal
             if _is_written(target) and (read.saved or not Path(target).samefile(path)):
                 raise InputError(f"{target} exists: load that journal itself, or name a new one")
@@ -113,23 +140,37 @@ class Agent:
         return agent
 
     def save(self, path: str | Path) -> None:
-        """Write all that `load` needs to go on exactly, even from the middle of a step.
+        """Write all that `load` needs to go on exactly, with every open episode.
 
         This works even if the learner has failed, or the journal can no longer be written.
         """
-        episode, journal = self._open, self._kept()
-        if finished := episode.finished():
-            journal.hold(episode.number, episode.steps)
-        journal.save(Path(path), [] if finished else episode.steps)
+        if is_journal(Path(path)):
+            raise InputError(f"{path} is a journal, which saving would replace: save elsewhere")
+        with self._lock:
+            write_whole(Path(path), self._kept().saved())
+
+    def close(self) -> None:
+        """Let another process have the journal. The agent can still be saved and copied."""
+        with self._lock:
+            if self._journal:
+                self._journal.close()
+
+    def __getstate__(self) -> tuple[Learner, str | Backend, bytes]:
+        """A copy is a saved agent that is loaded again, so it never shares a journal."""
+        with self._lock:
+            return self.learner, self._solver, b"".join(self._kept().saved())
+
+    def __setstate__(self, state: tuple[Learner, str | Backend, bytes]) -> None:
+        learner, solver, saved = state
+        read = Reader(saved, "the copy")
+        self._set_up(read.settings, learner, solver)
+        self._go_on(read, None, resume=False)
 
     @property
     def policy(self) -> Policy:
-        """The policy of the present episode; after episode K, of that one."""
-        self._settle()
-        policy, settings = self._learning.policy, self._settings
-        if settings.terminal_loss is None:
-            return policy
-        return PaddedPolicy(policy, settings.dimension)
+        """The present policy; after episode K, the last one. Later steps do not change it."""
+        with self._lock:
+            return self._states.for_user(self._sound_learning().policy, self.columns)
 
     @property
     def task(self) -> Task:
@@ -138,152 +179,238 @@ class Agent:
 
     @property
     def played(self) -> int:
-        """The finished episodes, without those that it started from."""
-        self._settle()
-        return self._learning.played
+        """The episodes whose losses have all come, without those that it started from."""
+        return self._sound_learning().played
 
     @property
     def total_loss(self) -> float:
-        self._settle()
-        return self._learning.total_loss
+        return self._sound_learning().total_loss
+
+    @property
+    def open_episodes(self) -> dict[Any, list[Any]]:
+        """The actions so far of each open episode, by its key, and the oldest first."""
+        with self._lock:
+            episodes = self._sound_learning().open.by_key.items()
+            return {as_given(k): [self._named(s.action) for s in e.steps] for k, e in episodes}
 
     @property
     def layer(self) -> int:
-        """The steps of this episode whose loss has been observed."""
-        self._settle()
-        return len(self._open.steps) - self._open.awaits_loss()
+        """The steps whose loss has been observed, in the episode without a key."""
+        episode = self._sound_learning().open.by_key.get(NO_KEY)
+        return len(episode.losses) if episode else 0
 
     @property
-    def action(self) -> int | None:
-        """The action whose loss is awaited, if there is one."""
-        return self._open.steps[-1][1] if self._open.awaits_loss() else None
+    def action(self) -> Any:
+        """The action whose loss is awaited in the episode without a key, or None."""
+        episode = self._sound_learning().open.by_key.get(NO_KEY)
+        return self._named(episode.steps[-1].action) if episode and episode.awaited else None
 
-    def act(self, features: ArrayLike, available: ArrayLike | Set[int] | None = None) -> int:
-        """Choose an action, given this state's features (A, d).
+    def act(self, features: Any, available: Any = None, *, episode: Hashable = None) -> Any:
+        """Choose an action, given a context (p,) or each action's features (A, d).
 
-        If the state lacks some actions, `available` is a flag for each, or the set of those it has.
+        Args:
+            features: An array, or a dict, Series or data frame, whose columns are matched by name.
+            available: If some actions are not, a flag for each, or the set of those that are.
+            episode: A key, under which the episode stays open while others are played.
         """
-        if self._open.awaits_loss():
-            raise InputError("act was called twice: call observe(loss) first, or abandon()")
-        if self._open.ended or self._learning.due or not self._learning.sound:
-            self._settle()
-            if self._learning.due:
-                self._learning.learn()
-        plain = type(features) is np.ndarray and features.dtype is _DOUBLE
-        if not (plain and features.shape == self._shape):  # type: ignore[union-attr]
-            features = checks.shaped("features", features, self._shape)
-        phi: Floats = features  # type: ignore[assignment]
-        flags = self._all if available is None else checks.as_flags(available, self._shape[:1])
+        key = NO_KEY if episode is None else key_of(episode)
+        with self._lock:
+            learning = self._learning if self._sound else self._sound_learning()
+            if (begun := learning.open.by_key.get(key)) or learning.open.by_key:
+                self._check_may_act(key, begun)
+            state = self._states.read(features, available, self.columns)
+            if self._journal:
+                self._journal.check_ours()
+            if self.columns is None and type(features) is not np.ndarray:
+                self._name_columns(columns_of(features))
+            if self._alike < ALIKE:
+                self._warn_if_alike()
+            if learning.due:
+                self._sound = False
+                learning.learn()
+                self._sound = True
+            number, layer = (begun.number, len(begun.steps)) if begun else (learning.open.begun, 0)
+            act = self._choose(key, number, layer, state)
+            self._record(act, write=key is not NO_KEY)
+        return self._named(act.action)
 
+    def observe(self, loss: Any, done: bool = False, *, episode: Hashable = None) -> None:
+        """Report the last action's loss, and whether the episode ended with it.
+
+        If several of an `episode`'s steps await their losses, give their total, or a list with one
+        for each. After an interrupt in here, repeat the call or go on: the loss is counted once.
+        """
+        key = NO_KEY if episode is None else key_of(episode)
         try:
-            self._open.steps.append(step := self._choose(phi, flags))
+            with self._lock:
+                learning = self._learning if self._sound else self._sound_learning()
+                if (begun := learning.open.by_key.get(key)) and (awaited := begun.awaited):
+                    losses = self._losses(loss, awaited)
+                    if done and not begun.ended:
+                        self._check_may_end(len(begun.steps))
+                    if self._journal:
+                        self._journal.check_ours()
+                    ends = bool(done or begun.ended)
+                    self._record(Report(key, losses, ends), write=ends or key is not NO_KEY)
+                elif key != self._interrupted:
+                    raise self._nothing_awaited(key, begun)
+                self._interrupted = None
+        except KeyboardInterrupt:
+            self._interrupted = key
+            raise
+
+    def abandon(self, *, episode: Hashable = None) -> None:
+        """Forget an open episode. Without a key, nothing happens if there is none."""
+        with self._lock:
+            if (key := key_of(episode)) in self._sound_learning().open.by_key:
+                if self._journal:
+                    self._journal.check_ours()
+                self._record(Drop(key), write=True)
+            elif key:
+                raise self._nothing_awaited(key, None)
+
+    def _choose(self, key: Key, number: int, layer: int, state: bytes) -> Act:
+        policy, answers = self._learning.policy, self._learning.answers
+        try:
+            if (answer := answers.get(asked := (policy, layer, state))) is None:
+                if len(answers) * (len(state) + 1000) > _ANSWERS:
+                    answers.clear()
+                answer = answers[asked] = state, self._states.probabilities(policy, layer)
+            action, chance = choose(answer[1], self._uniforms.at(number, layer))
         except SystemError as error:
             reraise_interrupt(error)
             raise
-        return step[1]
-
-    def observe(self, loss: float, done: bool = False) -> None:
-        """Report the last action's loss, and whether the episode ended with it.
-
-        After an interrupt in here, repeat the call or go on: the loss is counted once.
-        """
-        episode, horizon = self._open, self._settings.horizon
-        if episode.awaits_loss():
-            loss, steps = one_number("the loss", loss), len(episode.steps)
-            if done and steps < horizon and self._settings.terminal_loss is None:
-                found = f"an episode ended after {steps} of {horizon} steps"
-                raise InputError(f"{found}: give the agent terminal_loss, the loss of a step left")
-            state, action, chance, _ = episode.steps[-1]
-            episode.ended = steps == horizon or bool(done)
-            episode.steps[-1] = state, action, chance, loss
-        elif not episode.ended:
-            raise InputError("observe was called before act: call act(features) first")
-        if episode.ended:
-            self._settle()
-
-    def abandon(self) -> None:
-        """Forget the unfinished episode, if there is one. The next `act` starts another."""
-        self._settle()
-        if self._open.steps:
-            self._open = _OpenEpisode(self._open.number, [], ended=True)
-            self._settle()
-
-    def _choose(self, phi: Floats, flags: Bools) -> Step:
-        learning, layer = self._learning, len(self._open.steps)
-        policy, state = learning.policy, phi.tobytes() + flags.tobytes()
-        if (answer := learning.answers.get(key := (policy, layer, state))) is None:
-            if not copy_features(phi, flags, self._padded):
-                checks.shaped("features", phi, self._shape)  # names an entry that is not finite
-                raise InputError(f"the features are too large: {checks.WITHIN_LIMIT}")
-            answer = learning.answers[key] = state, policy.at_state(layer, self._padded, flags)
-        action, chance = choose(answer[1], self._uniforms.at(self._open.number, layer))
         if action < 0:
             raise InputError("these features make the policy's costs overflow: check their units")
-        return answer[0], action, chance, nan
+        return Act(key, layer, answer[0], action, chance)
 
-    def _set_up(self, learner: str | Learner, solver: str | Backend, **given: Any) -> None:
-        self.learner = make_learner(learner)
+    def _record(self, event: Event, write: bool) -> None:
+        """Give the event to the journal and then the learner. An interrupt leaves it unsound.
+
+        If the journal cannot be written, an action is not taken, but a loss is a fact, and is held.
+        """
+        self._sound, journal = False, self._journal
+        try:
+            if journal and write and type(event) is Act:
+                journal.write_or_forget(event)
+            elif journal:
+                journal.hold(event)
+                if write:
+                    journal.write()
+        except OptmdpError:
+            if type(event) is not Act:
+                self._learning.apply(event)
+            self._sound = True
+            raise
+        self._learning.apply(event)
+        self._sound = True
+
+    def _sound_learning(self) -> Learning:
+        """After an interrupt or a learner's error, all is learnt again from the journal."""
+        with self._lock:
+            if not self._sound:
+                with TemporaryFile() as file:
+                    file.writelines(self._kept().saved())
+                    with mapped(file) as data:
+                        read = Reader(data, "the journal")
+                        self._learning = Learning(self.learner, self._solvers, self._states, read)
+                self._sound = True
+            return self._learning
+
+    def _set_up(self, settings: Settings, learner: str | Learner, solver: str | Backend) -> None:
+        self.learner, self._solver = make_learner(learner), solver
         self._solvers = Solvers(solver, self.learner.models)
-        settings = Settings.checked(self.learner, str(self._solvers), **given)
-        self._settings, self._shape = settings, (settings.actions, settings.dimension)
-        self._all = np.ones(settings.actions, bool)
-        self._padded = np.zeros((settings.actions, settings.learner_dimension))
-        self._uniforms = Uniforms(settings.seed, settings.horizon)
+        self._settings = replace(settings, learner=spec_of(self.learner), solver=str(self._solvers))
+        in_blocks = self.learner.reads_contexts and self.learner.units in ("natural", "raw")
+        self._states, self._uniforms = (
+            States(settings, in_blocks),
+            Uniforms(settings.seed, settings.horizon),
+        )
+        self._lock, self._sound, self._alike = RLock(), True, 0
+        self._interrupted = None
 
     def _go_on(
         self, read: Reader, journal: str | Path | Literal[False] | None, resume: bool
     ) -> None:
-        """Learn from the episodes of `read`, and keep later ones after them."""
-        self._learning = self._replayed(read, read.logged)
-        self._open = _OpenEpisode(read.count, read.open_episode())
-        path = Path(journal).absolute() if journal else None
-        self._journal = None if journal is False else Journal(path, read, resume)
+        """Learn from the events of `read`, and keep later ones after them."""
+        self._learning = Learning(self.learner, self._solvers, self._states, read)
+        self.columns = read.columns
+        self._journal: Journal | None = None
+        if journal:
+            self._journal = NamedJournal(Path(journal).absolute(), read, resume)
+        elif journal is None:
+            self._journal = TemporaryJournal(read)
+        if not read.saved and NO_KEY in self._learning.open.by_key:  # no one can take it up again
+            self._record(Drop(NO_KEY), write=False)
 
-    def _replayed(self, episodes: Iterable[Episode], logged: int) -> Learning:
-        learning = Learning(self.learner, self._solvers, self._settings, logged)
-        for episode in episodes:
-            learning.add(episode)
-        learning.catch_up()
-        return learning
+    def _name_columns(self, columns: Columns | None) -> None:
+        if columns:
+            names_of("features", columns)
+            if self._journal:
+                self._journal.name_columns(columns)
+            self.columns = columns
 
-    def _settle(self) -> None:
-        """Hand an episode that has ended to the journal and the learner.
+    def _warn_if_alike(self) -> None:
+        if not self._states.tell_no_actions_apart():
+            self._alike = ALIKE
+        elif (alike := self._alike + 1) == ALIKE:
+            self.task.notes.append(
+                "all actions have had the same features, so nothing tells them apart: to give one "
+                "vector for all actions, make the agent with context= in place of dimension="
+            )
+            self._alike = alike
+            warnings.warn(self.task.notes[-1], stacklevel=3)
+        else:
+            self._alike = alike
 
-        Each part knows whether it was done, so after an interrupt the next call does the rest.
-        """
-        episode, journal = self._open, self._journal
-        finished = episode.finished()
-        if finished and journal:
-            journal.keep(episode.number, episode.steps)
-        if not self._learning.sound:
-            with self._kept().episodes() as episodes:
-                self._learning = self._replayed(episodes, self._learning.logged)
-        if finished:
-            if self._learning.records == episode.number:
-                self._learning.add(episode.steps)
-            if self._learning.due:
-                self._learning.catch_up()
-            self._open = _OpenEpisode(episode.number + 1, [])
+    def _check_may_act(self, key: Key, begun: Episode | None) -> None:
+        if begun is None:
+            self.learner.check_feedback("delayed")
+            if not self.learner.learns_from_logs:
+                found = f"{self.learner} must see each episode out before the next begins"
+                raise InputError(f"{found}: observe its loss first, or take tracker")
+        elif key is NO_KEY and begun.awaited:
+            remedy = "call observe(loss) first, or abandon(), or give each episode a key"
+            raise InputError(f"act was called twice: {remedy}")
+        elif begun.ended:
+            found = f"the episode {as_given(key)!r} has taken all its steps, and awaits a loss"
+            raise InputError(f"{found}: give each episode a key of its own")
+
+    def _check_may_end(self, steps: int) -> None:
+        if self._settings.terminal_loss is None:
+            found = f"an episode ended after {steps} of {self._settings.horizon} steps"
+            raise InputError(f"{found}: give the agent terminal_loss, the loss of a step left")
+
+    def _losses(self, loss: Any, awaited: int) -> tuple[float, ...]:
+        if awaited == 1:
+            return (one_number("the loss", loss),)
+        if np.size(loss) == 1:
+            self.learner.check_feedback("total")
+            return (one_number("the loss", loss),)
+        if np.shape(loss) != (awaited,):
+            found = f"the loss has shape {np.shape(loss)}, and {awaited} steps await theirs"
+            raise InputError(f"{found}: give their total, or one for each")
+        return tuple(one_number("a loss", each) for each in loss)
+
+    def _nothing_awaited(self, key: Key, begun: Episode | None) -> InputError:
+        if key is NO_KEY:
+            remedy = "call act(features) first, or give the episode's key"
+            return InputError(f"observe was called before act: {remedy}")
+        name = f"the episode {as_given(key)!r}"
+        if begun:
+            return InputError(f"{name} has had the loss of each step so far: call act first")
+        return InputError(
+            f"{name} is unknown: it never began, has had all its losses, or was given up after "
+            f"patience={self._settings.patience:,} later episodes"
+        )
+
+    def _named(self, action: int) -> Any:
+        return self._settings.choices[action] if self._settings.choices else action
 
     def _kept(self) -> Journal:
         if self._journal is None:
             raise OptmdpError("this agent has not kept its episodes: leave out journal=False")
         return self._journal
-
-
-class _OpenEpisode:
-    """The episode under way. Its last step's loss is NaN between `act` and `observe`."""
-
-    __slots__ = "ended", "number", "steps"
-
-    def __init__(self, number: int, steps: Episode, ended: bool = False) -> None:
-        self.number, self.steps, self.ended = number, steps, ended
-
-    def awaits_loss(self) -> bool:
-        return bool(self.steps) and isnan(self.steps[-1][3])
-
-    def finished(self) -> bool:
-        return self.ended and not self.awaits_loss()
 
 
 def _is_written(journal: object) -> TypeGuard[str | Path]:

@@ -1,12 +1,19 @@
 """The file of episodes, which serves as a journal, a saved agent and a log to start from.
 
-It begins with the line `optmdp episodes 1`, whose number is the format's version. Records follow:
-a mark, the payload's length and its CRC-32, then the payload. All numbers are little-endian.
+It begins with the line `optmdp episodes 2`, whose number is the format's version. Records follow:
+a mark, the payload's length and its CRC-32, then the payload. All numbers are little-endian. The
+first payload is the header, in JSON. The mark's third letter says what each further one is:
 
-The first payload is the header, in JSON. Each further one is an episode, as a row of steps. A step
-is an offset (int64), the action (int32), its probability and the loss (doubles). If the offset is
--1 the state follows, as in `optmdp.agent.steps`; otherwise that state is written earlier, so
-many bytes after the header. An episode of no steps is one that was abandoned.
+    a  an `Act`: a distance (int64), the layer and the action (int32), its probability (double),
+       the state, the key. If the distance is not 0, the state is left out, and stands that many
+       bytes before this record.
+    r  a `Report`: `done` (a byte), the number of losses (int32), the losses (doubles), the key.
+    d  a `Drop`: the key.
+    c  the names of the columns, in JSON.
+    p  a whole episode, which is all that version 1 has, as a row of steps. A step is an offset
+       (int64), the action (int32), its probability and the loss (doubles). If the offset is -1 the
+       state follows; otherwise it stands that many bytes after the header. In a saved agent the
+       last such record is the open episode, whose last loss is NaN if it is awaited.
 """
 
 import json
@@ -14,108 +21,141 @@ import mmap
 import os
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from math import isnan
 from pathlib import Path
 from typing import IO, Any
 
-from optmdp.agent.steps import Episode, State, state_size
+from optmdp.agent.events import NO_KEY, Act, Drop, Event, OpenEpisodes, Report
+from optmdp.agent.settings import Settings
 from optmdp.errors import InputError
+from optmdp.mdp.policies.labels import Columns
 
-VERSION = 1
-_FORMAT = b"optmdp episodes "
-_MARK = b"\xe9ep\x1e"
-_FRAME, _STEP = struct.Struct("<4sII"), struct.Struct("<qidd")
-_CHUNK = 2**24  # bytes that are copied at a time
-_REMEMBERED_STATES, _REMEMBERED_BYTES = 2048, 2**26  # a writer forgets them all at either limit
+FORMAT, VERSION = b"optmdp episodes ", 2
+_ACT, _REPORT, _DROP, _COLUMNS, _WHOLE = (b"\xe9e%c\x1e" % letter for letter in b"ardcp")
+_FRAME, _CHOICE, _COUNT = struct.Struct("<4sII"), struct.Struct("<qiid"), struct.Struct("<?i")
+_LONE_LOSS, _WHOLE_STEP = struct.Struct("<?id"), struct.Struct("<qidd")
+STATE_AT = _FRAME.size + _CHOICE.size  # where its state starts in an act's record
+CHUNK = 2**24  # bytes that are copied at a time
 
 
 class Reader:
-    """The header and the episodes of a file's bytes. A torn last record is left out."""
+    """The header and the events of a file's bytes. A torn last record is left out."""
 
     def __init__(self, data: bytes | mmap.mmap, name: str) -> None:
-        self._data, self.name = data, name
+        self._data, self.name, self.size = data, name, len(data)
         line, _, _ = data[:32].partition(b"\n")
-        if not (line.startswith(_FORMAT) and line[len(_FORMAT) :].isdigit()):
+        if not (line.startswith(FORMAT) and line[len(FORMAT) :].isdigit()):
             raise self.unreadable("is not a saved agent or a journal")
-        if int(line[len(_FORMAT) :]) > VERSION:
+        if int(line[len(FORMAT) :]) > VERSION:
             raise InputError(f"{name} is in a later release's format: upgrade optmdp")
         if (payload := self._payload(len(line) + 1)) is None:
             raise self.unreadable("is cut short or damaged")
-        self.start = self.end = len(line) + 1 + _FRAME.size + len(payload)  # of the episodes read
-        self.size, self.count = len(data), 0
+        self.start = self.end = len(line) + 1 + _FRAME.size + len(payload)  # of the events read
         try:
             self.header: dict[str, Any] = json.loads(payload)
-            self.settings: dict[str, Any] = dict(self.header["settings"])
+            self.settings = Settings.checked(**self.header["settings"])
             self.logged, self.saved = int(self.header["logged"]), self.header["saved"]
-            self.shape = int(self.settings["actions"]), int(self.settings["dimension"])
-            self._horizon, self._state_size = int(self.settings["horizon"]), state_size(*self.shape)
-            self.episode_size = self._horizon * (_STEP.size + self._state_size)  # at most
+            self.columns = _names(self.header.get("columns"))  # or those read so far
             whole = not self.saved or self.size == self.start + self.saved["bytes"]
+            self._stop = self.start + int(self.saved["finished"]) if self.saved else self.size
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
         except (ValueError, KeyError, TypeError):
             raise self.unreadable("has a header that cannot be read") from None
         if not whole:
             raise self.unreadable("is cut short or damaged")
+        self._state_size = self.settings.state_size
 
-    def __iter__(self) -> Iterator[Episode]:
-        """The finished episodes. In a saved agent, the open one lies after them."""
-        self.end, self.count = self.start, 0
-        stop = self.start + self.saved["finished"] if self.saved else self.size
-        while self.end < stop:
-            if (payload := self._payload(self.end)) is None:
-                if self.saved or self._whole_record_after(self.end):
-                    raise self.unreadable(f"is damaged after episode {self.count:,}")
-                return
-            self.end, self.count = self.end + _FRAME.size + len(payload), self.count + 1
-            yield self._episode(payload)
+    def no_episodes(self) -> OpenEpisodes:
+        """What its events are to be applied to."""
+        settings = self.settings
+        return OpenEpisodes(settings.horizon, settings.patience, bool(self.header.get("cut")))
 
-    def open_episode(self) -> Episode:
-        """The steps so far of the episode in which an agent was saved."""
-        payload = self._payload(self.start + self.saved["finished"]) if self.saved else b""
-        if payload is None:
-            raise self.unreadable("is damaged in its last episode")
-        return self._episode(payload)
+    def __iter__(self) -> Iterator[Event]:
+        self.end, data = self.start, self._data
+        try:
+            while (at := self.end) < self._stop:
+                if (payload := self._payload(at)) is None:
+                    if self.saved or self._whole_record_after(at):
+                        raise self.unreadable(f"is damaged at byte {at:,}")
+                    return
+                self.end, mark = at + _FRAME.size + len(payload), data[at : at + 4]
+                if mark == _ACT:
+                    yield self._act(payload, at)
+                elif mark == _REPORT:
+                    done, count = _COUNT.unpack_from(payload)
+                    losses = struct.unpack_from(f"<{count}d", payload, _COUNT.size)
+                    yield Report(payload[_COUNT.size + 8 * count :], losses, done)
+                elif mark == _DROP:
+                    yield Drop(payload)
+                elif mark == _COLUMNS:
+                    self.columns = _names(json.loads(payload))
+                else:
+                    yield from self._whole_episode(payload, finished=True)
+            yield from self._open_episode()
+        except (struct.error, json.JSONDecodeError):
+            raise self.unreadable("has a record that does not fit its header") from None
 
-    def finished(self) -> Iterator[bytes]:
-        """The bytes of the episodes that were read."""
-        for first in range(self.start, self.end, _CHUNK):
-            yield self._data[first : min(first + _CHUNK, self.end)]
-
-    def _payload(self, at: int) -> bytes | None:
-        if at + _FRAME.size > len(self._data):
-            return None
-        mark, length, checksum = _FRAME.unpack_from(self._data, at)
-        payload = self._data[at + _FRAME.size : at + _FRAME.size + length]
-        whole = mark == _MARK and len(payload) == length and zlib.crc32(payload) == checksum
-        return payload if whole else None
-
-    def _whole_record_after(self, at: int) -> bool:
-        while (at := self._data.find(_MARK, at + 1)) >= 0:
-            if self._payload(at) is not None:
-                return True
-        return False
-
-    def _episode(self, payload: bytes) -> Episode:
-        steps: Episode = []
-        at, size = 0, self._state_size
-        while at + _STEP.size <= len(payload) and len(steps) < self._horizon:
-            offset, action, probability, loss = _STEP.unpack_from(payload, at)
-            at += _STEP.size
-            if offset < 0:
-                state, at = payload[at : at + size], at + size
-            else:
-                state = self._data[self.start + offset : self.start + offset + size]
-            if len(state) != size or not 0 <= action < self.shape[0]:
-                break
-            steps.append((state, action, probability, loss))
-        else:
-            if at == len(payload):
-                return steps
-        raise self.unreadable("has an episode that does not fit its header")
+    def records(self) -> Iterator[bytes]:
+        """The bytes of the events that were read, as they may follow any header."""
+        for first in range(self.start, self.end, CHUNK):
+            yield self._data[first : min(first + CHUNK, self.end)]
+        yield from map(record_of, self._open_episode())
 
     def unreadable(self, fault: str) -> InputError:
         remedy = "give a whole file from agent.save, or from an Agent's journal"
         return InputError(f"{self.name} {fault}: {remedy}")
+
+    def _payload(self, at: int) -> bytes | None:
+        if at + _FRAME.size > self.size:
+            return None
+        mark, length, checksum = _FRAME.unpack_from(self._data, at)
+        payload = self._data[at + _FRAME.size : at + _FRAME.size + length]
+        return payload if len(payload) == length and _checksum(mark, payload) == checksum else None
+
+    def _whole_record_after(self, at: int) -> bool:
+        while (at := self._data.find(_WHOLE[:2], at + 1)) >= 0:
+            if self._data[at + 3 : at + 4] == _WHOLE[3:] and self._payload(at) is not None:
+                return True
+        return False
+
+    def _act(self, payload: bytes, at: int) -> Act:
+        back, layer, action, probability = _CHOICE.unpack_from(payload)
+        end = _CHOICE.size + (0 if back else self._state_size)
+        state = (
+            self._data[at - back : at - back + self._state_size]
+            if back
+            else payload[_CHOICE.size : end]
+        )
+        return self._checked(Act(payload[end:], layer, state, action, probability))
+
+    def _checked(self, act: Act) -> Act:
+        if len(act.state) != self._state_size or not 0 <= act.action < self.settings.actions:
+            raise struct.error
+        return act
+
+    def _whole_episode(self, payload: bytes, finished: bool) -> Iterator[Event]:
+        at, layer, size = 0, 0, self._state_size
+        while at < len(payload):
+            offset, action, probability, loss = _WHOLE_STEP.unpack_from(payload, at)
+            at += _WHOLE_STEP.size
+            if offset < 0:
+                state, at = payload[at : at + size], at + size
+            else:
+                state = self._data[self.start + offset : self.start + offset + size]
+            yield self._checked(Act(NO_KEY, layer, state, action, probability))
+            if not isnan(loss):
+                yield Report(NO_KEY, (loss,), finished and at == len(payload))
+            layer += 1
+
+    def _open_episode(self) -> Iterator[Event]:
+        """That of an agent which was saved in version 1."""
+        if self._stop < self.size:
+            if (payload := self._payload(self._stop)) is None:
+                raise self.unreadable("is damaged in its last episode")
+            yield from self._whole_episode(payload, finished=False)
 
 
 @contextmanager
@@ -128,39 +168,6 @@ def reading(path: str | Path) -> Iterator[Reader]:
         yield Reader(data, str(path))
 
 
-def in_memory(settings: dict[str, Any], episodes: Sequence[Episode]) -> Reader:
-    """A reader of a new agent's file, with the logged episodes that it starts from."""
-    header = {"settings": settings, "logged": len(episodes), "saved": None}
-    return Reader(head_of(header) + records_of(episodes, 0, {}), "the log")
-
-
-def head_of(header: dict[str, Any]) -> bytes:
-    return b"%s%d\n%s" % (_FORMAT, VERSION, _framed(json.dumps(header).encode()))
-
-
-def records_of(episodes: Sequence[Episode], at: int, offsets: dict[State, int]) -> bytes:
-    """The records that are to lie from `at` on. `offsets` says where states were written."""
-    records = []
-    for episode in episodes:
-        parts: list[bytes] = []
-        at += _FRAME.size
-        for state, action, probability, loss in episode:
-            at += _STEP.size
-            if (offset := offsets.setdefault(state, at)) != at:
-                parts.append(_STEP.pack(offset, action, probability, loss))
-                continue
-            parts += _STEP.pack(-1, action, probability, loss), state
-            at += len(state)
-            if len(offsets) > _REMEMBERED_STATES or len(offsets) * len(state) > _REMEMBERED_BYTES:
-                offsets.clear()
-        records.append(_framed(b"".join(parts)))
-    return b"".join(records)
-
-
-def _framed(payload: bytes) -> bytes:
-    return _FRAME.pack(_MARK, len(payload), zlib.crc32(payload)) + payload
-
-
 @contextmanager
 def mapped(file: IO[bytes]) -> Iterator[bytes | mmap.mmap]:
     """The file's bytes, without reading them into memory."""
@@ -170,3 +177,40 @@ def mapped(file: IO[bytes]) -> Iterator[bytes | mmap.mmap]:
         return
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         yield data
+
+
+def head_of(header: dict[str, Any]) -> bytes:
+    return b"%s%d\n%s" % (FORMAT, VERSION, _framed(_WHOLE, json.dumps(header).encode()))
+
+
+def record_of(event: Event, back: int = 0) -> bytes:
+    """An act's state is left out if it stands `back` bytes before the record."""
+    if type(event) is Act:
+        key, layer, state, action, probability = event
+        choice = _CHOICE.pack(back, layer, action, probability)
+        return _framed(_ACT, choice + key if back else choice + state + key)
+    if type(event) is Report:
+        key, losses, done = event
+        layout = _LONE_LOSS if len(losses) == 1 else struct.Struct(f"<?i{len(losses)}d")
+        return _framed(_REPORT, layout.pack(done, len(losses), *losses) + key)
+    return _framed(_DROP, event.key)
+
+
+def record_of_columns(columns: Columns) -> bytes:
+    return _framed(_COLUMNS, json.dumps(columns).encode())
+
+
+def _framed(mark: bytes, payload: bytes) -> bytes:
+    return _FRAME.pack(mark, len(payload), zlib.crc32(payload, _SEEDS[mark])) + payload
+
+
+# Each checksum starts from a number of its mark's, so that it covers the mark too.
+_SEEDS = {mark: seed for seed, mark in enumerate([_WHOLE, _ACT, _REPORT, _DROP, _COLUMNS])}
+
+
+def _checksum(mark: bytes, payload: bytes) -> int | None:
+    return zlib.crc32(payload, _SEEDS[mark]) if mark in _SEEDS else None
+
+
+def _names(columns: Any) -> Columns | None:
+    return tuple(map(str, columns)) if columns else None

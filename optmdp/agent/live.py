@@ -7,17 +7,17 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from numpy.typing import ArrayLike
 
 from optmdp import defaults
 from optmdp.agent.agent import Agent
 from optmdp.agent.settings import one_number
-from optmdp.arrays import Floats, finite_array
+from optmdp.arrays import Floats
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
 from optmdp.learners import Learner
 from optmdp.mdp import Policy, checks, limits
 from optmdp.mdp.loss_range import RewardScale
+from optmdp.mdp.policies.labels import numbers
 from optmdp.solvers import Backend
 from optmdp.specs import whole_number
 
@@ -54,14 +54,15 @@ class LiveResult:
 
 def run_live(
     environment: gymnasium.Env[Any, Any],
-    features: Callable[[Any], ArrayLike],
+    features: Callable[[Any], Any],
     *,
     horizon: int,
     episodes: float,
+    available: Callable[[Any], Any] | str | None = None,
     rewards: tuple[float, float] | None = None,
     shared_transitions: bool = False,
     shared_losses: bool = False,
-    learner: str | Learner = defaults.LEARNER,
+    learner: str | Learner = defaults.AGENT_LEARNER,
     solver: str | Backend = "auto",
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
@@ -69,7 +70,10 @@ def run_live(
     """Play the first `horizon` steps of each episode, and report realised losses.
 
     Args:
-        features: From an observation to its actions' features (A, d), in any units.
+        features: From an observation to a context (p,), or to its actions' features (A, d), as
+            `Agent.act` takes them.
+        available: From an observation to a flag for each action, or the set of those that it has,
+            counted from 0. Or the key of those flags in `info`, such as "action_mask".
         rewards: The least and the greatest reward of a step, to have them checked and mapped onto
             losses in [0, 1]. An ended episode earns 0, so the range is widened to hold 0.
         shared_transitions, shared_losses: As for `Agent`. Both hold if neither the environment
@@ -88,10 +92,13 @@ def run_live(
     low, high = (-np.inf, np.inf) if rewards is None else _range(rewards)
     scale = RewardScale(0.0, 1.0) if rewards is None else RewardScale.of(np.array([low, high]))
 
-    observation, _ = _returned("reset", environment.reset(seed=seed), 2)
+    observation, info = _returned("reset", environment.reset(seed=seed), 2)
+    if len(shape := numbers(features(observation), None).shape) not in (1, 2):
+        raise InputError(f"features has shape {shape}: give (A, d), or a context (p,)")
     agent = Agent(
         learner,
-        dimension=finite_array("features", features(observation), "(A, d)").shape[1],
+        context=shape[0] if len(shape) == 1 else None,
+        dimension=shape[1] if len(shape) == 2 else None,
         horizon=horizon,
         actions=int(space.n),
         episodes=whole_number("episodes", episodes, 1, MAX_EPISODES),
@@ -106,11 +113,12 @@ def run_live(
     first_action, ended, cut = int(space.start), 0, 0
     for k in range(len(returns)):
         if k:
-            observation, _ = environment.reset()
+            observation, info = environment.reset()
         earned = 0.0
         for h in range(horizon):
-            outcome = environment.step(first_action + agent.act(features(observation)))
-            observation, given, terminated, truncated, _ = _returned("step", outcome, 5)
+            action = agent.act(features(observation), _mask(available, observation, info))
+            outcome = environment.step(first_action + action)
+            observation, given, terminated, truncated, info = _returned("step", outcome, 5)
             if not low - slack <= (reward := one_number("the reward", given)) <= high + slack:
                 raise InputError(
                     f"the reward at episode {k}, step {h} is {reward:g}, outside [{low:g}, "
@@ -142,6 +150,15 @@ def run_live(
         notes=notes,
         policy=agent.policy,
     )
+
+
+def _mask(available: Callable[[Any], Any] | str | None, observation: Any, info: Any) -> Any:
+    if available is None or callable(available):
+        return available and available(observation)
+    if not (isinstance(available, str) and available in info):
+        found = f"available is {available!r:.40}, and the environment's info has {list(info)}"
+        raise InputError(f"{found}: give one of those keys, or a function of the observation")
+    return info[available]
 
 
 def _range(rewards: tuple[float, float]) -> tuple[float, float]:

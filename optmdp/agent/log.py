@@ -1,109 +1,200 @@
 """Logged steps as arrays: what a journal holds, and what an agent can start from."""
 
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from optmdp.agent.episode_file import reading
+from optmdp.agent.events import NO_KEY, Act, Event, Report
 from optmdp.agent.settings import Settings
-from optmdp.agent.steps import Episode, unpack
-from optmdp.arrays import finite_array, first_true
+from optmdp.agent.states import unpack
+from optmdp.arrays import first_true
 from optmdp.errors import InputError
-from optmdp.mdp import checks
+from optmdp.learners import Learner
+from optmdp.mdp import Features, checks
+from optmdp.mdp.policies import labels
+from optmdp.mdp.policies.labelled import table_of
+from optmdp.mdp.policies.labels import Choices, Columns
+from optmdp.specs import whole_number
 
 
 class Log:
     """T steps in the order in which they were played, by any policy.
 
     Args:
-        features: (T, A, d), the features of every action at each step.
-        actions: (T,), the action taken.
+        features: (T, A, d), the features of every action at each step, or contexts (T, p). A data
+            frame's `columns` are kept, and matched by name.
+        actions: (T,), the action taken. The log keeps each as its number among the `choices`.
         losses: (T,), its loss.
         episodes: (T,) labels. The steps with one label are an episode. Without labels, each
             step is one.
         available: (T, A), a flag for each action. Without them, every action was available.
-        probabilities: (T,), the chance that the action had. No learner needs them; NaN if unknown.
+        probabilities: (T,), the chance that the action had. `evaluate` needs them; NaN if unknown.
+        choices: A, or the actions' names. Contexts need it, unless `available` is given.
     """
 
     def __init__(
         self,
-        features: ArrayLike,
+        features: Any,
         actions: ArrayLike,
         losses: ArrayLike,
         episodes: ArrayLike | None = None,
         available: ArrayLike | None = None,
         probabilities: ArrayLike | None = None,
+        choices: int | Sequence[Hashable] | None = None,
     ) -> None:
-        self.features = finite_array("features", features, "(T, A, d)")
-        steps, count, _ = self.features.shape
+        self.columns = labels.columns_of(features)
+        self.choices = labels.names_of("choices", choices) if np.ndim(choices) else None  # type: ignore[arg-type]
+        of_rows = None if hasattr(features, "columns") else self.choices
+        given = labels.numbers(features, self.columns, of_rows)
+        if given.ndim not in (2, 3) or not given.size:
+            raise InputError(
+                f"features has shape {given.shape}: give (T, A, d), or contexts (T, p)"
+            )
+        steps, count = len(given), self._count(given, available, choices)
+        self.available = labels.flags(available, (steps, count), self.choices)
+        self.features = labels.tame(
+            given, self.available if given.ndim == 3 else None, self.columns
+        )
         self.losses = checks.shaped("losses", losses, (steps,))
-        if max(abs(self.features).max(), abs(self.losses).max()) > checks.MAX_MAGNITUDE:
-            raise InputError(f"the log has a feature or a loss too large: {checks.WITHIN_LIMIT}")
+        if abs(self.losses).max() > checks.MAX_MAGNITUDE:
+            raise InputError(f"the log has a loss too large: {checks.WITHIN_LIMIT}")
         self.episodes = np.arange(steps) if episodes is None else np.asarray(episodes)
         if self.episodes.shape != (steps,):
             raise InputError(f"episodes has shape {self.episodes.shape}: give a label a step")
-        self.available = checks.as_flags(available, (steps, count))
         self.probabilities = (
             np.full(steps, np.nan)
             if probabilities is None
             else checks.shaped("probabilities", probabilities, (steps,))
         )
-        given = checks.shaped("actions", actions, (steps,))
-        self.actions = given.clip(0, count - 1).astype(np.int64)
-        if (wrong := (self.actions != given) | ~self.available[range(steps), self.actions]).any():
+        taken = checks.shaped("actions", _numbered(actions, self.choices), (steps,))
+        self.actions = taken.clip(0, count - 1).astype(np.int64)
+        if (wrong := (self.actions != taken) | ~self.available[range(steps), self.actions]).any():
             [step] = first_true(wrong)
-            found = f"step {step} of the log has the action {given[step]:g}"
-            raise InputError(f"{found}: give an available one, from 0 to {count - 1}")
+            found = f"step {step} of the log has the action {np.asarray(actions)[step]}"
+            raise InputError(f"{found}: give an available one, of {self.choices or range(count)}")
+        # Where a step is `summed`, its loss is 0 here, and is part of the next step's.
+        self.summed = np.zeros(steps, bool)
+        self.terminal_loss = 0.0  # of each step that an episode leaves, if it ends early
+
+    @cached_property
+    def horizon(self) -> int:
+        return int(np.unique(self.episodes, return_counts=True)[1].max())
+
+    @property
+    def states(self) -> Features:
+        """The features as a table (1, T, A)."""
+        return table_of(self.features, self.available)
 
     @classmethod
     def read(cls, path: str | Path) -> "Log":
-        """The finished episodes of a journal or a saved agent, numbered from 0."""
-        episodes, shape = _read(path)
-        if not episodes:
+        """A journal's or a saved agent's episodes that have all their losses, numbered from 0."""
+        if (log := _read(path)) is None:
             raise InputError(f"{path} holds no finished episode yet: play one first")
-        steps = (step for episode in episodes for step in episode)
-        states, actions, probabilities, losses = zip(*steps, strict=True)
-        features, available = unpack(states, *shape)
-        labels = np.repeat(np.arange(len(episodes)), list(map(len, episodes)))
-        log = cls(features, actions, losses, labels, available)
-        log.probabilities = np.array(probabilities)
+        return log
+
+    def matching(self, columns: Columns | None, choices: Choices | None) -> "Log":
+        """This log with its columns and actions in that order, where both have names."""
+        log = object.__new__(Log)
+        vars(log).update(vars(self))
+        if columns and self.columns and columns != self.columns:
+            order = labels.places("column", self.columns, columns)
+            log.features, log.columns = self.features[..., order], columns
+        if choices and self.choices and choices != self.choices:
+            order = labels.places("action", self.choices, choices)
+            log.available, log.actions = self.available[:, order], np.argsort(order)[self.actions]
+            log.features = log.features[:, order] if log.features.ndim == 3 else log.features
+            log.choices = choices
         return log
 
     def __repr__(self) -> str:
-        steps, actions, dimension = self.features.shape
-        return f"<Log: {steps:,} steps, A={actions}, d={dimension}>"
+        (steps, actions), size = self.available.shape, self.features.shape[-1]
+        return (
+            f"<Log: {steps:,} steps, A={actions}, {'d' if self.features.ndim == 3 else 'p'}={size}>"
+        )
+
+    def _count(self, features: Any, available: Any, choices: Any) -> int:
+        count = len(self.choices) if self.choices else choices
+        if features.ndim == 3 and count not in (None, features.shape[1]):
+            raise InputError(f"features has {features.shape[1]} actions: give as many choices")
+        if features.ndim == 3 or (count is None and np.ndim(available) == 2):
+            return int(np.shape(features if features.ndim == 3 else available)[1])
+        if count is None:
+            found = f"features has shape {features.shape}, as contexts (T, p) do"
+            raise InputError(f"{found}: give choices, the number of actions or their names")
+        return whole_number("choices", count, 1, 10**9)
 
 
-def logged_episodes(given: str | Path | Log, settings: Settings) -> list[Episode]:
-    """The episodes of a log, checked against the agent that is to learn from them."""
-    if isinstance(given, Log):
-        episodes, shape = _by_episode(given), given.features.shape[1:]
-    elif isinstance(given, str | Path):
-        episodes, shape = _read(given)
-    else:
+def starting_events(
+    given: str | Path | Log | None, settings: Settings, learner: Learner
+) -> tuple[Iterator[Event], int, Columns | None]:
+    """A log's events for an agent to start from, the number of its episodes, and the columns."""
+    if not (given is None or isinstance(given, Log | str | Path)):
         raise InputError(f"start_from is a {type(given).__name__}: give a path or an optmdp.Log")
-    if shape != (wanted := (settings.actions, settings.dimension)):
-        raise InputError(f"the log's features have (A, d) = {shape}: give {wanted}, as the agent's")
-    for number, episode in enumerate(episodes):
-        early = len(episode) < settings.horizon
-        if len(episode) > settings.horizon or (early and settings.terminal_loss is None):
-            found = f"episode {number} of the log has {len(episode)} of {settings.horizon} steps"
+    if (log := _read(given) if isinstance(given, str | Path) else given) is None:
+        return iter(()), 0, settings.columns
+    if not learner.learns_from_logs:
+        found = f"{learner} can learn only from episodes that it chose"
+        raise InputError(f"{found}: start logdet-ftrl, tracker, psrl or lsvi-ucb from a log")
+    if log.summed.any():
+        learner.check_feedback("total")
+    log = log.matching(settings.columns, settings.choices)
+    sizes = [_sizes(log.available.shape[1], log.features.shape[1:])]
+    sizes.append(_sizes(settings.actions, settings.shape))
+    if sizes[0] != sizes[1]:
+        raise InputError(f"the log's features have {sizes[0]}: give {sizes[1]}, as the agent's")
+    episodes: dict[object, list[int]] = {}
+    for step, label in enumerate(log.episodes.tolist()):
+        episodes.setdefault(label, []).append(step)
+    for number, steps in enumerate(episodes.values()):
+        early = len(steps) < settings.horizon
+        if len(steps) > settings.horizon or (early and settings.terminal_loss is None):
+            found = f"episode {number} of the log has {len(steps)} of {settings.horizon} steps"
             remedy = ", or give the agent terminal_loss" if early else ""
             raise InputError(f"{found}: check the horizon and the episodes' labels{remedy}")
-    return episodes
+    events = (event for steps in episodes.values() for event in _events(log, steps))
+    return events, len(episodes), settings.columns or log.columns
 
 
-def _read(path: str | Path) -> tuple[list[Episode], tuple[int, int]]:
+def _events(log: Log, steps: list[int]) -> Iterator[Event]:
+    for layer, t in enumerate(steps):
+        state = log.features[t].tobytes() + log.available[t].tobytes()
+        yield Act(NO_KEY, layer, state, log.actions.item(t), log.probabilities.item(t))
+        if not log.summed[t]:
+            yield Report(NO_KEY, (log.losses.item(t),), t == steps[-1])
+
+
+def _sizes(actions: int, shape: tuple[int, ...]) -> str:
+    return f"(A, d) = {shape}" if len(shape) == 2 else f"(A, p) = {(actions, *shape)}"
+
+
+def _numbered(actions: Any, choices: Choices | None) -> Any:
+    if choices is None:
+        return actions
+    numbers = {name: number for number, name in enumerate(choices)}
+    return [numbers.get(name, -1) for name in actions]
+
+
+def _read(path: str | Path) -> Log | None:
     with reading(path) as read:
-        return [episode for episode in read if episode], read.shape
-
-
-def _by_episode(log: Log) -> list[Episode]:
-    pairs = zip(log.features, log.available, strict=True)
-    states = (features.tobytes() + flags.tobytes() for features, flags in pairs)
-    columns = (column.tolist() for column in (log.actions, log.probabilities, log.losses))
-    episodes: dict[object, Episode] = {}
-    for label, step in zip(log.episodes.tolist(), zip(states, *columns, strict=True), strict=True):
-        episodes.setdefault(label, []).append(step)
-    return list(episodes.values())
+        open_episodes, episodes = read.no_episodes(), []
+        for event in read:
+            if (episode := open_episodes.apply(event)) and type(event) is Report and episode.ended:
+                episodes.append(episode)
+    if not episodes:
+        return None
+    episodes.sort(key=lambda episode: episode.number)
+    steps = [step for episode in episodes for step in episode.steps]
+    features, available = unpack([step.state for step in steps], read.settings)
+    numbers = np.repeat(np.arange(len(episodes)), [len(episode.steps) for episode in episodes])
+    losses = [loss for episode in episodes for loss in episode.losses]
+    log = Log(features, [step.action for step in steps], losses, numbers, available)
+    log.probabilities = np.array([step.probability for step in steps])
+    log.summed = np.array([h in each.summed for each in episodes for h in range(len(each.steps))])
+    log.columns, log.choices = read.columns, read.settings.choices
+    log.horizon, log.terminal_loss = read.settings.horizon, read.settings.terminal_loss or 0.0
+    return log

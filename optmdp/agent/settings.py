@@ -1,18 +1,23 @@
 """An agent's arguments: checked, and as its files keep them."""
 
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Set
+from dataclasses import MISSING, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from optmdp.agent.episode_file import Reader
+from optmdp.episodes.feedback.settings import MAX_DELAY
 from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
 from optmdp.learners import LEARNERS, Learner
 from optmdp.mdp import checks, limits
+from optmdp.mdp.policies.labels import Choices, Columns, names_of
 from optmdp.solvers.catalogue import BACKENDS
 from optmdp.specs import whole_number
+
+PATIENCE, OPEN_BYTES = 100_000, 2**28  # by default, open episodes stay within both
+_STEP_BYTES = 600  # that an open step takes in memory, beside its state
 
 # Specs that import no module and start no program.
 _HARMLESS = {
@@ -23,9 +28,11 @@ _HARMLESS = {
 
 @dataclass(frozen=True)
 class Settings:
+    """Those with a default are not in files of format 1."""
+
     learner: str
     solver: str
-    dimension: int
+    dimension: int | None
     horizon: int
     actions: int
     episodes: int | None
@@ -33,12 +40,31 @@ class Settings:
     shared_transitions: bool
     shared_losses: bool
     seed: int
+    context: int | None = None
+    columns: Columns | None = None  # if they were named in advance
+    choices: Choices | None = None
+    patience: int = 0
 
     @classmethod
-    def checked(cls, learner: Learner, solver: str, **given: Any) -> "Settings":
-        for size in "dimension", "horizon", "actions":
-            given[size] = whole_number(size, given[size], 1, 10**9)
-        limits.check_size(given["horizon"], 1, given["actions"], given["dimension"])
+    def checked(cls, **given: Any) -> "Settings":
+        """From an agent's arguments, where names may stand for a size, or from a file's."""
+        if missing := [f.name for f in fields(cls) if f.default is MISSING and f.name not in given]:
+            raise InputError(f"it has no {missing[0]}")
+        if (given["dimension"] is None) == (given.get("context") is None):
+            raise InputError(
+                "give either context, the size of one vector for all actions, or dimension, the "
+                "size of each action's own"
+            )
+        size = "dimension" if given["dimension"] is not None else "context"
+        for count, names in (size, "columns"), ("actions", "choices"):
+            if isinstance(given[count], Set) or np.ndim(given[count]):
+                given[names], given[count] = given[count], len(given[count])
+            given[count] = whole_number(count, given[count], 1, 10**9)
+            if given.get(names) is not None:
+                listed = names_of(count, given[names])
+                given[names] = tuple(map(str, listed)) if names == "columns" else listed
+        given["horizon"] = whole_number("horizon", given["horizon"], 1, 10**9)
+        limits.check_size(given["horizon"], 1, given["actions"], given[size])
         given["seed"] = whole_number("seed", given["seed"], 0, 2**63)
         if given["episodes"] is not None:
             given["episodes"] = whole_number("episodes", given["episodes"], 1, MAX_EPISODES)
@@ -46,45 +72,59 @@ class Settings:
             given["terminal_loss"] = one_number("terminal_loss", given["terminal_loss"])
         for flag in "shared_transitions", "shared_losses":
             given[flag] = bool(given[flag])
-        kind, spec = type(learner), str(learner)
-        if LEARNERS.get(learner.name) != f"{kind.__module__}:{kind.__name__}":
-            spec = f"plug-in:{kind.__name__}:{spec.partition(':')[2]}".rstrip(":")
-        return cls(spec, solver, **given)
-
-    @classmethod
-    def arguments(cls, read: Reader, learner: object, solver: object) -> dict[str, Any]:
-        """The arguments in a file's header. Only the caller may name code that is not built in."""
-        if missing := [field.name for field in fields(cls) if field.name not in read.settings]:
-            raise read.unreadable(f"has no {missing[0]} in its header")
-        arguments = {field.name: read.settings[field.name] for field in fields(cls)}
-        for key, value in ("learner", learner), ("solver", solver):
-            arguments[key] = str(arguments[key]) if value is None else value
-            if value is None and not _HARMLESS[key].fullmatch(arguments[key]):
-                found = f"{read.name} was made with the {key} {arguments[key]}"
-                raise InputError(
-                    f"{found}, which a file may not ask for: give it to load, as {key}="
-                )
-        return arguments
+        settings = cls(**given)
+        return replace(settings, patience=settings._patience(given.get("patience")))
 
     @property
-    def learner_dimension(self) -> int:
-        """d, with the absorbing state's coordinate if there is one."""
-        return self.dimension + (self.terminal_loss is not None)
+    def shape(self) -> tuple[int, ...]:
+        """Of what `act` takes."""
+        return (self.context,) if self.context else (self.actions, self.dimension or 0)
 
-    def check_matches(self, read: Reader) -> None:
+    @property
+    def state_size(self) -> int:
+        return 8 * int(np.prod(self.shape)) + self.actions
+
+    def harmless(self, key: str, file: str) -> str:
+        """A file's learner or solver. Only the caller may name code that is not built in."""
+        if not _HARMLESS[key].fullmatch(spec := str(getattr(self, key))):
+            found = f"{file} was made with the {key} {spec}"
+            raise InputError(f"{found}, which a file may not ask for: give it to load, as {key}=")
+        return spec
+
+    def check_matches(self, theirs: "Settings", file: str) -> None:
         """A file is continued only by the agent that wrote it, on any solver."""
         for key, value in vars(self).items():
-            if key != "solver" and (theirs := read.settings.get(key)) != value:
-                found = f"{read.name} is from an agent with {key}={theirs}, not {value}"
+            if key != "solver" and (other := getattr(theirs, key)) != value:
+                found = f"{file} is from an agent with {key}={other}, not {value}"
                 raise InputError(f"{found}: to learn from it, give it to a new one as start_from")
+
+    def _patience(self, given: Any) -> int:
+        size = self.horizon * (self.state_size + _STEP_BYTES)
+        if given is None:
+            return max(1, min(PATIENCE, OPEN_BYTES // size))
+        patience = whole_number("patience", given, 1, MAX_DELAY)
+        limits.check_memory(f"a patience of {patience:,} episodes", patience * size / 8)
+        return patience
+
+
+def spec_of(learner: Learner) -> str:
+    """How a file names the learner."""
+    kind, spec = type(learner), str(learner)
+    if LEARNERS.get(learner.name) == f"{kind.__module__}:{kind.__name__}":
+        return spec
+    return f"plug-in:{kind.__name__}:{spec.partition(':')[2]}".rstrip(":")
 
 
 def one_number(name: str, given: Any) -> float:
     """A finite number, which may come as an array of one entry."""
-    if isinstance(given, float) and abs(given) <= checks.MAX_MAGNITUDE:
+    if isinstance(given, float | int) and abs(given) <= checks.MAX_MAGNITUDE:
         return float(given)
     try:
-        number = float(np.asarray(given).item())
+        number = float(
+            np.ma.filled(given, np.nan).item()
+            if np.ma.is_masked(given)
+            else np.asarray(given).item()
+        )
     except (TypeError, ValueError, OverflowError):
         shape = getattr(given, "shape", None)
         found = f"has shape {shape}" if shape else f"is {given!r:.40}"

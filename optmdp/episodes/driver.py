@@ -49,7 +49,7 @@ class Started(NamedTuple):
 def start(learner: Learner, task: Task) -> Started:
     """Set the learner to a task, which is given in the problem's own units."""
     learner.check_feedback(task.feedback)
-    sizes = Sizes(task.horizon, 1, task.actions, task.dimension, task.dimension)
+    sizes = Sizes(task.horizon, 1, task.actions, task.dimension, task.width)
     if table := task.states or task.sample:
         sizes = Sizes.of(table)
     sizes = sizes._replace(shared_losses=task.shared_losses)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from optmdp.arrays import Floats, Ints
+from optmdp.arrays import Bools, Floats, Ints
 from optmdp.errors import InputError
 from optmdp.learners.units.basis import Basis
 from optmdp.learners.units.losses import LossScale
@@ -46,6 +46,7 @@ class Task:
     logged: int = 0  # of the coming episodes, how many an agent will take from a log
     feedback: str = "bandit"  # or "total", "delayed" or "full": see `Batch`
     longest_delay: int = 0  # losses that are later than this many episodes will never come
+    context: int = 0  # p, if the features are those of `optmdp.linalg.contexts`
 
     # Its units, which are brought up to date before each batch.
     scale: LossScale = field(default_factory=lambda: LossScale(np.zeros((1, 1))))
@@ -60,10 +61,17 @@ class Task:
     policy_class: Sequence[Policy] | None = None  # if it competes with these policies only
 
     @property
+    def width(self) -> int:
+        """k, the coordinates in the one block where a feature is not 0."""
+        if self.states:
+            return self.states.width
+        return self.context + 1 if self.context else self.dimension
+
+    @property
     def largest_batch(self) -> int:
         steps = MAX_BATCH_STEPS
         if self.states is None:
-            steps = min(steps, MAX_BATCH_NUMBERS // (self.actions * self.dimension))
+            steps = min(steps, MAX_BATCH_NUMBERS // (self.actions * self.width))
         return max(1, steps // self.horizon)
 
 
@@ -91,6 +99,7 @@ class Batch:
     _confirmed: "Batch | None" = None
     _observed: "Batch | None" = None
     _ages: Ints | None = None
+    _totals: Bools | None = None
 
     def __len__(self) -> int:
         return int(self.states.shape[1])
@@ -123,6 +132,11 @@ class Batch:
     def ages(self) -> Ints:
         """For each episode that `observed` reports on, how many have been played after it."""
         return np.arange(len(self))[::-1] if self._ages is None else self._ages
+
+    @property
+    def totals(self) -> Bools | None:
+        """Which episodes' losses are equal shares of a total, if any. Natural units refit those."""
+        return self._totals
 
     @cached_property
     def loss_vectors(self) -> Floats:
@@ -171,6 +185,7 @@ class Learner(Options):
     units: ClassVar[Units] = "valid"  # "natural" asks for what the built-in learners get
     models: ClassVar[tuple[str | type[Any], ...]] = ()  # those that it solves, by name or class
     learns_from: ClassVar[tuple[str, ...]] = ("bandit",)  # any other feedback is refused
+    reads_contexts: ClassVar[bool] = False  # in blocks, if in natural units; else they come dense
     footprint: ClassVar[Footprint] = Footprint()  # its arrays; a run that cannot fit is refused
 
     @property

@@ -12,6 +12,7 @@ class Uniform(Learner):
     name: ClassVar[str] = "uniform"
     units: ClassVar[Units] = "raw"
     learns_from: ClassVar[tuple[str, ...]] = ANY_FEEDBACK
+    reads_contexts: ClassVar[bool] = True
 
     @property
     def learns_from_logs(self) -> bool:

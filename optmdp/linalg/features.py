@@ -1,7 +1,8 @@
 """Features phi(s, a), and the few sums over them that learners and planners need.
 
 A feature is zero outside one block of k coordinates: k = d for dense features, k = 1 for one-hot
-ones. Nothing here costs more than k^2 for a pair, so a table never pays for its dimension.
+ones, and k = p + 1 for a context. Nothing here costs more than k^2 for a pair, so a table never
+pays for its dimension.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optmdp.arrays import Bools, Floats, Ints
 from optmdp.compiled import kernel
@@ -69,7 +71,7 @@ class Features:
     @property
     def distinct_layers(self) -> "Features":
         """The first layer alone if it is stored for all, or else every layer."""
-        once = not any(part.strides[0] for part in (self.values, self.offsets, self.available))
+        once = not any(part.strides[0] for part in self._parts)
         return self[:1] if once else self
 
     @property
@@ -91,10 +93,7 @@ class Features:
 
     def __getitem__(self, index: Any) -> "Features":
         """Index the pairs as NumPy would. The first axis of the result must still be layers."""
-        values, offsets, available = (
-            np.ascontiguousarray(part[index])
-            for part in (self.values, self.offsets, self.available)
-        )
+        values, offsets, available = (np.ascontiguousarray(part[index]) for part in self._parts)
         return Features(values, offsets, available, self.dimension)
 
     def at(self, states: Ints, actions: Ints) -> "Features":
@@ -103,7 +102,11 @@ class Features:
         return Features(values, offsets, np.ones(states.shape, bool), self.dimension)
 
     def followed_by(self, other: "Features") -> "Features":
-        """A table with the states of both, as dense features."""
+        """A table with the states of both. It is dense unless their blocks have one width."""
+        if self.width == other.width > 1:
+            pairs = zip(self._parts, other._parts, strict=True)
+            values, offsets, available = (np.concatenate(pair, axis=1) for pair in pairs)
+            return Features(values, offsets, available, self.dimension)
         values = np.concatenate([self.dense(), other.dense()], axis=1)
         return Features.of(values, np.concatenate([self.available, other.available], axis=1))
 
@@ -114,7 +117,13 @@ class Features:
         return self._placed(self.offsets, self.dimension)
 
     def local(self) -> Floats:
-        """A table's features, each state keeping only the coordinates that its actions use."""
+        """A table's features, each state keeping only the coordinates that its actions use.
+
+        Where each has a block of its own, as with a context, one coordinate stands for that.
+        """
+        if self._in_blocks and self._blocks_differ():
+            lengths = np.linalg.norm(self.values, axis=-1)
+            return np.asarray(lengths[..., None] * np.eye(self.shape[-1]))
         if self.is_sparse:
             states = self.dense().reshape(-1, self.shape[-1], self.dimension)
             return used_columns(states).reshape(*self.shape, -1)
@@ -135,9 +144,9 @@ class Features:
         self._check_fit(matrices)
         values, offsets = self._rows()
         # Widths differ where a policy learnt on a table is given plain arrays, or the reverse.
-        if matrices.shape[-1] != self.width or self.is_sparse:
+        if matrices.shape[-1] != self.width or self._in_blocks or self.is_sparse:
             return sparse_squared_norms(values, offsets, matrices).reshape(self.shape)
-        if self.width == self.dimension >= _WIDE:
+        if self.width >= _WIDE:
             return _squared_norm_by_blas(values, matrices).reshape(self.shape)
         return _squared_norm(values, offsets, matrices).reshape(self.shape)
 
@@ -182,6 +191,12 @@ class Features:
     @cached_property
     def constant_fit(self) -> Floats:
         """The u (H, d) for which phi' u is nearest to the constant 1 on a table of states."""
+        if (
+            self._in_blocks and (self.values[..., -1] == self.values.any(axis=-1)).all()
+        ):  # intercepts
+            return np.tile(
+                np.eye(self.width)[-1], (len(self.offsets), self.dimension // self.width)
+            )
         ones = self.available.astype(float)
         if self.is_sparse:  # a constant coordinate, or the tiles' sum, spares a wide regression
             for start in (
@@ -194,6 +209,18 @@ class Features:
                 if (abs(self.dot(guess) - ones) < 1e-9)[self.values.any(axis=-1)].all():
                     return guess  # pairs with no feature only pad the table
         return self.fit(ones)
+
+    @property
+    def _in_blocks(self) -> bool:
+        return 1 < self.width < self.dimension
+
+    def _blocks_differ(self) -> bool:
+        blocks = np.sort(np.where(self.available, self.offsets, -1 - np.arange(self.shape[-1])))
+        return bool(np.diff(blocks).all())
+
+    @property
+    def _parts(self) -> tuple[NDArray[Any], ...]:
+        return self.values, self.offsets, self.available
 
     def _check_fit(self, given: Floats) -> None:
         """The kernels do not check bounds, and would answer with whatever lies past them."""

@@ -22,8 +22,14 @@ def sparse_squared_norms(values: Floats, offsets: Ints, matrices: Floats) -> Flo
                 if phi[n, i] != 0:
                     places[size], entries[size] = blocks[n] + i, phi[n, i]
                     size += 1
+            whole_rows = side == width and 8 * size > width  # reading them is then quicker
             for i in range(size):
                 row, inner = matrices[h, places[i]], 0.0
+                if whole_rows:
+                    for j in range(width):
+                        inner += row[j] * phi[n, j]
+                    total += entries[i] * inner
+                    continue
                 first = np.uint64(places[i] // side * side if blocked else np.uint64(0))
                 for j in range(size):
                     if first <= places[j] and places[j] < first + side:

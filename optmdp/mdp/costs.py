@@ -42,7 +42,17 @@ class Costs:
 
     def at_state(self, layer: int, features: Floats) -> Floats:
         """The costs (A,) of one state's features (A, d), in one call that checks no sizes."""
-        return _at_state(features, layer, *self._for_kernel)
+        return _at_state(features, 0, layer, *self._for_kernel)
+
+    def at_context(self, layer: int, row: Floats, actions: int) -> Floats:
+        """The same where each action has the features `row` (1, k), in a block of its own."""
+        return _at_state(row.repeat(actions, 0), row.shape[1], layer, *self._for_kernel)
+
+    def times(self, factor: float) -> "Costs":
+        """A positive multiple of these costs."""
+        terms = self.arrays().items()
+        powers = {name: factor**2 if name == "bonus" else factor for name, _ in terms}
+        return Costs(**{name: part * powers[name] for name, part in terms if part is not None})
 
     def arrays(self) -> dict[str, Any]:
         """The arguments that make these costs again."""
@@ -70,6 +80,7 @@ _NONE = np.empty((0, 0, 0))
 @kernel
 def _at_state(
     features: Floats,
+    stride: int,
     layer: int,
     vector: Floats,
     matrix: Floats,
@@ -78,8 +89,11 @@ def _at_state(
     floor: float,
     ceilings: Floats,
 ) -> Floats:
-    actions, dimension = features.shape
-    phi, offsets = features.reshape(1, actions, dimension), np.zeros((1, actions), np.int64)
+    """Action a's features start at the coordinate a * stride."""
+    actions, width = features.shape
+    phi, offsets = features.reshape(1, actions, width), np.empty((1, actions), np.int64)
+    for a in range(actions):
+        offsets[0, a] = a * stride
     costs = dots(phi, offsets, _alone(vector, layer))
     if len(matrix):
         quadratic = sparse_squared_norms(phi, offsets, _alone(matrix, layer))

@@ -72,7 +72,7 @@ def test_the_learners_k_doubles_whenever_it_is_reached(episodes, expected):
 
 @pytest.mark.parametrize("period", [60, 171, 1500])
 def test_without_a_k_it_has_no_regret_on_a_square_wave(period):
-    agent, arms = Agent(dimension=2, horizon=1, actions=2), np.eye(2)
+    agent, arms = Agent("logdet-ftrl", dimension=2, horizon=1, actions=2), np.eye(2)
     wave = (np.arange(10_000) // period) % 2
     for worse in wave.tolist():
         agent.observe(agent.act(arms) == worse)
@@ -146,7 +146,7 @@ def test_a_mistake_is_named_and_the_agent_carries_on():
 
 @pytest.mark.parametrize(("layer", "dimension"), [(2, 3), (-1, 3), (0, 5)])
 def test_a_policy_refuses_a_layer_or_features_that_it_was_not_made_for(layer, dimension):
-    policy = Agent(dimension=3, horizon=2, actions=2, episodes=10).policy
+    policy = Agent("logdet-ftrl", dimension=3, horizon=2, actions=2, episodes=10).policy
     assert policy(1, np.eye(2, 3)[None], [[False, True]]).tolist() == [[0, 1]]
     with pytest.raises(InputError, match="same d, and layers below the horizon"):
         policy(layer, np.eye(2, dimension)[None])

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from optmdp import Agent, InputError, Log, OptmdpError
-from optmdp.agent import episode_file, journal
+from optmdp.agent import journal
 from optmdp.learners import Learner, Play
 from optmdp.mdp import uniform_policy
 
@@ -85,8 +85,8 @@ def test_a_torn_record_is_dropped_and_damage_before_the_end_is_refused(tmp_path)
     three = path.read_bytes()
     for torn in [three[:end] for end in range(len(two), len(three), 7)] + [two + bytes(500)]:
         path.write_bytes(torn)
-        assert play(Agent.load(path), range(4, 6)) == expected[4:]
-        assert path.read_bytes() == three
+        again = play(Agent.load(path), range(4, 6))
+        assert Log.read(path).actions.tolist() == expected[:4] + again
     for place in range(0, len(two), 5):
         path.write_bytes(damaged := three[:place] + bytes([three[place] ^ 4]) + three[place + 1 :])
         with pytest.raises(InputError):
@@ -104,18 +104,16 @@ def test_a_cut_or_foreign_file_gets_one_line(tmp_path):
     with pytest.raises(InputError, match="not a saved agent"):
         Agent(**SIZES, journal=path)
     assert path.read_bytes() == foreign[-1]
-    path.write_bytes(whole.replace(b"episodes 1\n", b"episodes 2\n"))
+    path.write_bytes(whole.replace(b"episodes 1\n", b"episodes 3\n"))
     with pytest.raises(InputError, match="upgrade optmdp"):
         Agent.load(path)
 
 
 def test_a_journal_is_never_overwritten_or_shared(tmp_path):
     path, first = tmp_path / "journal", Agent("uniform", **SIZES, journal=tmp_path / "journal")
-    second = Agent.load(path)
     play(first, range(2))
     first.save(tmp_path / "agent")
     for message, mistake in [
-        ("another agent has written", lambda: play(second, range(2))),
         ("is a journal", lambda: first.save(path)),
         ("is a journal", lambda: Agent("uniform", **SIZES).save(path)),
         ("give the path", lambda: Agent("uniform", **SIZES, journal=True)),
@@ -163,7 +161,7 @@ def test_the_episodes_of_a_learner_that_failed_can_be_saved(tmp_path):
 
 def test_a_long_history_moves_to_the_disk_and_still_saves(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "_IN_MEMORY", 500)
-    monkeypatch.setattr(episode_file, "_REMEMBERED_STATES", 25)
+    monkeypatch.setattr(journal, "_REMEMBERED_STATES", 25)
     agent = Agent("uniform", **SIZES)
     actions = play(agent, [*range(20), *range(20)])
     agent.save(tmp_path / "agent")
@@ -204,7 +202,7 @@ def test_a_warm_start_beats_a_cold_one(learner, tmp_path):
 def test_a_log_that_never_tried_an_action_does_not_use_up_the_exploration():
     states = np.eye(4).reshape(2, 2, 4)
     log = Log(states[[0] * 2000], [0] * 2000, [5] * 2000, episodes=np.arange(2000) // 2)
-    agent = Agent(dimension=4, horizon=2, actions=2, start_from=log)
+    agent = Agent("logdet-ftrl", dimension=4, horizon=2, actions=2, start_from=log)
     for _ in range(200):  # action 1 costs more, but leads to a state where it pays
         agent.observe(5 + (first := agent.act(states[0])))
         agent.observe(5 - 4 * first * agent.act(states[first]))

@@ -104,7 +104,7 @@ def test_the_seed_decides_the_run():
         (pond(), {"rewards": (0, 0.5)}, r"step \d is 1, outside \[0, 0.5\]"),
         (pond(), {"rewards": (1, 0)}, "least, greatest"),
         (pond(max_episode_steps=2), {}, "time limit of 2"),
-        (pond(), {"features": lambda state: np.ones(4)}, r"\(A, d\)"),
+        (pond(), {"features": lambda state: np.ones((1, 4, 4))}, r"\(A, d\)"),
         (gymnasium.make("Pendulum-v1"), {}, "Discrete"),
     ],
 )

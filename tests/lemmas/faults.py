@@ -168,7 +168,7 @@ OTHERS = {
     "Algorithm 2 follows the worst estimate": Fault(Arms, "estimate", _negated_costs, (7,), 1),
     "Q is halved": times(LinearMDP, "q_values", 0.5, (8,), 1),
     "Q is doubled": times(LinearMDP, "q_values", 2, (24,)),
-    "exploration flees its goal": Fault(exploration, "_goal_rewards", _flee, COVERAGE),
+    "exploration flees its goal": Fault(exploration, "Goal", _flee, COVERAGE),
     "backups lose a tenth": times(Instance, "expected_next", 0.9, (21,), 20),
     "leverages are a tenth too small": times(Barrier, "leverages", 0.9, (30,)),
     "the barrier's rank is one too large": Fault(

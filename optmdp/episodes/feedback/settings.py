@@ -58,7 +58,8 @@ class Total(Feedback):
     def channel(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> Channel:
         def equal_shares(batch: Batch, _: Floats | None) -> Batch:
             shares = batch.losses.mean(axis=0, keepdims=True).repeat(len(batch.losses), axis=0)
-            return Batch(batch.table, batch.states, batch.actions, shares)
+            totals = np.ones(len(batch), bool)
+            return Batch(batch.table, batch.states, batch.actions, shares, _totals=totals)
 
         return equal_shares
 

@@ -65,7 +65,7 @@ class ClassLearner(SteppingLearner):
 
     def policy_class(self, task: Task) -> PolicyClass:
         """Build the class, and announce it so that the run reports its gap."""
-        given, horizon, change = self.policies, task.horizon, task.basis.feature_map
+        given, horizon, change = self.policies, task.horizon, task.basis.linear_map
         dimension = change.raw_dimension if change else task.dimension
         if isinstance(given, str):
             given = Thetas(finite_array(given, map_npy(Path(given)), "(N, H, d)", "(N, d)"))

@@ -59,7 +59,7 @@ class GivenClass(PolicyClass):
         self.convert()
 
     def convert(self, change: Change | None = None) -> None:
-        mapping = self._basis.feature_map
+        mapping = self._basis.linear_map
         self._policies = [MappedPolicy(p, mapping.undo) if mapping else p for p in self._given]
 
     def __len__(self) -> int:
@@ -148,7 +148,7 @@ class GivenThetas(LinearClass):
         self.convert()
 
     def convert(self, change: Change | None = None) -> None:
-        mapping = self._basis.feature_map
+        mapping = self._basis.linear_map
         self.thetas = mapping.carry(self._given) if mapping else self._given
         self._member.cache_clear()
 

@@ -27,6 +27,7 @@ class LogdetOptions(SteppingLearner):
     """docs/logdet-ftrl.md has a table of what each means."""
 
     name: ClassVar[str] = "logdet-ftrl"
+    reads_contexts: ClassVar[bool] = True
     ranges: ClassVar[Ranges] = {**EPOCH_RANGES, "alpha": WIDE}
 
     gamma: float = by_rule(gt=0)

@@ -20,7 +20,8 @@ from optmdp.linalg.features import per_table
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
 from optmdp.mdp.costs import Costs
-from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
+from optmdp.mdp.policies.goal import Goal
+from optmdp.mdp.policies.policy import ALL_LAYERS
 from optmdp.specs import load_object
 
 T = TypeVar("T")
@@ -103,7 +104,7 @@ def cover_traj(
         player, played = minimiser(task, episodes), 0
         gram = task.basis.keep(np.zeros_like(history.gram), Change.gram)
         while played < episodes:
-            rewards = _goal_rewards(task, layer, rho, covers.value, ridge_inverse(gram.value, 1.0))
+            rewards = Goal(layer, rho, covers.value, ridge_inverse(gram.value, 1.0))
             length = min(episodes - played, 1 + played // 20, task.largest_batch)
             batch = yield Play(player.policy(rewards), length)
             player.update(batch)
@@ -111,21 +112,6 @@ def cover_traj(
             gram.value, played = gram.value + batch.gram, played + length
         covers.value = np.concatenate([covers.value, [ridge_inverse(gram.value, 1.0)]])
     return covers.value
-
-
-def _goal_rewards(
-    task: Task, layer: int, rho: float, covers: Floats, inverse: Floats
-) -> PairFunction:
-    """min(1, |phi|^2_{G^-1} / rho^2) on the layer's features that no earlier epoch covered."""
-    at_layer = (np.arange(task.horizon) == layer)[:, None, None]
-
-    def rewards(states: Features, layers: slice) -> Floats:
-        goal = at_layer[layers]
-        for cover in covers:
-            goal = goal & (states.norm(cover[layers]) > rho)
-        return np.asarray(goal * np.minimum(1, states.squared_norm(inverse[layers]) / rho**2))
-
-    return rewards
 
 
 def cover_pooled(

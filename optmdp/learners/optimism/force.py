@@ -14,7 +14,9 @@ from optmdp.learners.parts.visited import MEMORY, VisitedStates
 from optmdp.learners.units.basis import Change
 from optmdp.linalg.features import per_table
 from optmdp.linalg.matrices import ridge_inverse
-from optmdp.mdp import Features, Policy, greedy_policy
+from optmdp.mdp import Policy, greedy_policy
+from optmdp.mdp.costs import Costs
+from optmdp.mdp.policies.goal import GoalCosts
 from optmdp.mdp.policies.policy import ALL_LAYERS, PairFunction
 
 
@@ -60,11 +62,8 @@ class Force(RegretMinimiser):
             values = np.where(table.available[h], q, 0).max(axis=-1).clip(0, 1)
             weights[h - 1] = self._regress(h - 1, values)
 
-        def losses(states: Features, layers: slice) -> Floats:
-            ahead = states.dot(weights[layers]) + bonus[layers] * states.norm(inverse[layers])
-            return -np.minimum(1, rewards(states, layers) + ahead)
-
-        return greedy_policy(losses)
+        later = Costs(vector=-weights, bonus=bonus**2 * inverse)
+        return greedy_policy(GoalCosts(rewards, later))
 
     def update(self, batch: Batch) -> None:
         phi, states = batch.features, batch.states

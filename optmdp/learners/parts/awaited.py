@@ -39,6 +39,9 @@ class Awaited:
 
     def without(self, bonus: Floats) -> Floats:
         """P B P: the bonus B (L, d, k), projected off the directions that are awaited."""
-        idle, width = NO_TRY * ridge_inverse(self.gram[: len(bonus)], NO_TRY), bonus.shape[2]
+        tries, width = self.gram[: len(bonus)], bonus.shape[2]
+        if width < (block := tries.shape[2]):  # B is for a context's intercepts, which count tries
+            tries = tries[:, block - 1 :: block, -1:].copy()
+        idle = NO_TRY * ridge_inverse(tries, NO_TRY)
         idle, blocks = (each.reshape(-1, width, width) for each in (idle, bonus))
         return np.asarray(idle @ blocks @ idle).reshape(bonus.shape)

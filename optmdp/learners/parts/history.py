@@ -1,6 +1,7 @@
 """The transitions seen so far, D_h, as sufficient statistics."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from optmdp.arrays import Floats, Ints
 from optmdp.compiled import kernel
 from optmdp.learners.base import Batch, Task
-from optmdp.learners.parts.visited import MEMORY, SpanningStates, VisitedStates
+from optmdp.learners.parts.visited import MEMORY, LatestStates, SpanningStates, VisitedStates
 from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.linalg.transitions import Backup, Transitions, backup
@@ -26,22 +27,27 @@ class History:
     """
 
     def __init__(self, task: Task, memory: int = MEMORY) -> None:
-        table, width = task.states, task.dimension if task.states is None else task.states.width
+        table, width = task.states, task.width
         self._pools = task.shared_transitions and task.horizon > 1
         self._visited: VisitedStates | None = None
         if table is None or (table.shape[1] > memory and width == task.dimension):
-            kind = VisitedStates if task.horizon > 1 else SpanningStates
+            few = LatestStates if task.context else SpanningStates
+            kind = VisitedStates if task.horizon > 1 else few
             self._visited = kind(task, memory, self._pools)
             table = self._visited.table
         self.states: Features = table
         self.episodes = 0
         self.gram = np.zeros((task.horizon, task.dimension, width))  # Lambda_h - I
-        self.inverse = ridge_inverse(self.gram, 1.0)  # Lambda_h^-1
         self.starts = np.zeros(table.shape[1])  # how often each state came first
         self.latest = np.zeros((task.horizon, 0), np.int64)  # the last batch, as rows of `states`
         self._sums = _TransitionSums(1 if self._pools else task.horizon - 1, width, capacity=16)
         self.transitions = self._seen()
         task.basis.watch(self)
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """Lambda_h^-1."""
+        return ridge_inverse(self.gram, 1.0)
 
     def add(self, batch: Batch, layer: int | None = None, repeats: Ints | None = None) -> None:
         """Add the batch's transitions: all of them, or only those out of `layer`.
@@ -64,7 +70,7 @@ class History:
         if self._pools:
             values, offsets = phi.values[:-1].reshape(1, -1, phi.width), phi.offsets[:-1]
             moves = values, offsets.reshape(1, -1), states[1:].reshape(1, -1)
-        self.inverse = ridge_inverse(self.gram, 1.0)
+        vars(self).pop("inverse", None)
         starts = np.bincount(states[0], repeats, self.states.shape[1]).astype(float)
         starts[: len(self.starts)] += self.starts
         self.starts = starts
@@ -85,7 +91,7 @@ class History:
         self._sums.transitions = replace(sums, mass=change.sum(sums.mass))
         self.states, self.transitions = self._visited.table, self._seen()
         self.gram = change.gram(self.gram)
-        self.inverse = ridge_inverse(self.gram, 1.0)
+        vars(self).pop("inverse", None)
 
     def _gram_with(self, batch: Batch, layer: int | None, repeats: Ints | None) -> Floats:
         phi = batch.features

@@ -9,8 +9,10 @@ from optmdp.learners.base import Task
 from optmdp.learners.units.basis import Change
 from optmdp.linalg.matrices import ridge_inverse
 from optmdp.mdp import Features
+from optmdp.mdp.limits import room_for_numbers
 
 MEMORY = 4096  # states a layer
+FEW = 32  # states that stand for all, where no state follows another
 
 _CHUNK = 64  # states compared with all kept ones at a time, so that the products stay in cache
 
@@ -21,12 +23,16 @@ class VisitedStates:
     As in Section 3.2, a state is its action features, and close ones are merged. Only the next
     state in a least-squares backup is rounded in this way: Lambda_h and the loss estimates use
     true features. Layers with fewer states are padded with one that nothing leads to.
-    With `pool`, all layers have one list of states.
+    Fewer are kept if they would not fit in memory. With `pool`, all layers have one list of states.
     """
 
     def __init__(self, task: Task, memory: int, pool: bool = False) -> None:
+        # The table is held up to four times over: as it grows or is converted, and for searches.
+        fitting = room_for_numbers() / 6 / (task.horizon * task.actions * task.width)
+        memory = max(1, min(memory, int(fitting)))
         self._nets = [self._net(memory) for _ in range(1 if pool else task.horizon)]
-        self.table = Features.of(np.zeros((task.horizon, 1, task.actions, task.dimension)))
+        nothing = np.zeros((task.horizon, 1, task.actions, task.width))
+        self.table = replace(Features.of(nothing), dimension=task.dimension)
         rng = np.random.default_rng(0)
         self._direction = np.tile(rng.normal(size=task.dimension), (task.horizon, 1))
         self._action_weights = rng.normal(size=task.actions)
@@ -37,9 +43,10 @@ class VisitedStates:
         # A state is recognised by one random linear function of its features and its actions.
         keys = ((states.dot(self._direction) + states.available) * self._action_weights).sum(-1)
         keys = keys.round(10)  # so that a change of basis leaves them as they are
-        masks = states.available.reshape(lists, -1, actions)
-        values = states.dense().reshape(*masks.shape, -1)
-        rows, new = np.empty(masks.shape[:2], np.int64), np.zeros(masks.shape[:2], bool)
+        if states.width != self.table.width:
+            states = Features.of(states.dense(), states.available)
+        values = states.values.reshape(lists, -1, actions, states.width)
+        rows, new = np.empty(values.shape[:2], np.int64), np.zeros(values.shape[:2], bool)
         for h, (net, own) in enumerate(
             zip(self._nets, keys.reshape(lists, -1).tolist(), strict=True)
         ):
@@ -47,11 +54,18 @@ class VisitedStates:
             new[h, added] = True
         if new.any():
             old, shape = self.table, (len(keys), max(len(net.rows) for net in self._nets), actions)
-            table, available = np.zeros((*shape, old.dimension)), np.ones(shape, bool)
-            table[:, : old.shape[1]], available[:, : old.shape[1]] = old.values, old.available
+            table = Features(
+                np.zeros((*shape, old.width)),
+                np.zeros(shape, np.int64),
+                np.ones(shape, bool),
+                old.dimension,
+            )
             place = (np.nonzero(new)[0] if lists > 1 else slice(None)), rows[new]
-            table[place], available[place] = values[new], masks[new]
-            self.table = Features(table, np.zeros(shape, np.int64), available, old.dimension)
+            for part in "values", "offsets", "available":
+                grown, met = getattr(table, part), getattr(states, part)
+                grown[:, : old.shape[1]] = getattr(old, part)
+                grown[place] = met.reshape(lists, -1, *met.shape[2:])[new]
+            self.table = table
         return rows.reshape(states.shape[:2])
 
     def convert(self, change: Change) -> None:
@@ -71,7 +85,24 @@ class SpanningStates(VisitedStates):
     """
 
     def _net(self, memory: int) -> "_Net":
-        return _SpanningNet(memory, quota=min(memory, 32))
+        return _SpanningNet(memory, quota=min(memory, FEW))
+
+
+class LatestStates(VisitedStates):
+    """For H = 1 and contexts, of which a sample will do. Their rows are handed out in turn."""
+
+    def __init__(self, task: Task, memory: int, pool: bool = False) -> None:
+        super().__init__(task, memory, pool)
+        self._size, self._met = min(memory, FEW), 0
+
+    def locate(self, states: Features) -> Ints:
+        first, self._met = self._met, self._met + states.shape[1]
+        latest = states[:, -self._size :]
+        self.table = (self.table.followed_by(latest) if first else latest)[:, -self._size :]
+        return np.arange(first, self._met)[None] % self._size
+
+    def convert(self, change: Change) -> None:
+        self.table = replace(self.table, values=change.sum(self.table.values))
 
 
 class _Net:

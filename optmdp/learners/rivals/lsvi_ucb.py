@@ -23,6 +23,7 @@ class LsviUcb(PresetLearner):
     """Greedy in a least-squares Q, less the bonus beta |phi|_{Lambda^-1}."""
 
     name: ClassVar[str] = "lsvi-ucb"
+    reads_contexts: ClassVar[bool] = True
     ranges: ClassVar[Ranges] = {"beta": ("0.1x", "10x"), "forget": (1e-6, 0.3)}
 
     beta: float = by_rule(ge=0)

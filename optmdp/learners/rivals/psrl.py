@@ -32,6 +32,7 @@ class Psrl(Learner):
     name: ClassVar[str] = "psrl"
     units: ClassVar[Units] = "natural"
     learns_from: ClassVar[tuple[str, ...]] = "bandit", "total", "delayed"
+    reads_contexts: ClassVar[bool] = True
     footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14)
     ranges: ClassVar[Ranges] = {
         "noise": (0.005, 0.5),

@@ -16,7 +16,7 @@ class LossRegression:
     def __init__(self, task: Task, history: History, forget: float) -> None:
         self._task, self._history, self._forget = task, history, forget
         self.gram, self._moment = np.zeros_like(history.gram), np.zeros(history.gram.shape[:2])
-        self._awaited = Awaited(task, self.gram.shape) if task.feedback == "delayed" else None
+        self._awaited: Awaited | None = None  # once losses are late
         task.basis.watch(self)
 
     @property
@@ -25,7 +25,8 @@ class LossRegression:
         return self.gram + self._awaited.gram if self._awaited else None
 
     def add(self, played: Batch) -> None:
-        if self._awaited:
+        if self._task.feedback == "delayed":
+            self._awaited = self._awaited or Awaited(self._task, self.gram.shape)
             self._awaited.add(played)
         if not len(batch := played.observed.confirmed):
             return

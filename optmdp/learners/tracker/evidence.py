@@ -31,9 +31,15 @@ class Evidence(NamedTuple):
         if shared:
             pairs = as_one_layer(pairs)
         (layers, count), width = pairs.shape, pairs.width
-        if count <= width == pairs.dimension and pairs.values.any(axis=-1).all():  # few already
-            rows, ones = pairs.values.reshape(-1, width), np.ones(losses.size)
-            return cls(np.arange(layers).repeat(count), rows, ones, losses.ravel(), 0.0, len(ones))
+        if (
+            count <= pairs.dimension
+            and (width > 1 or pairs.dimension == 1)
+            and pairs.values.any(axis=-1).all()
+        ):  # few already
+            blocks = (np.arange(layers)[:, None] * pairs.dimension + pairs.offsets).ravel() // width
+            order, ones = blocks.argsort(kind="stable"), np.ones(losses.size)
+            rows = pairs.values.reshape(-1, width)[order]
+            return cls(blocks[order], rows, ones, losses.ravel()[order], 0.0, len(ones))
         grams = pairs.gram().reshape(-1, width, width)
         totals = pairs.sum(np.ones(losses.shape)).reshape(-1, width)
         moments = pairs.sum(losses).reshape(-1, width)

@@ -7,7 +7,7 @@ import numpy as np
 from optmdp.arrays import Bools, Floats
 from optmdp.learners.base import Task
 from optmdp.learners.tracker.evidence import Evidence
-from optmdp.learners.tracker.kalman import RHO, KalmanFilter, Motion
+from optmdp.learners.tracker.kalman import RHO, VAGUE, KalmanFilter, Motion
 
 # Each hypothesis has its bonus, in standard deviations: what soon changes is worth less to know.
 HYPOTHESES = {
@@ -21,6 +21,9 @@ HYPOTHESES = {
     Motion(level=1.0): 1.0,
     Motion(drift=30.0, level=100.0): 0.3,
 }
+# Many coefficients cannot be relearnt within a few episodes, so a context's may move only slowly.
+OF_CONTEXTS = {Motion(): 1.0, Motion(drift=0.01, level=0.03): 1.5}
+SLOPES = 50.0  # their prior variance: a standardised context moves a loss by a few times its noise
 HUBER = 10.0  # in judging a filter, no error counts for more than this many usual ones
 SURPRISING = 32.0  # standard deviations, past which an error is neither noise nor drift
 
@@ -35,9 +38,11 @@ class Forecaster:
     def __init__(self, task: Task, width: int) -> None:
         layers = 1 if task.shared_losses else task.horizon
         self._shape, blocks = (layers, task.dimension), layers * task.dimension // width
-        self._filters = [KalmanFilter(motion, layers, blocks, width) for motion in HYPOTHESES]
-        self._optimism = list(HYPOTHESES.values())
-        self._squared_errors, self._noise_variances = _Means(), _Means()
+        hypotheses, prior = OF_CONTEXTS if task.context else HYPOTHESES, np.full(width, VAGUE)
+        prior[: task.context] = SLOPES
+        self._filters = [KalmanFilter(motion, layers, blocks, prior) for motion in hypotheses]
+        self._optimism = list(hypotheses.values())
+        self._squared_errors, self._noise_variances = (_Means(len(hypotheses)) for _ in range(2))
         self.episodes = self._best = 0
         self.lag = 0.0  # the episodes played since the latest whose losses are known
         for each in self._filters:
@@ -59,10 +64,12 @@ class Forecaster:
         """The estimate of mu, (L, d)."""
         return self._filters[self._best].slow_part.reshape(self._shape)
 
-    def forecast(self) -> tuple[Floats, Floats]:
+    def forecast(self, optimism: float = 1.0) -> tuple[Floats, Floats]:
         """The next loss vectors (L, d), and matrices N (L, d, k) for the bonus |phi|_N."""
         theta, covariance = self._filters[self._best].forecast(self.episodes + self.lag)
-        covariance *= self._optimism[self._best] ** 2 * self._noise_variances[self._best]
+        covariance *= (optimism * self._optimism[self._best]) ** 2 * self._noise_variances[
+            self._best
+        ]
         return theta.reshape(self._shape), covariance.reshape(*self._shape, -1)
 
     def of_every_hypothesis(self) -> tuple[Floats, Floats]:
@@ -104,8 +111,8 @@ class Forecaster:
 class _Means:
     """A weighted mean for each filter."""
 
-    def __init__(self) -> None:
-        self._sums, self._weight = np.zeros(len(HYPOTHESES)), 0.0
+    def __init__(self, filters: int) -> None:
+        self._sums, self._weight = np.zeros(filters), 0.0
 
     def __getitem__(self, index: int) -> float:
         return float(self._sums[index] / (self._weight or 1))

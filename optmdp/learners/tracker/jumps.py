@@ -10,7 +10,7 @@ from optmdp.learners.base import Task
 from optmdp.learners.tracker.evidence import Evidence
 from optmdp.learners.tracker.kalman import condition
 from optmdp.learners.tracker.stakes import Stakes
-from optmdp.learners.units.basis import Change
+from optmdp.learners.units.basis import Basis, Change, Kept
 from optmdp.linalg.matrices import product
 
 UNSEEN = 5.0  # the hazard of a direction that was never seen
@@ -31,47 +31,57 @@ class Jumps:
     On any features the bonus is phi' B phi. With the hazard, each block of B (L, d, k) grows by
     unit I + e e' / |e|, for the excess vector e. A look shrinks B as an exact observation would
     shrink a covariance.
+
+    With a context, the losses of an action jump together: each block counts as one pair of a table,
+    whose excess is that of its intercept.
     """
 
     def __init__(self, task: Task, width: int, rate: float) -> None:
-        layers = 1 if task.shared_losses else task.horizon
-        self._identity = np.tile(np.eye(width), (layers, task.dimension // width, 1))
+        layers, blocks = 1 if task.shared_losses else task.horizon, task.dimension // width
+        self._stride = width if task.context else 1  # between the coordinates that it believes in
+        self._basis = Basis() if task.context else task.basis  # no refit moves an intercept
+        self._identity = np.tile(np.eye(width // self._stride), (layers, blocks, 1))
         self._rate = rate / (layers * task.dimension)
-        self._unseen = task.basis.keep(self._identity, Change.bonus)  # projects on those directions
-        self._gains = task.basis.keep(0 * self._identity, Change.bonus)  # B
+        self._unseen = self._basis.keep(
+            self._identity, Change.bonus
+        )  # projects on those directions
+        self._gains = self._basis.keep(0 * self._identity, Change.bonus)  # B
 
-    @property
-    def unseen(self) -> Floats:
-        return self._unseen.value
+    def unseen(self) -> Kept[Floats]:
+        """The projection on the directions that no loss has been seen in, up to now."""
+        return self._basis.keep(self._unseen.value, Change.bonus)
+
+    def familiar(self, evidence: Evidence, then: Kept[Floats] | None = None) -> Bools:
+        """Whether each observation lies mostly outside the directions that are or were unseen."""
+        return _along((then or self._unseen).value, *self._looks(evidence)) < 0.5
 
     def bonus(self, stakes: Stakes) -> Floats:
         """B, with the bonus for what was never seen."""
-        return self._gains.value + UNSEEN * _gains_within(self._unseen.value, stakes)
+        return self._gains.value + UNSEEN * self._gains_within(self._unseen.value, stakes)
 
     def update(
         self, evidence: Evidence, surprises: Floats, stakes: Stakes, episodes: int, k: int
     ) -> None:
         """After some episodes, which end with number k."""
-        looks, unit = (evidence.blocks, evidence.rows), stakes.unit
+        looks, unit = self._looks(evidence), stakes.unit
         unforeseen = surprises - 2 * _along(self._gains.value, *looks)
         hazard = min(unforeseen.max(initial=0) / unit, UNSEEN)
         # A look can cost a whole path, which the bonus must come to outweigh.
         hazard += self._rate * stakes.path * episodes / math.sqrt(k)
-        growth = hazard * _gains_within(self._identity, stakes)
+        growth = hazard * self._gains_within(self._identity, stakes)
         self._gains.value = _cleared(self._gains.value, *looks, LEFT * unit) + growth
         self._unseen.value = _cleared(self._unseen.value, *looks, ROUNDING)
 
+    def _looks(self, evidence: Evidence) -> tuple[Ints, Floats]:
+        rows = evidence.rows if self._stride == 1 else np.ones((len(evidence.rows), 1))
+        return evidence.blocks, rows
 
-def familiar(evidence: Evidence, unseen: Floats) -> Bools:
-    """Whether each observation lies mostly outside the directions on which `unseen` projects."""
-    return _along(unseen, evidence.blocks, evidence.rows) < 0.5
-
-
-def _gains_within(projection: Floats, stakes: Stakes) -> Floats:
-    """unit P + e e' / |e| in each block, where e is P times the excess vector."""
-    e = product(projection, stakes.excess).reshape(-1, projection.shape[2], 1)
-    own = e * e.mT / (np.sqrt(e.mT @ e) + 1e-300)
-    return np.asarray(stakes.unit * projection + own.reshape(projection.shape))
+    def _gains_within(self, projection: Floats, stakes: Stakes) -> Floats:
+        """unit P + e e' / |e| in each block, where e is P times the excess vector."""
+        excess = stakes.excess[:, self._stride - 1 :: self._stride]
+        e = product(projection, excess).reshape(-1, projection.shape[2], 1)
+        own = e * e.mT / (np.sqrt(e.mT @ e) + 1e-300)
+        return np.asarray(stakes.unit * projection + own.reshape(projection.shape))
 
 
 @kernel

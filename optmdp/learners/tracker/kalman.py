@@ -37,10 +37,13 @@ class Motion(NamedTuple):
 class KalmanFilter:
     """The mean (m,) and covariance (m, m) of each block's (mu, x), or of mu if nothing swings."""
 
-    def __init__(self, motion: Motion, layers: int, blocks: int, width: int) -> None:
-        self.motion, self._drift, self._width = motion, motion.drift, width
-        self._prior = VAGUE * (1 + motion.swing)
-        variances = np.repeat([self._prior, motion.swing] if motion.swing else [self._prior], width)
+    def __init__(self, motion: Motion, layers: int, blocks: int, prior: Floats) -> None:
+        """`prior` (k,) has the variance of each coordinate of a block of mu."""
+        self.motion, self._drift, self._width = motion, motion.drift, len(prior)
+        variances = self._prior = prior * (1 + motion.swing)
+        if motion.swing:
+            variances = np.append(self._prior, np.full(len(prior), motion.swing))
+            self._prior = np.tile(self._prior, 2)
         self._means = np.zeros((blocks, len(variances)))
         self._covariances = np.tile(np.diag(variances), (blocks, 1, 1))
         self._times = np.full(blocks, np.inf)  # to which each block's belief refers, once seen
@@ -81,7 +84,7 @@ class KalmanFilter:
         matrix = np.kron(np.eye(size // self._width), change.matrix).astype(float)
         both = Change(matrix, reach=math.sqrt(VAGUE))
         self._means, self._covariances = both.weights(self._means), both.form(self._covariances)
-        if self._covariances.max() > 2 * self._prior:
+        if (self._covariances.diagonal(0, 1, 2) > 2 * self._prior).any():
             shrinkage = np.linalg.inv(np.eye(size) + self._covariances / self._prior)
             self._means, shrunk = np.matvec(shrinkage, self._means), shrinkage @ self._covariances
             self._covariances = (shrunk + shrunk.mT) / 2
@@ -197,8 +200,9 @@ def condition(covariance: Floats, phi: Floats, noise: float, gain: Floats) -> fl
     gain[:] = 0.0
     for start in range(0, size, len(phi)):
         for j in range(len(phi)):
-            for i in range(size):
-                gain[i] += covariance[start + j, i] * phi[j]
+            if phi[j] != 0:
+                for i in range(size):
+                    gain[i] += covariance[start + j, i] * phi[j]
     variance = _predict(gain, phi) + noise
     for i in range(size):
         share = gain[i] / variance

@@ -1,10 +1,13 @@
 """The learner `tracker`: keep a belief about the losses, and plan on its optimistic side."""
 
 import math
+from dataclasses import replace
 from typing import ClassVar
 
+import numpy as np
 from pydantic import Field, PositiveInt
 
+from optmdp.arrays import Floats
 from optmdp.learners.base import ANY_FEEDBACK, Learner, Play, Plays, Task, Units
 from optmdp.learners.optimism.count_bonus import CountBonus
 from optmdp.learners.optimism.optimistic_backup import Optimism, optimistic_backup
@@ -28,6 +31,7 @@ class Tracker(Learner):
     name: ClassVar[str] = "tracker"
     units: ClassVar[Units] = "natural"
     learns_from: ClassVar[tuple[str, ...]] = ANY_FEEDBACK
+    reads_contexts: ClassVar[bool] = True
     models: ClassVar[tuple[str, ...]] = ("logdet-step",)
     footprint: ClassVar[Footprint] = Footprint(pairs=6, features=2, matrices=14, by_loss=56)
     ranges: ClassVar[Ranges] = {"optimism": (0.1, 10), "doubt": (0.025, 2.5), "eta": (2, 200)}
@@ -54,27 +58,42 @@ class Tracker(Learner):
 
     def _plan(self, task: Task, history: History, belief: Belief) -> tuple[Costs, float]:
         """eta times the optimistic Q, and the bonus that an episode of its best policy collects."""
-        states, k, inverse = history.states, history.episodes, ridge_inverse(history.gram, RIDGE)
-        theta, errors, jumps = belief.forecast()
+        states, k = history.states, history.episodes
+        theta, q = belief.forecast(self.optimism)
         if task.unconfirmed_gains is not None:
-            theta = theta - product(inverse, task.unconfirmed_gains)
-        errors, share = self.optimism**2 * errors, (TRANSITION_BONUS * self.optimism) ** 2
-        counts = CountBonus(history, inverse)  # for successors that a few tries may have missed
-        matrix = jumps + belief.unit * counts.of_pairs()
-        if task.feedback == "full":  # a pair's loss is then seen without its move being tried
-            matrix += belief.unit * counts.of_untried()
-        optimism = Optimism(
-            bonuses=states.squared_norm(matrix) + belief.unit * counts.of_states(),
-            errors=states.squared_norm(errors),
-            widths=states.squared_norm(share * inverse),
-        )
-        plan = optimistic_backup(states, history.transitions, inverse, states.dot(theta), optimism)
+            hoped = product(ridge_inverse(history.gram, RIDGE), task.unconfirmed_gains)
+            theta, q = theta - hoped, replace(q, vector=q.vector - hoped)
+        if task.horizon > 1:
+            q, bonuses = self._with_later_steps(task, history, belief.unit, theta, q)
+        else:
+            values = np.where(states.available, q(states), np.inf)[0]
+            bonuses = (states.dot(theta)[0] - values)[np.arange(len(values)), values.argmin(axis=1)]
 
         # As in FTRL, the step on a sum of k costs falls like 1 / sqrt(k) where they are uncertain.
         eta = self.eta * k / (belief.unit + belief.forecaster.error * math.sqrt(k) / 2)
-        vector, errors = theta + plan.weights, errors + share * plan.variances[..., None] * inverse
-        costs = Costs(vector=eta * vector, matrix=-eta * matrix, bonus=eta**2 * errors)
-        return costs, float(history.starts @ plan.bonuses) / k
+        return q.times(eta), float(history.starts @ bonuses) / k
+
+    def _with_later_steps(
+        self, task: Task, history: History, unit: float, theta: Floats, losses: Costs
+    ) -> tuple[Costs, Floats]:
+        """The optimistic Q for these optimistic losses, and its bonuses from each first state."""
+        states, inverse = history.states, ridge_inverse(history.gram, RIDGE)
+        errors, share = np.asarray(losses.bonus), (TRANSITION_BONUS * self.optimism) ** 2
+        counts = CountBonus(history, inverse)  # for successors that a few tries may have missed
+        matrix = unit * counts.of_pairs() - (0 if losses.matrix is None else losses.matrix)
+        if task.feedback == "full":  # a pair's loss is then seen without its move being tried
+            matrix += unit * counts.of_untried()
+        means, bonuses = states.dot(theta), states.squared_norm(matrix) + unit * counts.of_states()
+        if losses.matrix is None:
+            bonuses += means - states.dot(losses.vector)
+        optimism = Optimism(
+            bonuses, states.squared_norm(errors), states.squared_norm(share * inverse)
+        )
+        plan = optimistic_backup(states, history.transitions, inverse, means, optimism)
+        errors = errors + share * plan.variances[..., None] * inverse
+        return Costs(
+            vector=losses.vector + plan.weights, matrix=-matrix, bonus=errors
+        ), plan.bonuses
 
 
 def _length(task: Task, history: History, belief: Belief, bonus: float) -> int:
@@ -82,9 +101,13 @@ def _length(task: Task, history: History, belief: Belief, bonus: float) -> int:
 
     An old plan goes on seeking a `bonus` that its first episodes used up, and its losses move. The
     two wastes' weights were tuned. Only a plan that is slow to make outlasts k / 50 episodes.
+
+    A context's p + 1 coefficients take as many tries to use up a bonus. As each context is new, one
+    plan also tries many things, and may last until the data has grown by an eighth.
     """
     k, work = history.episodes, (history.states.values.size + history.gram.size) / WORK
     waste = 5 * bonus / k**0.25 + 4 * math.sqrt(task.horizon) * belief.forecaster.movement
     least = max(min(work, k / 100), min(work / 30, k / 5))  # the second binds on very large ones
-    length = max(min(1 / max(waste / belief.unit, 1e-9), k / 50), least)
+    useful = (1 + task.context) / max(waste / belief.unit, 1e-9)
+    length = max(min(useful, k / 8 + 1 if task.context else k / 50), least)
     return max(1, min(int(length), task.largest_batch))

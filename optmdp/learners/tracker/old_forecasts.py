@@ -9,7 +9,7 @@ from optmdp.arrays import Bools, Floats, Ints
 from optmdp.learners.base import Task
 from optmdp.learners.tracker.evidence import Evidence
 from optmdp.learners.tracker.forecast import Forecaster
-from optmdp.learners.tracker.jumps import familiar
+from optmdp.learners.tracker.jumps import Jumps
 from optmdp.learners.units.basis import Change, Kept
 
 KEPT = 16  # about this many, spread over the longest delay
@@ -27,18 +27,17 @@ class OldForecasts:
     on a wave that a delay turns upside down. So each is judged by what it said at the time of play.
     """
 
-    def __init__(self, task: Task, forecaster: Forecaster) -> None:
-        self._task, self._forecaster, self._played = task, forecaster, 0
+    def __init__(self, task: Task, forecaster: Forecaster, jumps: Jumps) -> None:
+        self._task, self._forecaster, self._jumps, self._played = task, forecaster, jumps, 0
         self._forecasts: deque[_Forecast] = deque()
 
-    def advance(self, episodes: int, ages: Ints, unseen: Floats) -> None:
+    def advance(self, episodes: int, ages: Ints) -> None:
         """Some episodes were played, while the losses of others, of these ages, arrived."""
         task, forecasts = self._task, self._forecasts
         if not forecasts or self._played > forecasts[-1].episode + task.longest_delay / KEPT:
             thetas, levels = self._forecaster.of_every_hypothesis()
             kept = task.basis.keep(thetas, Change.weights)
-            then = task.basis.keep(unseen, Change.bonus)
-            forecasts.append(_Forecast(self._played, kept, levels, then))
+            forecasts.append(_Forecast(self._played, kept, levels, self._jumps.unseen()))
         self._played += episodes
         age = float(task.longest_delay)  # no later arrival can have been played earlier
         if len(ages):
@@ -54,4 +53,4 @@ class OldForecasts:
         layers = evidence.blocks // (blocks.shape[1] // levels.shape[1])
         forecasts = np.vecdot(blocks[:, evidence.blocks], evidence.rows)
         forecasts += evidence.loadings * levels[:, layers]
-        return familiar(evidence, unseen.value), evidence.targets - forecasts
+        return self._jumps.familiar(evidence, unseen), evidence.targets - forecasts

@@ -1,6 +1,8 @@
 """The coordinates in which a learner sees features, and how what it has learnt follows them."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Generic, Protocol, TypeVar
 from weakref import WeakSet
@@ -8,6 +10,7 @@ from weakref import WeakSet
 import numpy as np
 
 from optmdp.arrays import Floats
+from optmdp.linalg.contexts import Standardiser
 from optmdp.linalg.feature_map import FeatureMap
 from optmdp.mdp import Policy
 from optmdp.mdp.policies.mapped import MappedPolicy
@@ -18,9 +21,10 @@ T = TypeVar("T")
 class Change:
     """Every feature phi becomes M' phi. Each method converts one kind of thing to match.
 
-    Vectors are (..., d) and matrices (..., d, d). Sums of features convert exactly. So do functions
-    of them, unless the features have outgrown the old ones by more than `reach` in some direction.
-    A function fitted to the old ones is not extrapolated further, as its errors would grow with it.
+    M (k, k) acts on each block, so vectors are (..., d) and matrices (..., d, k). Sums of features
+    convert exactly. So do functions of them, unless the features have outgrown the old ones by more
+    than `reach` in some direction. A function fitted to the old ones is not extrapolated further,
+    as its errors would grow with it.
     """
 
     def __init__(self, matrix: Floats, reach: float = 4.0) -> None:
@@ -28,7 +32,7 @@ class Change:
 
     def sum(self, vectors: Floats) -> Floats:
         """Features, or sums of multiples of them."""
-        return vectors @ self.matrix
+        return _times(vectors, self.matrix)
 
     def gram(self, matrices: Floats) -> Floats:
         """Sums of multiples of phi phi'."""
@@ -36,7 +40,7 @@ class Change:
 
     def weights(self, vectors: Floats) -> Floats:
         """The v of a linear function phi' v."""
-        return vectors @ self._inverse.T
+        return _times(vectors, self._inverse.T)
 
     def form(self, matrices: Floats) -> Floats:
         """The N of a quadratic function phi' N phi."""
@@ -47,21 +51,30 @@ class Change:
         return Change(self.matrix, reach=1.0).form(matrices)
 
     def policy(self, policy: Policy) -> Policy:
-        return MappedPolicy(policy, FeatureMap(self._inverse[None]))
+        inverse = self._inverse
+        return MappedPolicy(policy, lambda new, _: replace(new, values=new.values @ inverse))
 
     @cached_property
     def _inverse(self) -> Floats:
         """M^-1, with no singular value above the reach."""
+        with suppress(np.linalg.LinAlgError):  # most changes are mild, and need no SVD
+            if np.linalg.norm(inverse := np.linalg.inv(self.matrix)) <= self._reach:
+                return np.asarray(inverse, float)
         left, singular, right = np.linalg.svd(self.matrix)
         return np.asarray(right.T / np.maximum(singular, 1 / self._reach) @ left.T)
 
 
+def _times(vectors: Floats, by: Floats) -> Floats:
+    """v' B for each block v of the vectors."""
+    return (vectors.reshape(-1, len(by)) @ by).reshape(vectors.shape)
+
+
 def _congruent(matrices: Floats, by: Floats) -> Floats:
-    """B' N B for each N. Where B is diagonal, as for indicators, that takes d^2 steps, not d^3."""
-    diagonal = np.diagonal(by)
+    """B' N B for each block N. Where B is diagonal, as for indicators, that takes k^2 steps."""
+    blocks, diagonal = matrices.reshape(-1, *by.shape), np.diagonal(by)
     if np.count_nonzero(by) == np.count_nonzero(diagonal):
-        return matrices * np.outer(diagonal, diagonal)
-    return by.T @ matrices @ by
+        return (blocks * np.outer(diagonal, diagonal)).reshape(matrices.shape)
+    return (by.T @ blocks @ by).reshape(matrices.shape)
 
 
 class Convertible(Protocol):
@@ -85,9 +98,15 @@ class Basis:
     learner holds across a play, and that depends on the basis, must be kept or watched.
     """
 
-    def __init__(self, feature_map: FeatureMap | None = None) -> None:
+    def __init__(self, feature_map: FeatureMap | Standardiser | None = None) -> None:
         self.feature_map = feature_map  # from the problem's features; None if they are unchanged
         self._watched: WeakSet[Convertible] = WeakSet()
+
+    @property
+    def linear_map(self) -> FeatureMap | None:
+        """The `feature_map`, for a learner that is given contexts as dense features."""
+        assert not isinstance(self.feature_map, Standardiser)
+        return self.feature_map
 
     def keep(self, value: T, converted: Callable[[Change, T], T]) -> Kept[T]:
         """For example `gram = basis.keep(zeros, Change.gram)`, and then `gram.value += more`."""
@@ -98,9 +117,10 @@ class Basis:
         """Have `part.convert` called at each change, for as long as the part lives."""
         self._watched.add(part)
 
-    def refit(self, feature_map: FeatureMap, matrix: Floats) -> None:
-        """Take a new map, whose images of all features so far are M' times the old ones."""
-        old, self.feature_map, change = self.feature_map, feature_map, Change(matrix)
-        if old is None or not np.array_equal(old.matrices, feature_map.matrices):
+    def refit(self, feature_map: FeatureMap | Standardiser, matrix: Floats | None) -> None:
+        """Take a map whose images of all features so far are M' times the old, or the same."""
+        self.feature_map = feature_map
+        if matrix is not None:
+            change = Change(matrix)
             for part in list(self._watched):
                 part.convert(change)

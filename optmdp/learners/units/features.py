@@ -99,8 +99,9 @@ class FeatureUnits:
 
     def _take(self, fit: _Fit, change: Floats) -> None:
         centre = self._map.linear_part(self._points, fit.matrix).mean(axis=0)
+        same = np.array_equal(fit.matrix, self._fit.matrix)
         self._fit, self._map = fit, replace(self._map, matrices=fit.matrix[None], centre=centre)
-        self.basis.refit(self._map, change)
+        self.basis.refit(self._map, None if same else change)
 
 
 def _change(before: Floats, after: Floats, used: Bools) -> Floats:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from optmdp.arrays import Floats, Ints
 from optmdp.learners.base import Batch, Task
 from optmdp.learners.units.basis import Basis
+from optmdp.learners.units.contexts import ContextUnits
 from optmdp.learners.units.converter import Converter
 from optmdp.learners.units.doubtful import Doubtful
 from optmdp.learners.units.features import FeatureUnits
@@ -33,12 +35,15 @@ class NaturalUnits(Converter):
 
     def __init__(self, problem: Task) -> None:
         super().__init__(problem)
-        self._features: FeatureUnits | None = None
+        self._features: FeatureUnits | ContextUnits | None = None
         levelled = True
         if problem.states:
             states = problem.states[:1] if problem.shared_transitions else problem.states
             change, levelled = table_map(states, self._by_layer)
             self._use(Basis(change))
+        elif problem.context:
+            self._features = ContextUnits(problem.context, problem.dimension)
+            self._use(self._features.basis)
         else:
             spanned = problem.sample is not None and spans_constant(as_one_layer(problem.sample))
             self._features = FeatureUnits(problem.dimension, float(not spanned), problem.sample)
@@ -46,20 +51,29 @@ class NaturalUnits(Converter):
         self._losses = LossUnits(problem.horizon, problem.shared_losses, levelled)
         self._episodes, self.task.scale = 0, self._losses.scale
         self._doubtful, self._doubtful_moves = Doubtful(), Doubtful()  # with losses, and without
-        self._splitter = Splitter(self.task) if problem.feedback == "total" else None
 
     def _inward(self, batch: Batch) -> Batch:
         self._episodes += len(batch)
         strange = self._features is not None and self._features.meet(batch.action_features)
         if self.problem.feedback == "delayed":
             return self._delayed(batch, strange)
-        if self._splitter:
-            pairs = self._image(batch.table).at(batch.states, batch.actions)
-            batch = replace(batch, losses=self._splitter.shares(pairs, batch.losses.sum(axis=0)))
-        shown = self._screened(batch, batch.ages, strange)
+        shown = self._screened(self._split(batch), batch.ages, strange)
         if batch.observed is batch:
             return shown
         return replace(shown, _observed=self._every_pair(batch.observed))
+
+    def _split(self, batch: Batch) -> Batch:
+        """The batch with each total shared among its steps."""
+        if batch.totals is None:
+            return batch
+        summed, losses = batch[np.flatnonzero(batch.totals)], batch.losses.copy()
+        pairs = self._image(batch.table).at(summed.states, summed.actions)
+        losses[:, batch.totals] = self._splitter.shares(pairs, summed.losses.sum(axis=0))
+        return replace(batch, losses=losses)
+
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return Splitter(self.task)
 
     def _every_pair(self, listed: Batch) -> Batch:
         """Full information. Only what is played sets the scale, as other pairs may have any loss.
@@ -83,7 +97,7 @@ class NaturalUnits(Converter):
             self._features.cover(waiting.action_features, self._episodes)
             moves = self._doubtful_moves.release(self._features.admits(waiting.features))
         strange = strange or self._doubtful_moves.episodes is not None
-        observed = self._screened(arrived, batch.ages, strange)
+        observed = self._screened(self._split(arrived), batch.ages, strange)
         played = self._shown(batch, np.copy, self._shown(moves, np.copy))
         return replace(played, _observed=observed, _ages=batch.ages)
 

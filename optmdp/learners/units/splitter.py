@@ -26,8 +26,7 @@ class Splitter:
     """
 
     def __init__(self, task: Task) -> None:
-        layers = 1 if task.shared_losses else task.horizon
-        width = task.states.width if task.states else task.dimension
+        layers, width = 1 if task.shared_losses else task.horizon, task.width
         self._prior = PRIOR * np.tile(np.eye(width), (layers, task.dimension // width, 1))
         self._theta = task.basis.keep(np.zeros(self._prior.shape[:2]), Change.weights)
         self._covariance = task.basis.keep(self._prior.copy(), Change.form)

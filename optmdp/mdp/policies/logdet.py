@@ -1,6 +1,5 @@
 """Lines 5 and 6 of Algorithm 3: the logdet step at every state that is asked about."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +10,7 @@ from optmdp.mdp.policies.policy import Rule
 from optmdp.models import LogdetStep
 from optmdp.models.logdet.kernels.span import COMPUTED
 from optmdp.solvers import Solvers
-from optmdp.solvers.lone_step import lone_step
+from optmdp.solvers.lone_step import LoneStep
 
 
 @dataclass
@@ -44,8 +43,11 @@ class LogdetPolicies(Rule):
         return answer.reshape(states.shape)
 
     def at_state(self, features: Floats, costs: Floats, available: Bools) -> Floats:
-        return self._step(features, costs, available)
+        return self._lone(features, costs, available)
+
+    def apart(self, costs: Floats, available: Bools) -> Floats:
+        return self._lone(None, costs, available)
 
     @cached_property
-    def _step(self) -> Callable[[Floats, Floats, Bools], Floats]:
-        return lone_step(self._solvers, self._model)
+    def _lone(self) -> LoneStep:
+        return LoneStep(self._solvers, self._model)

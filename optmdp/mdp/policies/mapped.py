@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from optmdp.arrays import Bools, Floats
+from optmdp.linalg.contexts import Standardiser
 from optmdp.linalg.feature_map import FeatureMap
 from optmdp.linalg.features import Features
-from optmdp.mdp.policies.policy import ALL_LAYERS, Arrays, Policy
+from optmdp.mdp.policies.policy import ALL_LAYERS, Arrays, CostPolicy, Policy
 
 
 class MappedPolicy(Policy):
@@ -29,8 +30,16 @@ class MappedPolicy(Policy):
             return super().at_state(layer, features, available)
         return self.inner.at_state(layer, self.change.at_state(layer, features), available)
 
+    def at_context(self, layer: int, row: Floats, available: Bools) -> Floats:
+        change, inner = self.change, self.inner
+        if isinstance(change, Standardiser) and isinstance(inner, CostPolicy) and inner.is_quick:
+            return inner.at_context(layer, change.at_context(row), available)
+        return super().at_context(layer, row, available)
+
     def arrays(self) -> Arrays | None:
         change, inner = self.change, self.inner.arrays()
+        if inner and isinstance(change, Standardiser):
+            return inner | change.arrays()
         if inner is None or not isinstance(change, FeatureMap) or {"map", "padded"} & set(inner):
             return None
         parts = {name: getattr(change, name) for name in ("constant", "limits", "centre", "radius")}
@@ -57,7 +66,9 @@ class PaddedPolicy(MappedPolicy):
 class MappedPolicies(Sequence[Policy]):
     """A member that is played again is the same object, so the run need not evaluate it again."""
 
-    def __init__(self, members: Sequence[Policy], change: FeatureMap, kept: int) -> None:
+    def __init__(
+        self, members: Sequence[Policy], change: FeatureMap | Standardiser, kept: int
+    ) -> None:
         self.members, self.change = members, change
         self._mapped = lru_cache(kept)(partial(MappedPolicy, change=change))
 

@@ -1,6 +1,7 @@
 """Policies: maps from a layer and a batch of action features to probabilities."""
 
 import io
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
@@ -15,16 +16,19 @@ from optmdp.arrays import Bools, Floats, Ints, finite_array
 from optmdp.compiled import kernel
 from optmdp.errors import InputError
 from optmdp.files import write_whole
+from optmdp.linalg.contexts import in_blocks
 from optmdp.linalg.features import Features
 from optmdp.mdp.checks import as_flags
 from optmdp.mdp.costs import Costs
+from optmdp.mdp.policies.goal import GoalCosts
+from optmdp.mdp.policies.pickling import pickled
 
 # A number for every pair of a table (L, n, A), given which L layers of the MDP it holds.
 PairFunction: TypeAlias = Callable[[Features, slice], Floats]
 Arrays: TypeAlias = dict[str, Any]  # a policy as data: see `optmdp.mdp.policies.saved`
 
 ALL_LAYERS = slice(None)
-FORMAT, VERSION = "optmdp policy", 2
+FORMAT, VERSION = "optmdp policy", 3
 
 
 class _HasTable(Protocol):
@@ -53,12 +57,22 @@ class Policy:
         probabilities: Floats = self.probabilities(states, slice(layer, layer + 1))[0]
         return probabilities
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A policy is made of closures, which `pickle` alone cannot take."""
+        return pickle.loads, (pickled(self),)
+
     def at_state(self, layer: int, features: Floats, available: Bools) -> Floats:
         """pi(. | s) as (A,) at one state, quickly: the layer and the arrays are not checked.
 
         `features` (A, d) are 0 for the actions that are not available.
         """
-        state = Features.of(features[None, None], available[None, None])
+        return self._at(layer, Features.of(features[None, None], available[None, None]))
+
+    def at_context(self, layer: int, row: Floats, available: Bools) -> Floats:
+        """The same for a context x, given as the `row` (x, 1) of shape (1, p + 1)."""
+        return self._at(layer, in_blocks(row[None, :, :-1], available[None, None]))
+
+    def _at(self, layer: int, state: Features) -> Floats:
         table = np.ascontiguousarray(self.probabilities(state, slice(layer, layer + 1)), float)
         return np.asarray(checked_table(table, state)[0, 0])
 
@@ -132,6 +146,10 @@ class Rule(ABC):
         state = Features.of(features[None, None], available[None, None])
         return np.asarray(self.apply(state, costs[None, None])[0, 0])
 
+    def apart(self, costs: Floats, available: Bools) -> Floats:
+        """The same where the actions' features are independent, if only that matters of them."""
+        return self.at_state(np.diag(available.astype(float)), costs, available)
+
 
 class Greedy(Rule):
     """Uniform over the actions of least cost."""
@@ -142,6 +160,9 @@ class Greedy(Rule):
         return greedy(costs, states.available)
 
     def at_state(self, features: Floats, costs: Floats, available: Bools) -> Floats:
+        return self.apart(costs, available)
+
+    def apart(self, costs: Floats, available: Bools) -> Floats:
         return greedy(costs[None, None], available[None, None]).ravel()
 
 
@@ -151,6 +172,8 @@ class CostPolicy(Policy):
     def __init__(self, rule: Rule, costs: PairFunction) -> None:
         super().__init__(lambda states, layers: rule.apply(states, costs(states, layers)))
         self.rule, self.costs = rule, costs
+        # Whether a context's step needs neither a table nor the features' dimension.
+        self.is_quick = bool(rule.name) and (isinstance(costs, Costs) or costs is no_costs)
 
     def at_state(self, layer: int, features: Floats, available: Bools) -> Floats:
         if isinstance(self.costs, Costs):
@@ -159,11 +182,18 @@ class CostPolicy(Policy):
             return self.rule.at_state(features, np.zeros(len(features)), available)
         return super().at_state(layer, features, available)
 
+    def at_context(self, layer: int, row: Floats, available: Bools) -> Floats:
+        if not self.is_quick:
+            return super().at_context(layer, row, available)
+        if isinstance(self.costs, Costs):
+            return self.rule.apart(self.costs.at_context(layer, row, len(available)), available)
+        return self.rule.apart(np.zeros(len(available)), available)
+
     def arrays(self) -> Arrays | None:
-        if not (self.rule.name and (isinstance(self.costs, Costs) or self.costs is no_costs)):
+        terms = self.costs.arrays() if isinstance(self.costs, Costs | GoalCosts) else None
+        if not (self.rule.name and (terms or self.costs is no_costs)):
             return None
-        terms = self.costs.arrays() if isinstance(self.costs, Costs) else {}
-        arrays = {"rule": self.rule.name, "accuracy": self.rule.accuracy} | terms
+        arrays = {"rule": self.rule.name, "accuracy": self.rule.accuracy} | (terms or {})
         return {name: value for name, value in arrays.items() if value is not None}
 
 

@@ -37,7 +37,7 @@ class LogBarrierPolicies(Rule):
         return self._logdet.apply(self._identity(states), costs)
 
     def at_state(self, features: Floats, costs: Floats, available: Bools) -> Floats:
-        return self._logdet.at_state(np.diag(available.astype(float)), costs, available)
+        return self._logdet.apart(costs, available)
 
 
 def _identity(states: Features) -> Features:

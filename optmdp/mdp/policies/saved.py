@@ -7,21 +7,28 @@ The file is a NumPy archive, read without pickle. Beside `format` and `version` 
     a table:  `table` (H, S, A), and the fields of the `Features` that it is for.
 
 The map's matrices are named `map`. Version 2 added its `limits`, `centre` and `radius`.
+Version 3 added the fields of a `Standardiser` in the map's place, those of a `Goal`, and `labels`:
+the arguments of a `LabelledPolicy`, in JSON.
 """
 
+import json
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from optmdp.arrays import finite_array
 from optmdp.errors import InputError
+from optmdp.linalg.contexts import Standardiser
 from optmdp.linalg.feature_map import FeatureMap
 from optmdp.mdp import MDP, Features, Mixture, Policy, checks
 from optmdp.mdp.costs import Costs
+from optmdp.mdp.policies.goal import Goal, GoalCosts
+from optmdp.mdp.policies.labelled import LabelledPolicy
 from optmdp.mdp.policies.logdet import LogdetPolicies
 from optmdp.mdp.policies.mapped import MappedPolicy, PaddedPolicy
-from optmdp.mdp.policies.policy import FORMAT, VERSION, Arrays, Greedy, Rule, no_costs
+from optmdp.mdp.policies.policy import FORMAT, VERSION, Arrays, Greedy, PairFunction, Rule, no_costs
 from optmdp.mdp.policies.regularisers import EntropyPolicies, LogBarrierPolicies
 from optmdp.mdp.policies.table import TablePolicy, held_to_table
 from optmdp.mdp.sampled import Sampled
@@ -68,11 +75,19 @@ def _rule_policy(arrays: Arrays) -> Policy:
     rules: list[Rule] = [Greedy(), EntropyPolicies(), LogdetPolicies(solvers)]
     rule = {rule.name: rule for rule in [*rules, LogBarrierPolicies(solvers)]}[arrays["rule"]]
     terms = {field.name: arrays[field.name] for field in fields(Costs) if field.name in arrays}
-    policy: Policy = rule(Costs(**terms) if terms else no_costs)
+    costs: PairFunction = Costs(**terms) if terms else no_costs
+    if "covers" in arrays:
+        costs = GoalCosts(Goal(*(arrays[field.name] for field in fields(Goal))), Costs(**terms))
+    policy: Policy = rule(costs)
     if "map" in arrays:
         parts = arrays.get("limits"), arrays.get("centre"), float(arrays.get("radius", np.inf))
         policy = MappedPolicy(policy, FeatureMap(arrays["map"], float(arrays["constant"]), *parts))
-    return PaddedPolicy(policy, int(arrays["padded"])) if "padded" in arrays else policy
+    if "scale" in arrays:
+        parts = arrays["centre"], arrays["scale"], int(arrays["dimension"])
+        policy = MappedPolicy(policy, Standardiser(*parts))
+    if "padded" in arrays:
+        policy = PaddedPolicy(policy, int(arrays["padded"]))
+    return LabelledPolicy(policy, *json.loads(arrays["labels"])) if "labels" in arrays else policy
 
 
 def _checked(arrays: Arrays) -> Arrays:
@@ -80,11 +95,13 @@ def _checked(arrays: Arrays) -> Arrays:
     if "vector" in arrays:
         horizon, dimension = arrays["vector"].shape
         shapes: dict[str, Any] = {"vector": (horizon, dimension)}
-        for name in {"matrix", "bonus"} & set(arrays):
+        for name in {"matrix", "bonus", "inverse"} & set(arrays):
             shapes[name] = horizon, dimension, arrays[name].shape[2]
             if dimension % arrays[name].shape[2]:
                 raise ValueError
         arrays |= {name: checks.shaped(name, arrays[name], shape) for name, shape in shapes.items()}
+        if "covers" in arrays:
+            arrays["covers"] = arrays["covers"].astype(float).reshape(-1, *shapes["inverse"])
         if "ceiling" in arrays:
             arrays["ceiling"] = arrays["ceiling"].astype(float).reshape(horizon)
     if "map" in arrays:
@@ -93,6 +110,9 @@ def _checked(arrays: Arrays) -> Arrays:
         arrays["map"] = checks.shaped("map", arrays["map"], shape)
         if "centre" in arrays:
             arrays["centre"] = checks.shaped("centre", arrays["centre"], (dimension,))
+    if "scale" in arrays:
+        arrays["centre"] = finite_array("centre", arrays["centre"], "(p,)")
+        arrays["scale"] = arrays["scale"].astype(float).reshape(arrays["centre"].shape)
     return arrays
 
 

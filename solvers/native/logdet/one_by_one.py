@@ -82,3 +82,11 @@ def solve_state(
         solved, margin = np.zeros(1, np.bool_), margin / basis.shape[1]
         minimise_each(accuracy, margin, twins, basis, ranks, available, costs, p, solved)
     return basis[0, : ranks[0]]
+
+
+@kernel
+def solve_independent(given: Floats, real: Bools, answer: Floats) -> None:
+    """`solve_state` for points that are known to be independent."""
+    costs, available = given.copy().reshape(1, len(given)), real.reshape(1, len(real))
+    if real.any() and shift_costs(costs, available, np.empty(1), MAX_COST):
+        log_barrier(costs[0], real, answer)

@@ -34,7 +34,10 @@ def test_evidence_has_the_squared_errors_of_its_steps(seed, steps):
 
 @given(st.integers(0, 999), st.sampled_from([m for m in HYPOTHESES if not m.level]))
 def test_each_filter_is_the_gaussian_process_that_it_stands_for(seed, motion):
-    rng, kalman = np.random.default_rng(seed), KalmanFilter(motion, layers=1, blocks=1, width=3)
+    rng, kalman = (
+        np.random.default_rng(seed),
+        KalmanFilter(motion, layers=1, blocks=1, prior=np.full(3, VAGUE)),
+    )
     sizes, moments = rng.integers(1, 6, 8), rng.integers(1, 9, 8).cumsum().astype(float)
     x, losses = rng.dirichlet(np.ones(3), sizes.sum()), rng.normal(size=sizes.sum())
     for now, end, size in zip(moments, sizes.cumsum(), sizes, strict=True):
@@ -52,7 +55,10 @@ def test_each_filter_is_the_gaussian_process_that_it_stands_for(seed, motion):
 
 @given(st.integers(0, 999))
 def test_one_update_with_a_level_is_exact(seed):
-    rng, kalman = np.random.default_rng(seed), KalmanFilter(Motion(level=50.0), 1, 3, width=1)
+    rng, kalman = (
+        np.random.default_rng(seed),
+        KalmanFilter(Motion(level=50.0), 1, 3, np.full(1, VAGUE)),
+    )
     arms, losses = rng.permutation(np.arange(7) % 3), rng.normal(size=7)
     kalman.update(Evidence.of(Features.one_hot(arms[None], 3), losses[None], False), now=100.0)
     x = np.c_[np.eye(3)[arms], np.ones(7)]
@@ -63,7 +69,7 @@ def test_one_update_with_a_level_is_exact(seed):
 
 
 def test_a_level_that_moves_is_not_taken_for_a_gap():
-    kalman = KalmanFilter(Motion(level=100.0), layers=1, blocks=1, width=2)
+    kalman = KalmanFilter(Motion(level=100.0), layers=1, blocks=1, prior=np.full(2, VAGUE))
     for k, arm in enumerate([0] * 5 + [1] * 5 + [0] * 200):
         kalman.update(evidence(np.eye(2)[[arm]], [k / 100 + arm]), float(k))
     assert np.diff(kalman.slow_part[0]) == pytest.approx(1, abs=0.1)  # the level has risen by 2

@@ -130,7 +130,7 @@ def rewritten(path, **changes):
         (lambda path: path.write_bytes((SAMPLES / "policy.npz").read_bytes()[:-9]), "not a whole"),
         (lambda path: path.write_bytes(pickle.dumps({})), "not a whole saved policy"),
         (lambda path: rewritten(path, rule=np.array([{}], object)), "not a whole saved policy"),
-        (lambda path: rewritten(path, version=3), "upgrade optmdp"),
+        (lambda path: rewritten(path, version=4), "upgrade optmdp"),
         (lambda path: rewritten(path, matrix=np.ones((2, 1, 1))), "matrix has shape"),
     ],
 )

@@ -18,7 +18,7 @@ import numpy as np
 from optmdp.models import LogdetStep
 from optmdp.models.logdet.variants import variant
 from optmdp.solvers import Solvers, solve
-from optmdp.solvers.lone_step import lone_step
+from optmdp.solvers.lone_step import LoneStep
 
 PACKAGES = "optmdp.solvers.native.logdet", "optmdp.models.logdet.kernels"
 SHARED = "optmdp.models.logdet.tape", "optmdp.models.logdet.variants.recording"
@@ -69,7 +69,7 @@ def certified(points, costs, kind, limits, lone):
     variant._rows.cache_clear()
     with suppress(Exception):
         if lone:
-            step = lone_step(Solvers("native", accuracy="medium"), kind)
+            step = LoneStep(Solvers("native", accuracy="medium"), kind)
             return step(points[0], costs[0], np.ones(costs.shape[1], bool))[None]
         return solve(kind.from_costs(points, costs, **limits), "native", "medium").x
     return None

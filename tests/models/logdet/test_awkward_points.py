@@ -11,7 +11,7 @@ from optmdp import SolveError
 from optmdp.errors import InputError
 from optmdp.models import LogdetStep, OptimalDesign, PolicyArgmin
 from optmdp.solvers import Solvers, solve
-from optmdp.solvers.lone_step import lone_step
+from optmdp.solvers.lone_step import LoneStep
 from tests.models import rational
 
 YEARS = np.arange(1995, 2025)
@@ -114,7 +114,7 @@ def test_a_batch_solved_in_step_equals_its_states_alone():
 @pytest.mark.parametrize("solver", ["native", "clarabel"])
 def test_one_state_at_a_time_is_the_same_step_and_is_counted(solver):
     solvers = Solvers(solver, accuracy="medium")
-    step = lone_step(solvers, LogdetStep)
+    step = LoneStep(solvers, LogdetStep)
     for seed in (0, 1, 4, 5):
         points, costs = awkward(seed)
         real = np.arange(len(costs)) != 2

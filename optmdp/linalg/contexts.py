@@ -1,0 +1,63 @@
+"""The features of a context x (p,): each action has its own coefficients and intercept.
+
+phi(x, a) = (x, 1) in block a of k = p + 1 coordinates, and 0 in the other blocks.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from optmdp.arrays import Bools, Floats
+from optmdp.compiled import kernel
+from optmdp.errors import InputError
+from optmdp.linalg.features import Features
+
+REACH = 3.0  # the most scales that a standardised value lies from 0
+
+
+def in_blocks(contexts: Floats, available: Bools) -> Features:
+    """The features (..., A) of contexts (..., p)."""
+    width, actions = contexts.shape[-1] + 1, available.shape[-1]
+    values = np.ones((*available.shape, width))
+    values[..., :-1] = contexts[..., None, :]
+    values[~available] = 0
+    offsets = np.empty(available.shape, np.int64)
+    offsets[:] = width * np.arange(actions)
+    return Features(values, offsets, available.copy(), actions * width)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardiser:
+    """Column i becomes clip((x_i - centre_i) / scale_i, -REACH, REACH) / sqrt(p).
+
+    So a context has about the length 1, as the intercept has. An infinite scale hides its column.
+    """
+
+    centre: Floats  # (p,)
+    scale: Floats
+    dimension: int  # of the image, which may have one block more, for an absorbing state
+
+    def __call__(self, states: Features, _layers: slice = slice(None)) -> Features:
+        if states.width != len(self.centre) + 1 or states.dimension > self.dimension:
+            raise InputError(f"this policy is for contexts: give ones of p = {len(self.centre)}")
+        rows = _standardised(states.values.reshape(-1, states.width), self.centre, self.scale)
+        return replace(states, values=rows.reshape(states.values.shape), dimension=self.dimension)
+
+    def at_context(self, row: Floats) -> Floats:
+        """The image of one row (x, 1), shaped (1, k). Its size is not checked."""
+        return _standardised(row, self.centre, self.scale)
+
+    def arrays(self) -> dict[str, Floats | int]:
+        return {"centre": self.centre, "scale": self.scale, "dimension": self.dimension}
+
+
+@kernel
+def _standardised(rows: Floats, centre: Floats, scale: Floats) -> Floats:
+    """Rows (x, 1) are mapped, and rows of 0, which stand for missing actions, stay so."""
+    images, shrink = np.empty(rows.shape), len(centre) ** -0.5
+    for n in range(len(rows)):
+        images[n, -1] = real = rows[n, -1]
+        for i in range(len(centre)):
+            score = min(max((rows[n, i] - centre[i]) / scale[i], -REACH), REACH)
+            images[n, i] = real * shrink * score
+    return images
