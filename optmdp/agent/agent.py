@@ -25,6 +25,7 @@ from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 from optmdp.files import write_whole
 from optmdp.learners import Learner, Task, make_learner
 from optmdp.mdp import Policy
+from optmdp.mdp.limits import check_memory
 from optmdp.mdp.policies.labels import Columns, columns_of, names_of
 from optmdp.solvers import Backend, Solvers
 
@@ -94,6 +95,8 @@ class Agent:
             patience=patience,
             seed=seed,
         )
+        if patience is not None:
+            check_memory(f"patience={patience}", settings.patience * settings.episode_size / 8)
         if _is_written(journal):
             with reading(journal) as read:
                 if read.saved:

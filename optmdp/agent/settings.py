@@ -73,7 +73,9 @@ class Settings:
         for flag in "shared_transitions", "shared_losses":
             given[flag] = bool(given[flag])
         settings = cls(**given)
-        return replace(settings, patience=settings._patience(given.get("patience")))
+        if (patience := given.get("patience")) is None:
+            patience = max(1, min(PATIENCE, OPEN_BYTES // settings.episode_size))
+        return replace(settings, patience=whole_number("patience", patience, 1, MAX_DELAY))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -83,6 +85,11 @@ class Settings:
     @property
     def state_size(self) -> int:
         return 8 * int(np.prod(self.shape)) + self.actions
+
+    @property
+    def episode_size(self) -> int:
+        """The most bytes that an open episode takes in memory."""
+        return self.horizon * (self.state_size + _STEP_BYTES)
 
     def harmless(self, key: str, file: str) -> str:
         """A file's learner or solver. Only the caller may name code that is not built in."""
@@ -97,14 +104,6 @@ class Settings:
             if key != "solver" and (other := getattr(theirs, key)) != value:
                 found = f"{file} is from an agent with {key}={other}, not {value}"
                 raise InputError(f"{found}: to learn from it, give it to a new one as start_from")
-
-    def _patience(self, given: Any) -> int:
-        size = self.horizon * (self.state_size + _STEP_BYTES)
-        if given is None:
-            return max(1, min(PATIENCE, OPEN_BYTES // size))
-        patience = whole_number("patience", given, 1, MAX_DELAY)
-        limits.check_memory(f"a patience of {patience:,} episodes", patience * size / 8)
-        return patience
 
 
 def spec_of(learner: Learner) -> str:

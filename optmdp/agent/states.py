@@ -8,7 +8,7 @@ import numpy as np
 from optmdp.agent.events import Episode, State
 from optmdp.agent.settings import Settings
 from optmdp.arrays import Bools, Floats
-from optmdp.compiled import kernel
+from optmdp.compiled import inner_kernel
 from optmdp.errors import InputError
 from optmdp.learners import Batch
 from optmdp.linalg.contexts import in_blocks
@@ -48,7 +48,7 @@ class States:
         self._given = np.zeros(self._shape)
         self._rows = np.atleast_2d(self._given)
         self._padded = (
-            np.ones((1, self._shape[0] + 1))
+            np.ones((actions, self._shape[0] + 1))
             if settings.context
             else np.zeros((actions, self.dimension))
         )
@@ -141,12 +141,16 @@ class States:
         return Features(values, offsets, available, self.dimension)
 
 
-@kernel
+@inner_kernel
 def _copy(rows: Floats, available: Bools, padded: Floats) -> bool:
-    """Fill the first columns of `padded`, with 0 for missing actions. False at a wild number."""
+    """Fill the first columns of `padded`, with 0 for missing actions. False at a wild number.
+
+    There is a row for each action, or one for all.
+    """
     tame = True
-    for a in range(len(rows)):
+    for a in range(len(padded)):
+        row = min(a, len(rows) - 1)
         for i in range(rows.shape[1]):
-            padded[a, i] = rows[a, i] if available[a] else 0.0
+            padded[a, i] = rows[row, i] if available[a] else 0.0
             tame &= abs(padded[a, i]) <= MAX_MAGNITUDE
     return tame

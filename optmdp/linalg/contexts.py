@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from optmdp.arrays import Bools, Floats
-from optmdp.compiled import kernel
+from optmdp.compiled import inner_kernel
 from optmdp.errors import InputError
 from optmdp.linalg.features import Features
 
@@ -40,24 +40,25 @@ class Standardiser:
     def __call__(self, states: Features, _layers: slice = slice(None)) -> Features:
         if states.width != len(self.centre) + 1 or states.dimension > self.dimension:
             raise InputError(f"this policy is for contexts: give ones of p = {len(self.centre)}")
-        rows = _standardised(states.values.reshape(-1, states.width), self.centre, self.scale)
+        rows = np.empty((states.offsets.size, states.width))
+        _standardise(states.values.reshape(rows.shape), self.centre, self.scale, rows)
         return replace(states, values=rows.reshape(states.values.shape), dimension=self.dimension)
 
-    def at_context(self, row: Floats) -> Floats:
-        """The image of one row (x, 1), shaped (1, k). Its size is not checked."""
-        return _standardised(row, self.centre, self.scale)
+    def at_context(self, rows: Floats) -> Floats:
+        """The image of one state's rows (A, k), whose size is not checked."""
+        _standardise(rows, self.centre, self.scale, images := np.empty(rows.shape))
+        return images
 
     def arrays(self) -> dict[str, Floats | int]:
         return {"centre": self.centre, "scale": self.scale, "dimension": self.dimension}
 
 
-@kernel
-def _standardised(rows: Floats, centre: Floats, scale: Floats) -> Floats:
+@inner_kernel
+def _standardise(rows: Floats, centre: Floats, scale: Floats, images: Floats) -> None:
     """Rows (x, 1) are mapped, and rows of 0, which stand for missing actions, stay so."""
-    images, shrink = np.empty(rows.shape), len(centre) ** -0.5
+    shrink = 1 / np.sqrt(len(centre))
     for n in range(len(rows)):
-        images[n, -1] = real = rows[n, -1]
+        images[n, len(centre)] = real = rows[n, len(centre)]
         for i in range(len(centre)):
             score = min(max((rows[n, i] - centre[i]) / scale[i], -REACH), REACH)
             images[n, i] = real * shrink * score
-    return images

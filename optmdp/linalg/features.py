@@ -194,9 +194,9 @@ class Features:
         if (
             self._in_blocks and (self.values[..., -1] == self.values.any(axis=-1)).all()
         ):  # intercepts
-            return np.tile(
-                np.eye(self.width)[-1], (len(self.offsets), self.dimension // self.width)
-            )
+            fit = np.zeros((len(self.offsets), self.dimension))
+            fit[:, self.width - 1 :: self.width] = 1
+            return fit
         ones = self.available.astype(float)
         if self.is_sparse:  # a constant coordinate, or the tiles' sum, spares a wide regression
             for start in (

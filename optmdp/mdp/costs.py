@@ -42,11 +42,13 @@ class Costs:
 
     def at_state(self, layer: int, features: Floats) -> Floats:
         """The costs (A,) of one state's features (A, d), in one call that checks no sizes."""
-        return _at_state(features, 0, layer, *self._for_kernel)
+        _at_state(features, 0, layer, *self._for_kernel, costs := np.empty(len(features)))
+        return costs
 
-    def at_context(self, layer: int, row: Floats, actions: int) -> Floats:
-        """The same where each action has the features `row` (1, k), in a block of its own."""
-        return _at_state(row.repeat(actions, 0), row.shape[1], layer, *self._for_kernel)
+    def at_context(self, layer: int, rows: Floats) -> Floats:
+        """The same where each action's row of (A, k) stands in a block of its own."""
+        _at_state(rows, rows.shape[1], layer, *self._for_kernel, costs := np.empty(len(rows)))
+        return costs
 
     def times(self, factor: float) -> "Costs":
         """A positive multiple of these costs."""
@@ -88,8 +90,9 @@ def _at_state(
     threshold: float,
     floor: float,
     ceilings: Floats,
-) -> Floats:
-    """Action a's features start at the coordinate a * stride."""
+    result: Floats,
+) -> None:
+    """Fill in the `result`. Action a's features start at the coordinate a * stride."""
     actions, width = features.shape
     phi, offsets = features.reshape(1, actions, width), np.empty((1, actions), np.int64)
     for a in range(actions):
@@ -103,7 +106,8 @@ def _at_state(
     if len(bonus):
         squares = sparse_squared_norms(phi, offsets, _alone(bonus, layer))
     _take_bonus_and_clip(costs, squares, threshold, floor, _alone(ceilings, layer))
-    return costs.reshape(actions)
+    for a in range(actions):
+        result[a] = costs[0, a]
 
 
 @kernel

@@ -119,3 +119,25 @@ def test_run_takes_an_environment_with_a_table_up_to_its_time_limit():
     for name, message in [("CliffWalking-v1", "horizon=20"), ("CartPole-v1", "run_live")]:
         with pytest.raises(InputError, match=message):
             optmdp.run(gymnasium.make(name))
+
+
+@pytest.mark.parametrize("available", ["action_mask", lambda state: {state % 2, 2}])
+def test_it_takes_a_context_and_a_mask_of_actions(available):
+    class Doors(gymnasium.Env):
+        """One of the first two doors is locked. Door 2 pays 1 in the states 2 and 3, else -1."""
+
+        action_space, observation_space = gymnasium.spaces.Discrete(3), gymnasium.spaces.Discrete(4)
+
+        def reset(self, seed=None, options=None):
+            super().reset(seed=seed)
+            self.state = int(self.np_random.integers(4))
+            return self.state, {"action_mask": np.int8([self.state % 2 == 0, self.state % 2, 1])}
+
+        def step(self, action):
+            assert action in (self.state % 2, 2)
+            return 0, (action == 2) * np.sign(self.state - 1.5), True, False, {}
+
+    result = optmdp.run_live(
+        Doors(), lambda state: [state // 2], horizon=1, episodes=200, available=available
+    )
+    assert result.returns[100:].min() == 0 < result.returns[100:].mean() - 0.3

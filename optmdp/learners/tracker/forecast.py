@@ -22,8 +22,10 @@ HYPOTHESES = {
     Motion(drift=30.0, level=100.0): 0.3,
 }
 # Many coefficients cannot be relearnt within a few episodes, so a context's may move only slowly.
-OF_CONTEXTS = {Motion(): 1.0, Motion(drift=0.01, level=0.03): 1.5}
-SLOPES = 50.0  # their prior variance: a standardised context moves a loss by a few times its noise
+# To forget them is dear, so that hypothesis must forecast better by CLEARLY standard errors.
+OF_CONTEXTS = {Motion(): 1.5, Motion(drift=0.01, level=0.03): 1.5}
+CLEARLY = 3.0
+SLOPES = 100.0  # their prior variance: a context of length 1 moves a loss by ten times its noise
 HUBER = 10.0  # in judging a filter, no error counts for more than this many usual ones
 SURPRISING = 32.0  # standard deviations, past which an error is neither noise nor drift
 
@@ -44,6 +46,7 @@ class Forecaster:
         self._optimism = list(hypotheses.values())
         self._squared_errors, self._noise_variances = (_Means(len(hypotheses)) for _ in range(2))
         self.episodes = self._best = 0
+        self._clearly = CLEARLY if task.context else 0.0
         self.lag = 0.0  # the episodes played since the latest whose losses are known
         for each in self._filters:
             task.basis.watch(each)
@@ -104,7 +107,9 @@ class Forecaster:
         self._squared_errors.add(squares, evidence.steps, kept)
         # The noise is that of the last tenth of the run, or of the last 30 batches if fewer.
         self._noise_variances.add(noises, evidence.steps, min(kept**10, 1 - 1 / 30))
-        self.episodes, self._best = self.episodes + episodes, self._squared_errors.least()
+        self.episodes += episodes
+        # A mean of k squared errors has a relative standard error of about sqrt(2 / k).
+        self._best = self._squared_errors.least(self._clearly * math.sqrt(2 / self.episodes))
         return np.asarray(surprises)
 
 
@@ -121,5 +126,7 @@ class _Means:
         """Multiply the old numbers' weights by `kept`, and add the sums of `count` new ones."""
         self._sums, self._weight = kept * self._sums + sums, kept * self._weight + count
 
-    def least(self) -> int:
-        return int(self._sums.argmin())
+    def least(self, lead: float) -> int:
+        """The index of the least, or 0 unless the first is greater by more than this share."""
+        least = int(self._sums.argmin())
+        return least if self._sums[0] > (1 + lead) * self._sums[least] else 0

@@ -23,6 +23,7 @@ from optmdp.specs import Ranges
 RIDGE = 0.03  # transitions to the best state, imagined for each direction
 TRANSITION_BONUS = 0.6  # in standard errors of the next state's value
 WORK = 5000  # entries of the features and Gram matrices that replanning may read for each episode
+REPAID = 1000  # episodes of an agent, beside which a small plan takes next to no time
 
 
 class Tracker(Learner):
@@ -103,11 +104,11 @@ def _length(task: Task, history: History, belief: Belief, bonus: float) -> int:
     two wastes' weights were tuned. Only a plan that is slow to make outlasts k / 50 episodes.
 
     A context's p + 1 coefficients take as many tries to use up a bonus. As each context is new, one
-    plan also tries many things, and may last until the data has grown by an eighth.
+    plan also tries many things, and may last until the data has grown by a fifth, or it is REPAID.
     """
     k, work = history.episodes, (history.states.values.size + history.gram.size) / WORK
     waste = 5 * bonus / k**0.25 + 4 * math.sqrt(task.horizon) * belief.forecaster.movement
     least = max(min(work, k / 100), min(work / 30, k / 5))  # the second binds on very large ones
     useful = (1 + task.context) / max(waste / belief.unit, 1e-9)
-    length = max(min(useful, k / 8 + 1 if task.context else k / 50), least)
+    length = max(min(useful, min(k / 5 + 1, REPAID) if task.context else k / 50), least)
     return max(1, min(int(length), task.largest_batch))

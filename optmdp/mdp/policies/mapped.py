@@ -30,11 +30,11 @@ class MappedPolicy(Policy):
             return super().at_state(layer, features, available)
         return self.inner.at_state(layer, self.change.at_state(layer, features), available)
 
-    def at_context(self, layer: int, row: Floats, available: Bools) -> Floats:
+    def at_context(self, layer: int, rows: Floats, available: Bools) -> Floats:
         change, inner = self.change, self.inner
         if isinstance(change, Standardiser) and isinstance(inner, CostPolicy) and inner.is_quick:
-            return inner.at_context(layer, change.at_context(row), available)
-        return super().at_context(layer, row, available)
+            return inner.at_context(layer, change.at_context(rows), available)
+        return super().at_context(layer, rows, available)
 
     def arrays(self) -> Arrays | None:
         change, inner = self.change, self.inner.arrays()

@@ -20,6 +20,7 @@ from optmdp.linalg.contexts import in_blocks
 from optmdp.linalg.features import Features
 from optmdp.mdp.checks import as_flags
 from optmdp.mdp.costs import Costs
+from optmdp.mdp.policies import labels
 from optmdp.mdp.policies.goal import GoalCosts
 from optmdp.mdp.policies.pickling import pickled
 
@@ -52,8 +53,10 @@ class Policy:
         self, layer: int, features: ArrayLike, available: ArrayLike | Set[int] | None = None
     ) -> Floats:
         """pi(. | s) as (n, A), for the action features (n, A, d) of n states. Layers start at 0."""
-        values = finite_array("features", features, "(n, A, d)")
-        states = Features.of(values[None], as_flags(available, values.shape[:2])[None])
+        if (values := labels.numbers(features, None)).ndim != 3 or not values.size:
+            raise InputError(f"features has shape {values.shape}: give (n, A, d)")
+        real = as_flags(available, values.shape[:2])
+        states = Features.of(labels.tame(values, real, None)[None], real[None])
         probabilities: Floats = self.probabilities(states, slice(layer, layer + 1))[0]
         return probabilities
 
@@ -68,9 +71,9 @@ class Policy:
         """
         return self._at(layer, Features.of(features[None, None], available[None, None]))
 
-    def at_context(self, layer: int, row: Floats, available: Bools) -> Floats:
-        """The same for a context x, given as the `row` (x, 1) of shape (1, p + 1)."""
-        return self._at(layer, in_blocks(row[None, :, :-1], available[None, None]))
+    def at_context(self, layer: int, rows: Floats, available: Bools) -> Floats:
+        """The same for a context x, given as `rows` (A, p + 1) that all are (x, 1)."""
+        return self._at(layer, in_blocks(rows[None, :1, :-1], available[None, None]))
 
     def _at(self, layer: int, state: Features) -> Floats:
         table = np.ascontiguousarray(self.probabilities(state, slice(layer, layer + 1)), float)
@@ -182,11 +185,11 @@ class CostPolicy(Policy):
             return self.rule.at_state(features, np.zeros(len(features)), available)
         return super().at_state(layer, features, available)
 
-    def at_context(self, layer: int, row: Floats, available: Bools) -> Floats:
+    def at_context(self, layer: int, rows: Floats, available: Bools) -> Floats:
         if not self.is_quick:
-            return super().at_context(layer, row, available)
+            return super().at_context(layer, rows, available)
         if isinstance(self.costs, Costs):
-            return self.rule.apart(self.costs.at_context(layer, row, len(available)), available)
+            return self.rule.apart(self.costs.at_context(layer, rows), available)
         return self.rule.apart(np.zeros(len(available)), available)
 
     def arrays(self) -> Arrays | None:

@@ -58,7 +58,10 @@ def test_a_region_first_reached_late_is_still_covered():
 
 
 def test_one_layer_keeps_a_few_states_and_any_that_add_a_direction():
-    rng, task = np.random.default_rng(0), SimpleNamespace(horizon=1, actions=3, dimension=5, width=5)
+    rng, task = (
+        np.random.default_rng(0),
+        SimpleNamespace(horizon=1, actions=3, dimension=5, width=5),
+    )
     visited, points = SpanningStates(task, 4096), rng.random((1, 500, 3, 5)) * [1, 1, 1, 1, 0]
     visited.locate(Features.of(points))
     assert visited.table.shape[1] < 40
