@@ -89,6 +89,7 @@ def test_it_learns_from_late_totals_of_episodes_whose_steps_interleave(tmp_path)
     mdp, rng = make_mdp("random:states=3"), np.random.default_rng(0)
     phi, moves = mdp.features.dense(), [mdp.transition_matrix(h).cumsum(axis=-1) for h in range(2)]
     agent = Agent(dimension=4, horizon=3, actions=4, journal=tmp_path / "journal")
+    paid = []
     for wave in range(100):
         states, totals = np.zeros(8, int), np.zeros(8)
         for h, user in np.ndindex(3, 8):
@@ -98,10 +99,11 @@ def test_it_learns_from_late_totals_of_episodes_whose_steps_interleave(tmp_path)
                 states[user] = moves[h][states[user], action].searchsorted(rng.random())
         for user in rng.permutation(8):
             agent.observe(totals[user], episode=(wave, user))
+        paid.append(totals.mean())
     best, log = mdp.plan()[1], Log.read(tmp_path / "journal")
     warm = Agent(dimension=4, horizon=3, actions=4, start_from=log)
-    for policy in agent.policy, warm.policy:
-        assert mdp.value(policy) - best < 0.2 * (mdp.value(uniform_policy()) - best)
+    for value in np.mean(paid[50:]), mdp.value(warm.policy):
+        assert value - best < 0.2 * (mdp.value(uniform_policy()) - best)
     assert_array_equal(log.losses[-24:].reshape(8, 3), totals[:, None] * [0, 0, 1])
 
 
@@ -110,7 +112,7 @@ def test_it_learns_from_late_totals_of_episodes_whose_steps_interleave(tmp_path)
 def test_after_any_events_a_saved_agent_and_a_journal_go_on_as_the_original(tmp_path_factory, seed):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("agent")
     sizes = {"context": 2, "actions": 3, "horizon": 2, "terminal_loss": 1, "patience": 6}
-    agents, paid = [Agent(**sizes, journal=folder / "journal")], {}
+    agents = [Agent(**sizes, journal=folder / "journal")]
     for step in range(120):
         if step == 60:
             agents[0].save(folder / "agent")
