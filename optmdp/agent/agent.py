@@ -325,10 +325,8 @@ class Agent:
         self._solvers = Solvers(solver, self.learner.models)
         self._settings = replace(settings, learner=spec_of(self.learner), solver=str(self._solvers))
         in_blocks = self.learner.reads_contexts and self.learner.units in ("natural", "raw")
-        self._states, self._uniforms = (
-            States(settings, in_blocks),
-            Uniforms(settings.seed, settings.horizon),
-        )
+        self._states = States(settings, in_blocks)
+        self._uniforms = Uniforms(settings.seed, settings.horizon)
         self._lock, self._sound, self._alike = RLock(), True, 0
         self._interrupted = None
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Set
 from dataclasses import MISSING, dataclass, fields, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ class Settings:
 
     @property
     def state_size(self) -> int:
-        return 8 * int(np.prod(self.shape)) + self.actions
+        return 8 * prod(self.shape) + self.actions
 
     @property
     def episode_size(self) -> int:

@@ -24,9 +24,9 @@ _DOUBLE = np.dtype(np.float64)
 
 def unpack(states: Sequence[State], settings: Settings) -> tuple[Floats, Bools]:
     """The features or contexts of n states, and their available actions (n, A), read-only."""
-    layout = [("features", "<f8", settings.shape), ("available", "?", (settings.actions,))]
-    unpacked = np.frombuffer(b"".join(states), layout)
-    return unpacked["features"], unpacked["available"]
+    rows = np.frombuffer(b"".join(states), np.uint8).reshape(len(states), settings.state_size)
+    features, available = np.split(rows, [-settings.actions], axis=1)
+    return features.view("<f8").reshape(-1, *settings.shape), available.view(bool)
 
 
 class States:
@@ -56,7 +56,7 @@ class States:
     def read(self, features: Any, available: Any, columns: Columns | None) -> State:
         """Check a user's state, and hold it for `probabilities`."""
         settings = self._settings
-        if not (type(features) is np.ndarray and features.dtype is _DOUBLE):
+        if not (type(features) is np.ndarray and features.dtype == _DOUBLE):
             columns = columns or labels.columns_of(features)
             features = labels.numbers(
                 features, columns, None if settings.context else settings.choices

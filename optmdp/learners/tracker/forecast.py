@@ -70,9 +70,8 @@ class Forecaster:
     def forecast(self, optimism: float = 1.0) -> tuple[Floats, Floats]:
         """The next loss vectors (L, d), and matrices N (L, d, k) for the bonus |phi|_N."""
         theta, covariance = self._filters[self._best].forecast(self.episodes + self.lag)
-        covariance *= (optimism * self._optimism[self._best]) ** 2 * self._noise_variances[
-            self._best
-        ]
+        deviations = optimism * self._optimism[self._best]
+        covariance *= deviations**2 * self._noise_variances[self._best]
         return theta.reshape(self._shape), covariance.reshape(*self._shape, -1)
 
     def of_every_hypothesis(self) -> tuple[Floats, Floats]:

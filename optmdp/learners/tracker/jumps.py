@@ -42,9 +42,7 @@ class Jumps:
         self._basis = Basis() if task.context else task.basis  # no refit moves an intercept
         self._identity = np.tile(np.eye(width // self._stride), (layers, blocks, 1))
         self._rate = rate / (layers * task.dimension)
-        self._unseen = self._basis.keep(
-            self._identity, Change.bonus
-        )  # projects on those directions
+        self._unseen = self._basis.keep(self._identity, Change.bonus)  # a projection
         self._gains = self._basis.keep(0 * self._identity, Change.bonus)  # B
 
     def unseen(self) -> Kept[Floats]:

@@ -92,9 +92,8 @@ class Tracker(Learner):
         )
         plan = optimistic_backup(states, history.transitions, inverse, means, optimism)
         errors = errors + share * plan.variances[..., None] * inverse
-        return Costs(
-            vector=losses.vector + plan.weights, matrix=-matrix, bonus=errors
-        ), plan.bonuses
+        q = Costs(vector=losses.vector + plan.weights, matrix=-matrix, bonus=errors)
+        return q, plan.bonuses
 
 
 def _length(task: Task, history: History, belief: Belief, bonus: float) -> int:

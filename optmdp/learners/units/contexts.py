@@ -39,9 +39,8 @@ class ContextUnits:
         real = states.available & own_block  # the absorbing state has no context
         layers, rows = np.nonzero(real.any(axis=2))
         contexts = states.values[layers, rows, real.argmax(axis=2)[layers, rows], :-1]
-        self._sample = np.vstack(
-            [self._sample, contexts[-self._met % self._stride :: self._stride]]
-        )
+        picked = contexts[-self._met % self._stride :: self._stride]
+        self._sample = np.vstack([self._sample, picked])
         while len(self._sample) > SAMPLE:
             self._sample, self._stride = self._sample[::2], 2 * self._stride
         centre, scale = self._map.centre if self._met else contexts[0], self._map.scale
