@@ -296,3 +296,13 @@ def test_files_of_format_1_open(name, tmp_path):
     assert (log.actions[1], log.probabilities.tolist()) == (1, [0.5, 1, 0.5])
     agent = Agent.load(SAMPLES / name, journal=tmp_path / "journal")
     assert (agent.played, agent.total_loss, agent.layer) == (2, 288, name == "agent")
+
+
+@pytest.mark.parametrize("name", ["agent", "journal"])
+def test_files_of_format_2_open(name):
+    path = SAMPLES.with_name("format-2") / name
+    log, agent = Log.read(path), Agent.load(path, journal=False)
+    assert (log.columns, log.choices) == (("age", "visits"), ("stay", "go"))
+    assert (log.features.tolist(), log.losses.sum()) == ([[30, 2], [41, 5]], 10)
+    assert (agent.played, agent.total_loss) == (1, 10)
+    assert agent.open_episodes == {("b", 1): ["stay"]}

@@ -158,3 +158,10 @@ def test_files_of_format_1_open():
 def test_files_of_format_2_open(name, other):
     policy = load_policy(SAMPLES.with_name("format-2") / name)
     assert policy(0, [[[100.0, 0.0], other], [[3.0, 0.0], [0.0, 1.0]]]).tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_file_of_format_3_opens():
+    # To stay costs 0, and to go (age - 30) / 10, up to 3. Then p_a = 1 / (c_a + level).
+    policy = load_policy(SAMPLES.with_name("format-3") / "context.npz")
+    stay = policy(0, [{"age": 40}, {"age": 1e6}])[:, 0]
+    assert_allclose(1 / (1 - stay) - 1 / stay, [1, 3])
