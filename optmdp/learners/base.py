@@ -51,9 +51,7 @@ class Task:
     # Its units, which are brought up to date before each batch.
     scale: LossScale = field(default_factory=lambda: LossScale(np.zeros((1, 1))))
     basis: Basis = field(default_factory=Basis)
-    unconfirmed_gains: Floats | None = (
-        None  # (H, d), to take off a sum of phi times confirmed losses
-    )
+    unconfirmed_gains: Floats | None = None  # (H, d), to take off the sum of phi times the loss
 
     # What the learner writes, for the run's result.
     parameters: dict[str, Any] = field(default_factory=dict)  # the constants that it settled on
