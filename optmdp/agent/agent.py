@@ -1,5 +1,6 @@
 """A learner in the user's own loop: `act`, then `observe`, step after step."""
 
+import os
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from threading import RLock
 from typing import Any, Literal, Self, TypeGuard
+from weakref import WeakSet
 
 import numpy as np
 
@@ -31,6 +33,7 @@ from optmdp.solvers import Backend, Solvers
 
 ALIKE = 20  # first states with the same features for all actions, after which the user is told
 _ANSWERS = 2**26  # bytes of states whose probabilities are remembered
+_AGENTS: "WeakSet[Agent]" = WeakSet()
 
 
 class Agent:
@@ -244,6 +247,8 @@ class Agent:
         for each. After an interrupt in here, repeat the call or go on: the loss is counted once.
         """
         key = NO_KEY if episode is None else key_of(episode)
+        if done not in (False, True, None):
+            raise InputError(f"done is {done!r:.40}: give True or False; a key goes in episode=")
         try:
             with self._lock:
                 learning = self._learning if self._sound else self._sound_learning()
@@ -329,6 +334,7 @@ class Agent:
         self._uniforms = Uniforms(settings.seed, settings.horizon)
         self._lock, self._sound, self._alike = RLock(), True, 0
         self._interrupted = None
+        _AGENTS.add(self)
 
     def _go_on(
         self, read: Reader, journal: str | Path | Literal[False] | None, resume: bool
@@ -385,11 +391,11 @@ class Agent:
     def _losses(self, loss: Any, awaited: int) -> tuple[float, ...]:
         if awaited == 1:
             return (one_number("the loss", loss),)
-        if np.size(loss) == 1:
+        if (loss := np.asanyarray(loss, object)).size == 1:
             self.learner.check_feedback("total")
             return (one_number("the loss", loss),)
-        if np.shape(loss) != (awaited,):
-            found = f"the loss has shape {np.shape(loss)}, and {awaited} steps await theirs"
+        if loss.shape != (awaited,):
+            found = f"the loss has shape {loss.shape}, and {awaited} steps await theirs"
             raise InputError(f"{found}: give their total, or one for each")
         return tuple(one_number("a loss", each) for each in loss)
 
@@ -420,3 +426,13 @@ def _is_written(journal: object) -> TypeGuard[str | Path]:
     if not (journal and isinstance(journal, str | PathLike)):
         raise InputError(f"journal is {journal!r}: give the path of a file")
     return Path(journal).exists() and Path(journal).stat().st_size > 0
+
+
+def _unlock_after_fork() -> None:
+    """The child lacks its parent's other threads. If one was learning, the agent is not sound."""
+    for agent in _AGENTS:
+        agent._lock = RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_after_fork)

@@ -16,6 +16,7 @@ from optmdp.arrays import Floats, Ints, first_true
 from optmdp.errors import InputError
 from optmdp.mdp import Features, Policy, checks
 from optmdp.mdp.policies.labelled import LabelledPolicy
+from optmdp.mdp.policies.labels import by_action
 
 AnyPolicy: TypeAlias = Policy | Callable[[int, Floats], ArrayLike] | ArrayLike
 
@@ -46,7 +47,7 @@ class Evaluation:
 def evaluate(
     policy: AnyPolicy, log: Log | str | Path, *, loss_range: tuple[float, float] | None = None
 ) -> Evaluation:
-    """Evaluation a policy's mean loss in an episode, from episodes that another policy played.
+    """Estimate a policy's mean loss in an episode, from episodes that another policy played.
 
     The weight W_h is the policy's chance of an episode's actions up to step h, divided by the
     logger's. With the model Q and V of `cross_fit`, the estimate is the mean over episodes of
@@ -60,7 +61,7 @@ def evaluate(
 
     Args:
         policy: A `Policy`, a function `f(layer, features of n steps) -> (n, A)`, or its
-            probabilities (T, A) at the log's steps.
+            probabilities (T, A) at the log's steps. A function gets the log's `columns`.
         log: A `Log` with probabilities, or the path of a journal or a saved agent.
         loss_range: The least and the greatest loss that an episode can have, if you know them.
 
@@ -161,26 +162,27 @@ def _lower_bound(sample: Floats, z: float, floor: float = 0.0) -> float:
 
 def _layout(log: Log) -> tuple[Ints, list[Ints]]:
     """Each step's episode (T,), numbered as they start, and the rows of each layer."""
-    _, firsts, labels = np.unique(log.episodes, return_index=True, return_inverse=True)
-    episodes = firsts.argsort().argsort()[labels]
-    lengths = np.bincount(episodes)
+    lengths = np.bincount(episodes := log.numbers)
     order, starts = episodes.argsort(kind="stable"), lengths.cumsum() - lengths
     return episodes, [order[starts[lengths > h] + h] for h in range(lengths.max())]
 
 
 def _target(policy: AnyPolicy, log: Log, states: Features, layers: list[Ints]) -> Floats:
     """The policy's probabilities (T, A) at the log's steps."""
+    actions = log.choices or range(log.available.shape[1])
     if callable(policy):
         target: Floats = np.empty(log.available.shape)
         for h, rows in enumerate(layers):
             if isinstance(policy, Policy):
                 answer: ArrayLike = policy.probabilities(states[:, rows], slice(h, h + 1))[0]
             else:
-                answer = policy(h, log.features[rows])
+                answer = by_action(policy(h, log.features[rows]), actions)
             shape = log.available[rows].shape
             target[rows] = checks.shaped(f"the policy's answer at layer {h}", answer, shape)
+    elif hasattr(policy, "policy"):
+        raise InputError(f"policy is of the type {type(policy).__name__}: give its .policy")
     else:
-        target = checks.shaped("the policy", policy, log.available.shape)
+        target = checks.shaped("the policy", by_action(policy, actions), log.available.shape)
     sums = target.sum(axis=1, keepdims=True)
     if (wrong := (target < 0) | (abs(sums - 1) > 1e-5)).any():
         step, _ = first_true(wrong)

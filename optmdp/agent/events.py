@@ -44,7 +44,7 @@ def key_of(episode: Any) -> Key:
         return NO_KEY
     key = b"%d" % episode if type(episode) is int else json.dumps(_plain(episode)).encode()
     if len(key) > MAX_KEY:
-        raise InputError(f"the episode's key is too long: give one of under {MAX_KEY} characters")
+        raise InputError(f"the episode's key is too long: give one of {MAX_KEY} bytes as JSON")
     return key
 
 

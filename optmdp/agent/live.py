@@ -95,6 +95,8 @@ def run_live(
     observation, info = _returned("reset", environment.reset(seed=seed), 2)
     if len(shape := numbers(features(observation), None).shape) not in (1, 2):
         raise InputError(f"features has shape {shape}: give (A, d), or a context (p,)")
+    if shape[:-1] == (1,) and space.n > 1:  # a context, as a data frame of one row
+        shape = shape[1:]
     agent = Agent(
         learner,
         context=shape[0] if len(shape) == 1 else None,

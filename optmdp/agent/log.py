@@ -1,7 +1,7 @@
 """Logged steps as arrays: what a journal holds, and what an agent can start from."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from optmdp.agent.episode_file import reading
 from optmdp.agent.events import NO_KEY, Act, Event, Report
-from optmdp.agent.settings import Settings
+from optmdp.agent.settings import Settings, one_number
 from optmdp.agent.states import unpack
-from optmdp.arrays import first_true
+from optmdp.arrays import Ints, first_true
 from optmdp.errors import InputError
 from optmdp.learners import Learner
 from optmdp.mdp import Features, checks
@@ -33,8 +33,13 @@ class Log:
         episodes: (T,) labels. The steps with one label are an episode. Without labels, each
             step is one.
         available: (T, A), a flag for each action. Without them, every action was available.
-        probabilities: (T,), the chance that the action had. `evaluate` needs them; NaN if unknown.
+        probabilities: (T,), the chance that the action had. `evaluate` needs them.
         choices: A, or the actions' names. Contexts need it, unless `available` is given.
+        terminal_loss: The loss of each step by which an episode falls short of `horizon`.
+        horizon: H. By default, the longest episode's steps.
+
+    `log[1000:]` is the log of those episodes, counted as they began. Unlike a new log made of this
+    one's arrays, it keeps the names and all else.
     """
 
     def __init__(
@@ -46,9 +51,11 @@ class Log:
         available: ArrayLike | None = None,
         probabilities: ArrayLike | None = None,
         choices: int | Sequence[Hashable] | None = None,
+        terminal_loss: float = 0.0,
+        horizon: int | None = None,
     ) -> None:
         self.columns = labels.columns_of(features)
-        self.choices = labels.names_of("choices", choices) if np.ndim(choices) else None  # type: ignore[arg-type]
+        self.choices = labels.names_of("choices", choices) if labels.is_list(choices) else None
         of_rows = None if hasattr(features, "columns") else self.choices
         given = labels.numbers(features, self.columns, of_rows)
         if given.ndim not in (2, 3) or not given.size:
@@ -66,11 +73,9 @@ class Log:
         self.episodes = np.arange(steps) if episodes is None else np.asarray(episodes)
         if self.episodes.shape != (steps,):
             raise InputError(f"episodes has shape {self.episodes.shape}: give a label a step")
-        self.probabilities = (
-            np.full(steps, np.nan)
-            if probabilities is None
-            else checks.shaped("probabilities", probabilities, (steps,))
-        )
+        self.probabilities = np.full(steps, np.nan)
+        if probabilities is not None:
+            self.probabilities = checks.shaped("probabilities", probabilities, (steps,))
         taken = checks.shaped("actions", _numbered(actions, self.choices), (steps,))
         self.actions = taken.clip(0, count - 1).astype(np.int64)
         if (wrong := (self.actions != taken) | ~self.available[range(steps), self.actions]).any():
@@ -79,11 +84,25 @@ class Log:
             raise InputError(f"{found}: give an available one, of {self.choices or range(count)}")
         # Where a step is `summed`, its loss is 0 here, and is part of the next step's.
         self.summed = np.zeros(steps, bool)
-        self.terminal_loss = 0.0  # of each step that an episode leaves, if it ends early
+        self.terminal_loss = one_number("terminal_loss", terminal_loss)
+        longest = int(np.bincount(self.numbers).max())
+        self.horizon = whole_number("horizon", horizon or longest, longest, 10**9)
 
-    @cached_property
-    def horizon(self) -> int:
-        return int(np.unique(self.episodes, return_counts=True)[1].max())
+    @property
+    def numbers(self) -> Ints:
+        """Each step's episode (T,), numbered as they begin."""
+        known: dict[Hashable, int] = {}
+        return np.array([known.setdefault(label, len(known)) for label in self.episodes.tolist()])
+
+    def __getitem__(self, episodes: slice) -> "Log":
+        numbers = self.numbers
+        chosen = np.arange(numbers.max() + 1)[episodes] if isinstance(episodes, slice) else ()
+        if not (steps := np.isin(numbers, chosen)).any():
+            found = f"the log has {numbers.max() + 1:,} episodes"
+            raise InputError(f"{found}: take some of them by a slice, such as log[-1000:]")
+        log = copy(self)
+        vars(log).update((k, v[steps]) for k, v in vars(self).items() if isinstance(v, np.ndarray))
+        return log
 
     @property
     def states(self) -> Features:
@@ -99,8 +118,7 @@ class Log:
 
     def matching(self, columns: Columns | None, choices: Choices | None) -> "Log":
         """This log with its columns and actions in that order, where both have names."""
-        log = object.__new__(Log)
-        vars(log).update(vars(self))
+        log = copy(self)
         if columns and self.columns and columns != self.columns:
             order = labels.places("column", self.columns, columns)
             log.features, log.columns = self.features[..., order], columns
@@ -173,7 +191,9 @@ def _sizes(actions: int, shape: tuple[int, ...]) -> str:
 
 
 def _numbered(actions: Any, choices: Choices | None) -> Any:
-    if choices is None:
+    if choices is None and np.asarray(actions).dtype.kind in "US":
+        raise InputError("the log's actions are text: give choices, the list of their names")
+    if choices is None or np.ndim(actions) != 1:
         return actions
     numbers = {name: number for number, name in enumerate(choices)}
     return [numbers.get(name, -1) for name in actions]

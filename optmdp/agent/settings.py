@@ -1,7 +1,6 @@
 """An agent's arguments: checked, and as its files keep them."""
 
 import re
-from collections.abc import Set
 from dataclasses import MISSING, dataclass, fields, replace
 from math import prod
 from typing import Any
@@ -13,7 +12,7 @@ from optmdp.episodes.loop import MAX_EPISODES
 from optmdp.errors import InputError
 from optmdp.learners import LEARNERS, Learner
 from optmdp.mdp import checks, limits
-from optmdp.mdp.policies.labels import Choices, Columns, names_of
+from optmdp.mdp.policies.labels import Choices, Columns, is_list, names_of
 from optmdp.solvers.catalogue import BACKENDS
 from optmdp.specs import whole_number
 
@@ -58,7 +57,7 @@ class Settings:
             )
         size = "dimension" if given["dimension"] is not None else "context"
         for count, names in (size, "columns"), ("actions", "choices"):
-            if isinstance(given[count], Set) or np.ndim(given[count]):
+            if is_list(given[count]):
                 given[names], given[count] = given[count], len(given[count])
             given[count] = whole_number(count, given[count], 1, 10**9)
             if given.get(names) is not None:

@@ -1,13 +1,16 @@
 """One vector for all actions, and features and actions that have names."""
 
+from decimal import Decimal
+
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from optmdp import Agent, InputError, Log, evaluate, load_policy
+from optmdp import Agent, InputError, Log, evaluate, load_policy, run_live
 from optmdp.learners import Change, Learner, Play
 from optmdp.linalg.contexts import in_blocks
 from optmdp.mdp import uniform_policy
@@ -61,12 +64,13 @@ def test_every_kind_of_learner_learns_from_a_context(learner):
 
 
 @settings(max_examples=5)
+@example(15)  # has a surprise, whose size must not depend on the order either
 @given(st.integers(0, 99))
 def test_no_unit_offset_or_order_of_the_columns_changes_an_action(seed):
     contexts, losses = customers(seed, 200)
     other = (contexts * [1e-9, 3, 1e12] + [0, 1.7e9, -5e12])[:, [2, 0, 1]]
     plain = play(Agent(context=3, actions=4), contexts, losses)
-    assert (play(Agent(context=3, actions=4), other, 1e3 * losses - 50) == plain).mean() > 0.98
+    assert (play(Agent(context=3, actions=4), other, 1e3 * losses - 50) == plain).all()
 
 
 @pytest.mark.parametrize("fault", ["missing codes", "wild first", "late", "growing", "clock"])
@@ -259,3 +263,50 @@ def test_an_agent_says_when_nothing_tells_its_actions_apart():
     contexts, losses = customers(9, 25)
     with pytest.warns(UserWarning, match="context= in place of dimension="):
         play(Agent(dimension=3, actions=4), contexts[:, None].repeat(4, axis=1), losses)
+
+
+def test_columns_with_a_steady_trend_are_not_clipped():
+    gaps, level = np.random.default_rng(2).normal(size=3000), np.arange(3000) / 50
+    losses = np.c_[gaps, -gaps, np.full(3000, -0.3)]
+    taken = play(Agent(context=2, actions=3), np.c_[level + gaps, level], losses)
+    assert last_ratio(taken, losses, 3000) < 0.1
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_new_contexts_are_sought_while_all_losses_are_equal(seed):
+    lake = gymnasium.make("FrozenLake-v1", is_slippery=False)
+    live = run_live(lake, np.eye(16).__getitem__, horizon=8, episodes=800, seed=seed)
+    assert live.returns[-200:].mean() > 0.5
+
+
+def test_named_tuples_and_decimals_are_read_by_name():
+    agent = Agent("uniform", context={"a": 0, "b": 0}.keys(), actions=2)
+    [row] = pd.DataFrame([{"b": Decimal("2.5"), "a": 1}]).itertuples(index=False)
+    assert agent._states.read(row, None, agent.columns) == agent._states.read([1, 2.5], None, None)
+
+
+def test_flags_with_labels_are_matched_by_them():
+    flags = {2: True, 0: False, 1: False}
+    for labelled in flags, pd.Series(flags), pd.DataFrame([flags]):
+        assert Agent(context=1, actions=3).act([0.0], labelled) == 2
+    policy = Agent(context=1, actions=list("xyz")).policy
+    flags = {"z": [1, 1], "x": [0, 0], "y": [0, 1]}
+    for labelled in flags, pd.DataFrame(flags):
+        assert_allclose(policy(0, [[0.0], [1.0]], labelled), [[0, 0, 1], [0, 0.5, 0.5]])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda agent: agent.act([0.0], ["x", "y"]), "a set of their names"),
+        (lambda agent: agent.act([0.0], "visit 1"), "a key goes in episode="),
+        (lambda agent: agent.observe(1, "visit 1"), "a key goes in episode="),
+        (lambda agent: agent.act([10**400]), "too large"),
+        (lambda agent: Agent(context=1, actions=[(1, 2), 3]), "text or numbers"),
+        (lambda agent: Log([[0.0]], ["x"], [1], choices=2), "the list of their names"),
+        (lambda agent: Log([[0.0]], [0], [1], choices=2)[1:], "by a slice"),
+    ],
+)
+def test_a_misplaced_argument_is_named(mistake, message):
+    with pytest.raises(InputError, match=message):
+        mistake(Agent("uniform", context=1, actions=["x", "y"]))

@@ -2,6 +2,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import brentq
 from scipy.stats import binom
@@ -14,9 +15,7 @@ from optmdp.mdp import Features, Policy
 
 def changed(log, **parts):
     names = "features", "actions", "losses", "episodes", "available", "probabilities"
-    new = Log(**{name: getattr(log, name) for name in names} | parts)
-    new.terminal_loss = log.terminal_loss
-    return new
+    return Log(**{name: getattr(log, name) for name in (*names, "terminal_loss")} | parts)
 
 
 def numbers(estimate):
@@ -213,3 +212,18 @@ def test_the_repr_tells_the_ends_apart():
     assert (
         shown == "<Evaluation: 1000.51, 95% in (1000.4, 1000.63), 2,000 episodes, 1.2% unsupported>"
     )
+
+
+def test_probabilities_in_a_frame_are_matched_by_name():
+    actions = np.random.default_rng(0).choice(["x", "y"], 200)
+    log = Log(np.zeros((200, 1)), actions, actions == "y", None, None, [0.5] * 200, ["x", "y"])
+    always_x = pd.DataFrame({"y": [0.0] * 200, "x": 1.0})
+    for policy in always_x, lambda layer, features: always_x:
+        assert abs(evaluate(policy, log).value) < 0.05
+
+
+def test_a_slice_of_a_log_keeps_whole_episodes_and_all_else():
+    given = {"choices": [1, 0], "terminal_loss": 2.0, "horizon": 3}
+    log = Log(pd.DataFrame({"age": range(4)}), [1, 1, 0, 0], range(4), list("baba"), **given)[1:]
+    assert (log.losses.tolist(), log.actions.tolist()) == ([1, 3], [0, 1])
+    assert (log.columns, log.choices, log.terminal_loss, log.horizon) == (("age",), (1, 0), 2, 3)

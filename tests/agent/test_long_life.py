@@ -3,8 +3,10 @@
 import copy
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 
 import numpy as np
@@ -147,3 +149,13 @@ def test_many_actions_stay_within_the_memory_limit(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e7
+
+
+@on_posix
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    agent = Agent("uniform", **SIZES)
+    inside = threading.Thread(target=agent._lock.acquire)
+    inside.start()
+    inside.join()
+    assert in_a_fork(lambda: (signal.alarm(20), agent.policy)) == 0

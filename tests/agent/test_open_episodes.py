@@ -205,3 +205,16 @@ def test_threads_share_an_agent(tmp_path):
     assert again.total_loss == agent.total_loss == pytest.approx(losses[range(1500), taken].sum())
     assert_array_equal(again.policy(0, contexts), agent.policy(0, contexts))
     assert last_ratio(taken, losses, 500) < 0.05
+
+
+@pytest.mark.long
+def test_rare_sales_are_learnt_although_they_come_long_before_the_silences():
+    rng, rates = np.random.default_rng(5), np.array([0.02, 0.04, 0.08])
+    agent, due, taken = Agent(context=3, actions=3), {}, []
+    for k, context in enumerate(rng.normal(size=(20_000, 3))):
+        taken.append(agent.act(context, episode=k))
+        sold = rng.random() < rates[taken[-1]]
+        due.setdefault(k + (5 if sold else 500), []).append((k, sold))
+        for key, sale in due.pop(k, []):
+            agent.observe(-float(sale), episode=key)
+    assert (rates.max() - rates[taken].mean()) / (rates.max() - rates.mean()) < 0.3

@@ -49,7 +49,7 @@ class Belief:
     def _learn(self, pairs: Features, losses: Floats, episodes: int) -> None:
         """Take in the pairs and losses (H, n) that some episodes showed."""
         task, forecaster = self._task, self.forecaster
-        evidence = Evidence.of(pairs, losses, task.shared_losses)
+        evidence = Evidence.of(pairs, losses, task.shared_losses, singly=bool(task.context))
         if self._old:
             judged, errors = self._old.judge(evidence)
         else:

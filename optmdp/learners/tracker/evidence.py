@@ -26,16 +26,16 @@ class Evidence(NamedTuple):
     steps: int
 
     @classmethod
-    def of(cls, pairs: Features, losses: Floats, shared: bool) -> "Evidence":
-        """From the pairs and losses (H, n). If the layers have `shared` losses, they are one."""
+    def of(cls, pairs: Features, losses: Floats, shared: bool, singly: bool = False) -> "Evidence":
+        """From the pairs and losses (H, n). If the layers have `shared` losses, they are one.
+
+        Taken `singly`, each step stays an observation, so the coordinates' order cannot matter.
+        """
         if shared:
             pairs = as_one_layer(pairs)
         (layers, count), width = pairs.shape, pairs.width
-        if (
-            count <= pairs.dimension
-            and (width > 1 or pairs.dimension == 1)
-            and pairs.values.any(axis=-1).all()
-        ):  # few already
+        few = count <= pairs.dimension and (width > 1 or pairs.dimension == 1)
+        if (few or singly) and pairs.values.any(axis=-1).all():
             blocks = (np.arange(layers)[:, None] * pairs.dimension + pairs.offsets).ravel() // width
             order, ones = blocks.argsort(kind="stable"), np.ones(losses.size)
             rows = pairs.values.reshape(-1, width)[order]

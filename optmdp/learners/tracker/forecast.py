@@ -7,7 +7,7 @@ import numpy as np
 from optmdp.arrays import Bools, Floats
 from optmdp.learners.base import Task
 from optmdp.learners.tracker.evidence import Evidence
-from optmdp.learners.tracker.kalman import RHO, VAGUE, KalmanFilter, Motion
+from optmdp.learners.tracker.kalman import LEAST_DRIFT, RHO, VAGUE, KalmanFilter, Motion
 
 # Each hypothesis has its bonus, in standard deviations: what soon changes is worth less to know.
 HYPOTHESES = {
@@ -25,6 +25,7 @@ HYPOTHESES = {
 # To forget them is dear, so that hypothesis must forecast better by CLEARLY standard errors.
 OF_CONTEXTS = {Motion(): 1.5, Motion(drift=0.01, level=0.03): 1.5}
 CLEARLY = 3.0
+CREEP = 0.003  # their least drift: they keep about sqrt(k / CREEP) losses, as rare sales need many
 SLOPES = 100.0  # their prior variance: a context of length 1 moves a loss by ten times its noise
 HUBER = 10.0  # in judging a filter, no error counts for more than this many usual ones
 SURPRISING = 32.0  # standard deviations, past which an error is neither noise nor drift
@@ -42,11 +43,15 @@ class Forecaster:
         self._shape, blocks = (layers, task.dimension), layers * task.dimension // width
         hypotheses, prior = OF_CONTEXTS if task.context else HYPOTHESES, np.full(width, VAGUE)
         prior[: task.context] = SLOPES
-        self._filters = [KalmanFilter(motion, layers, blocks, prior) for motion in hypotheses]
+        least = CREEP if task.context else LEAST_DRIFT
+        self._filters = [KalmanFilter(each, layers, blocks, prior, least) for each in hypotheses]
         self._optimism = list(hypotheses.values())
         self._squared_errors, self._noise_variances = (_Means(len(hypotheses)) for _ in range(2))
         self.episodes = self._best = 0
         self._clearly = CLEARLY if task.context else 0.0
+        # Equal losses show no noise, which would leave a new context with no bonus. So one error
+        # of the losses' first spread is imagined. Other features have a bonus for what is unseen.
+        self._imagined_noise = 1.0 if task.context else 0.0
         self.lag = 0.0  # the episodes played since the latest whose losses are known
         for each in self._filters:
             task.basis.watch(each)
@@ -70,8 +75,8 @@ class Forecaster:
     def forecast(self, optimism: float = 1.0) -> tuple[Floats, Floats]:
         """The next loss vectors (L, d), and matrices N (L, d, k) for the bonus |phi|_N."""
         theta, covariance = self._filters[self._best].forecast(self.episodes + self.lag)
-        deviations = optimism * self._optimism[self._best]
-        covariance *= deviations**2 * self._noise_variances[self._best]
+        noise = self._noise_variances[self._best] + self._imagined_noise / (1 + self.episodes)
+        covariance *= (optimism * self._optimism[self._best]) ** 2 * noise
         return theta.reshape(self._shape), covariance.reshape(*self._shape, -1)
 
     def of_every_hypothesis(self) -> tuple[Floats, Floats]:

@@ -37,9 +37,17 @@ class Motion(NamedTuple):
 class KalmanFilter:
     """The mean (m,) and covariance (m, m) of each block's (mu, x), or of mu if nothing swings."""
 
-    def __init__(self, motion: Motion, layers: int, blocks: int, prior: Floats) -> None:
+    def __init__(
+        self,
+        motion: Motion,
+        layers: int,
+        blocks: int,
+        prior: Floats,
+        least_drift: float = LEAST_DRIFT,
+    ) -> None:
         """`prior` (k,) has the variance of each coordinate of a block of mu."""
         self.motion, self._drift, self._width = motion, motion.drift, len(prior)
+        self._least_drift = least_drift
         variances = self._prior = prior * (1 + motion.swing)
         if motion.swing:
             variances = np.append(self._prior, np.full(len(prior), motion.swing))
@@ -69,12 +77,12 @@ class KalmanFilter:
 
         An innovation is the error that is left once the observations before it are taken in.
 
-        No loss is believed to stay put for ever: in episode k the drift is at least LEAST_DRIFT / k
+        No loss is believed to stay put for ever: in episode k the drift is at least least_drift / k
         of the other variances. So a pair that is played is judged by its last O(sqrt(k)) losses,
         and one that is tried every O(sqrt(k)) episodes, by its last O(k^(3/4)) episodes.
         """
         drift, swing, level = self.motion
-        self._drift = max(drift, LEAST_DRIFT * (1 + swing + level) / (HEAD_START + now))
+        self._drift = max(drift, self._least_drift * (1 + swing + level) / (HEAD_START + now))
         belief = self._means, self._covariances, self._times
         return _update(belief, self._levels, self._drift, swing, level, now, *evidence[:4])
 

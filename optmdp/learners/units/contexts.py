@@ -12,7 +12,10 @@ from optmdp.mdp import Features
 SAMPLE = 256  # contexts that are kept, at most
 USUAL = 0.9  # the quantile of a column's deviations that is its scale
 GROWTH = 1.5  # of the number of contexts, from one look at the sample to the next
-SLACK = 2.0  # the factor by which a scale may be off before it is changed
+# The factor by which a scale may be off, and the scales by which a centre may. It is below GROWTH,
+# so a column with a steady trend is refitted at each look, and stays within its clip until the
+# next. It is irrational, so that no ratio of whole numbers ties with it and leaves it to rounding.
+SLACK = 2**0.5
 
 
 class ContextUnits:
@@ -71,7 +74,8 @@ class ContextUnits:
         varies = np.isfinite(scale) & np.isfinite(old.scale)
         ratio = np.divide(old.scale, scale, out=np.ones(len(scale)), where=varies)
         shift = (old.centre - centre) / scale
-        if not (off := varies & ((abs(np.log(ratio)) > np.log(SLACK)) | (abs(shift) > 1))).any():
+        off = varies & (np.max([ratio, 1 / ratio, abs(shift)], axis=0) > SLACK)
+        if not off.any():
             return
         change = np.diag(np.append(np.where(off, ratio, 1), 1))
         change[-1, :-1] = off * shift / np.sqrt(len(centre))

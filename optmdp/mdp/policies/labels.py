@@ -1,6 +1,7 @@
 """Features and actions that have names, and are matched by them whatever their order."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, KeysView, Mapping, Sequence, Set
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,9 +14,18 @@ Columns: TypeAlias = tuple[str, ...]
 Choices: TypeAlias = tuple[str | int | float, ...]  # the actions' names
 
 
+def is_list(given: Any) -> bool:
+    """Whether names were given, where their number would also do."""
+    return (
+        isinstance(given, Collection)
+        and not isinstance(given, str)
+        and getattr(given, "ndim", 1) > 0
+    )
+
+
 def names_of(what: str, given: Any) -> Choices:
     """A list of distinct names, as plain text and numbers."""
-    if isinstance(given, Set):
+    if isinstance(given, Set) and not isinstance(given, KeysView):
         raise InputError(f"{what} is a set, whose order may change: give a list")
     names = tuple(name.item() if isinstance(name, np.generic) else name for name in given)
     for name in names:
@@ -28,7 +38,9 @@ def names_of(what: str, given: Any) -> Choices:
 
 
 def columns_of(features: Any) -> Columns | None:
-    """The labels of a dict or a Series, of a data frame's columns, or of a list's first item."""
+    """The labels of a dict, Series, named tuple or data frame, or of a list's first item."""
+    if isinstance(features, tuple) and hasattr(features, "_fields"):
+        return tuple(features._fields)
     if isinstance(features, list | tuple):
         return columns_of(features[0]) if features else None
     if hasattr(features, "columns"):
@@ -45,6 +57,8 @@ def numbers(features: Any, columns: Columns | None, choices: Choices | None = No
     """
     if (labels := columns_of(features)) is None:
         return _as_floats(features, columns)
+    if isinstance(features, tuple) and hasattr(features, "_fields"):
+        features = dict(zip(labels, features, strict=True))
     if isinstance(features, list | tuple):
         return _as_floats([numbers(item, columns or labels, choices) for item in features], columns)
     if isinstance(features, Mapping):
@@ -60,18 +74,38 @@ def numbers(features: Any, columns: Columns | None, choices: Choices | None = No
     return values
 
 
+def by_action(given: Any, names: Sequence[Any]) -> Any:
+    """A dict, Series or data frame, as an array whose last axis has the actions in that order.
+
+    Anything else is left as it is, and so are labels that pandas numbered by itself.
+    """
+    if not hasattr(given, "keys"):
+        return given
+    if isinstance(given, Mapping):
+        return np.transpose(list(given.values()))[..., places("action", list(given), names)]
+    labels = given.keys().tolist()
+    if set(labels) != set(names) and labels == list(range(len(labels))):
+        return given.to_numpy()
+    return given.to_numpy()[..., places("action", labels, names)]
+
+
 def flags(available: Any, shape: tuple[int, ...], choices: Choices | None) -> Bools:
-    """`as_flags`, where the actions' names may fill a set, or be the keys of a dict or Series."""
-    names = choices or tuple(range(shape[-1]))
-    if isinstance(available, Mapping) or (choices and hasattr(available, "keys")):
-        order = places("action", list(available.keys()), names)
-        given = list(available.values()) if isinstance(available, Mapping) else available
-        available = np.broadcast_to(np.asarray(given)[..., order], shape)
-    elif choices and isinstance(available, Set):
+    """`as_flags`, where the actions' names may fill a set, or label the flags."""
+    if choices and isinstance(available, Set):
         if unknown := available - set(choices):
             found = f"available holds the action {next(iter(unknown))!r}"
             raise InputError(f"{found}: choose from {_listed(choices)}")
-        available = np.broadcast_to([name in available for name in choices], shape)
+        available = {choices.index(name) for name in available}
+    elif hasattr(available, "keys"):
+        # Without names of ours, a Series' labels mean something only if they are the actions' ids.
+        ids = range(shape[-1])
+        named = choices or isinstance(available, Mapping) or set(available.keys()) == set(ids)
+        available = np.asarray(by_action(available, choices or ids) if named else available)
+        if available.size == shape[-1]:  # one state's flags serve all
+            available = np.broadcast_to(available.ravel(), shape)
+    elif isinstance(available, list | tuple | str) and any(type(a) is str for a in available):
+        remedy = "give a flag for each action, or a set of their names; a key goes in episode="
+        raise InputError(f"available is {available!r:.40}: {remedy}")
     return as_flags(available, shape)
 
 
@@ -111,11 +145,13 @@ def _as_floats(given: Any, labels: Columns | None, axis: int = -1) -> Floats:
     if values.dtype.kind not in "biuf":
         cells = np.asarray(given, object) if values.dtype.kind in "OUS" else values
         for place, cell in np.ndenumerate(cells):
-            if not isinstance(cell, int | float | np.integer | np.floating | np.bool_):
+            if not isinstance(cell, int | float | Decimal | np.integer | np.floating | np.bool_):
                 named = labels and place and place[axis] < len(labels)
                 where = f"the column {labels[place[axis]]!r}" if labels and named else "features"
                 remedy = "give real numbers, and encode a category as columns of 0 and 1"
                 raise InputError(f"{where} holds {cell!r:.40}: {remedy}")
+            if isinstance(cell, int) and abs(cell) > MAX_MAGNITUDE:
+                raise InputError(f"features holds an integer that is too large: {WITHIN_LIMIT}")
     if np.ma.is_masked(given):
         return np.where(given.mask, np.nan, values.astype(float))
     return values.astype(float, copy=False)
