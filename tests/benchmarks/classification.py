@@ -88,16 +88,18 @@ def compared(contexts, labels):
 
 
 def summary(title, sets):
-    """For each measure, its geometric mean over the sets, and then the worst set."""
+    """For each measure, its geometric mean over the sets, then the worst set and the best."""
     for target, measure in zip(
         [1, 0.25, 1, None, None], zip(*sets.values(), strict=True), strict=True
     ):
         ours, theirs = (
             geometric_mean(getattr(r, who) for r in measure) for who in ("ours", "theirs")
         )
-        name, worst = min(zip(sets, measure, strict=True), key=lambda pair: pair[1].ratio)
+        ranked = sorted(zip(sets, measure, strict=True), key=lambda pair: pair[1].ratio)
+        (name, worst), (other, best) = ranked[0], ranked[-1]
         yield replace(worst, job=f"{worst.job}, {title}", ours=ours, theirs=theirs, target=target)
         yield replace(worst, job=f"the worst of them: {name}")
+        yield replace(best, job=f"the best: {other}")
 
 
 def rows():
