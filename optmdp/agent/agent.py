@@ -17,12 +17,13 @@ import numpy as np
 from optmdp import defaults
 from optmdp.agent.draws import Uniforms, choose
 from optmdp.agent.episode_file import Reader, head_of, mapped, reading, record_of
-from optmdp.agent.events import NO_KEY, Act, Drop, Episode, Event, Key, Report, as_given, key_of
+from optmdp.agent.events import NO_KEY, Act, Drop, Event, Key, Report, as_given, key_of
 from optmdp.agent.journal import Journal, NamedJournal, TemporaryJournal, is_journal
 from optmdp.agent.learning import Learning
 from optmdp.agent.log import Log, starting_events
-from optmdp.agent.settings import Settings, one_number, spec_of
+from optmdp.agent.settings import Settings, spec_of
 from optmdp.agent.states import States
+from optmdp.agent.turns import Turns
 from optmdp.errors import InputError, OptmdpError, reraise_interrupt
 from optmdp.files import write_whole
 from optmdp.learners import Learner, Task, make_learner
@@ -140,9 +141,10 @@ class Agent:
             if learner is not None:
                 agent._settings.check_matches(theirs, read.name)
             target = path if journal is None and not read.saved else journal
-            if _is_written(target) and (read.saved or not Path(target).samefile(path)):
+            resume = _is_written(target)
+            if target and resume and (read.saved or not Path(target).samefile(path)):
                 raise InputError(f"{target} exists: load that journal itself, or name a new one")
-            agent._go_on(read, target, resume=_is_written(target))
+            agent._go_on(read, target, resume)
         return agent
 
     def save(self, path: str | Path) -> None:
@@ -223,7 +225,7 @@ class Agent:
         with self._lock:
             learning = self._learning if self._sound else self._sound_learning()
             if (begun := learning.open.by_key.get(key)) or learning.open.by_key:
-                self._check_may_act(key, begun)
+                self._turns.check_may_act(key, begun)
             state = self._states.read(features, available, self.columns)
             if self._journal:
                 self._journal.check_ours()
@@ -253,15 +255,15 @@ class Agent:
             with self._lock:
                 learning = self._learning if self._sound else self._sound_learning()
                 if (begun := learning.open.by_key.get(key)) and (awaited := begun.awaited):
-                    losses = self._losses(loss, awaited)
+                    losses = self._turns.losses(loss, awaited)
                     if done and not begun.ended:
-                        self._check_may_end(len(begun.steps))
+                        self._turns.check_may_end(len(begun.steps))
                     if self._journal:
                         self._journal.check_ours()
                     ends = bool(done or begun.ended)
                     self._record(Report(key, losses, ends), write=ends or key is not NO_KEY)
                 elif key != self._interrupted:
-                    raise self._nothing_awaited(key, begun)
+                    raise self._turns.nothing_awaited(key, begun)
                 self._interrupted = None
         except KeyboardInterrupt:
             self._interrupted = key
@@ -275,7 +277,7 @@ class Agent:
                     self._journal.check_ours()
                 self._record(Drop(key), write=True)
             elif key:
-                raise self._nothing_awaited(key, None)
+                raise self._turns.nothing_awaited(key, None)
 
     def _choose(self, key: Key, number: int, layer: int, state: bytes) -> Act:
         policy, answers = self._learning.policy, self._learning.answers
@@ -331,10 +333,10 @@ class Agent:
         self._settings = replace(settings, learner=spec_of(self.learner), solver=str(self._solvers))
         in_blocks = self.learner.reads_contexts and self.learner.units in ("natural", "raw")
         self._states = States(settings, in_blocks)
+        self._turns = Turns(self.learner, self._settings)
         self._uniforms = Uniforms(settings.seed, settings.horizon)
         self._lock, self._sound, self._alike = RLock(), True, 0
         self._interrupted = None
-        _AGENTS.add(self)
 
     def _go_on(
         self, read: Reader, journal: str | Path | Literal[False] | None, resume: bool
@@ -347,6 +349,7 @@ class Agent:
             self._journal = NamedJournal(Path(journal).absolute(), read, resume)
         elif journal is None:
             self._journal = TemporaryJournal(read)
+        _AGENTS.add(self)
         if not read.saved and NO_KEY in self._learning.open.by_key:  # no one can take it up again
             self._record(Drop(NO_KEY), write=False)
 
@@ -360,56 +363,14 @@ class Agent:
     def _warn_if_alike(self) -> None:
         if not self._states.tell_no_actions_apart():
             self._alike = ALIKE
-        elif (alike := self._alike + 1) == ALIKE:
+            return
+        self._alike += 1
+        if self._alike == ALIKE:
             self.task.notes.append(
                 "all actions have had the same features, so nothing tells them apart: to give one "
                 "vector for all actions, make the agent with context= in place of dimension="
             )
-            self._alike = alike
             warnings.warn(self.task.notes[-1], stacklevel=3)
-        else:
-            self._alike = alike
-
-    def _check_may_act(self, key: Key, begun: Episode | None) -> None:
-        if begun is None:
-            self.learner.check_feedback("delayed")
-            if not self.learner.learns_from_logs:
-                found = f"{self.learner} must see each episode out before the next begins"
-                raise InputError(f"{found}: observe its loss first, or take tracker")
-        elif key is NO_KEY and begun.awaited:
-            remedy = "call observe(loss) first, or abandon(), or give each episode a key"
-            raise InputError(f"act was called twice: {remedy}")
-        elif begun.ended:
-            found = f"the episode {as_given(key)!r} has taken all its steps, and awaits a loss"
-            raise InputError(f"{found}: give each episode a key of its own")
-
-    def _check_may_end(self, steps: int) -> None:
-        if self._settings.terminal_loss is None:
-            found = f"an episode ended after {steps} of {self._settings.horizon} steps"
-            raise InputError(f"{found}: give the agent terminal_loss, the loss of a step left")
-
-    def _losses(self, loss: Any, awaited: int) -> tuple[float, ...]:
-        if awaited == 1:
-            return (one_number("the loss", loss),)
-        if (loss := np.asanyarray(loss, object)).size == 1:
-            self.learner.check_feedback("total")
-            return (one_number("the loss", loss),)
-        if loss.shape != (awaited,):
-            found = f"the loss has shape {loss.shape}, and {awaited} steps await theirs"
-            raise InputError(f"{found}: give their total, or one for each")
-        return tuple(one_number("a loss", each) for each in loss)
-
-    def _nothing_awaited(self, key: Key, begun: Episode | None) -> InputError:
-        if key is NO_KEY:
-            remedy = "call act(features) first, or give the episode's key"
-            return InputError(f"observe was called before act: {remedy}")
-        name = f"the episode {as_given(key)!r}"
-        if begun:
-            return InputError(f"{name} has had the loss of each step so far: call act first")
-        return InputError(
-            f"{name} is unknown: it never began, has had all its losses, or was given up after "
-            f"patience={self._settings.patience:,} later episodes"
-        )
 
     def _named(self, action: int) -> Any:
         return self._settings.choices[action] if self._settings.choices else action
@@ -428,11 +389,16 @@ def _is_written(journal: object) -> TypeGuard[str | Path]:
     return Path(journal).exists() and Path(journal).stat().st_size > 0
 
 
-def _unlock_after_fork() -> None:
-    """The child lacks its parent's other threads. If one was learning, the agent is not sound."""
+def _after_fork() -> None:
+    """The child shares its parent's files, and lacks the other threads that may hold a lock.
+
+    If one of those was learning, the agent is not sound, and so learns again.
+    """
     for agent in _AGENTS:
         agent._lock = RLock()
+        if agent._journal:
+            agent._journal.after_fork()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_after_fork)
+    os.register_at_fork(after_in_child=_after_fork)

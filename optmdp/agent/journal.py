@@ -25,7 +25,7 @@ if sys.platform != "win32":
 
 _IN_MEMORY = 2**17  # bytes that a temporary journal gathers before it writes them
 _REMEMBERED_STATES, _REMEMBERED_BYTES = 2048, 2**26  # a writer forgets them all at either limit
-_JOURNALS: "WeakSet[Journal]" = WeakSet()
+_NAMED: "WeakSet[NamedJournal]" = WeakSet()
 
 
 class _Part(NamedTuple):
@@ -46,7 +46,6 @@ class Journal(ABC):
         self._position = 0  # in bytes, from any origin
         self._places: dict[State, int] = {}  # the positions of some states
         self._most_places = min(_REMEMBERED_STATES, _REMEMBERED_BYTES // read.settings.state_size)
-        _JOURNALS.add(self)
 
     def hold(self, event: Event) -> None:
         held = self._tip[1]
@@ -139,8 +138,10 @@ class NamedJournal(Journal):
             start, end = len(head), path.stat().st_size
         self._size = read.size if resume else end  # as it was found, with any torn record
         self._tip = (_Part(self._owning(path.open("rb")), start, end),), bytearray()
-        for other in list(_JOURNALS):
-            if other is not self and isinstance(other, NamedJournal) and other._is_at(self):
+        others = list(_NAMED)
+        _NAMED.add(self)
+        for other in others:
+            if other._is_at(self):
                 was_writing = other._lock is not None
                 other._give_up("a newer agent has taken over the journal")
                 if was_writing:
@@ -202,8 +203,8 @@ class NamedJournal(Journal):
             raise OptmdpError(f"{found}: save the agent, and load it with a new journal")
 
     def _is_at(self, other: "NamedJournal") -> bool:
-        files = [part.file.fileno() for journal in (self, other) for part in journal._tip[0]]
-        return len(files) == 2 and os.path.sameopenfile(*files)
+        [ours], [theirs] = self._tip[0], other._tip[0]
+        return os.path.sameopenfile(ours.file.fileno(), theirs.file.fileno())
 
     def _give_up(self, reason: str) -> None:
         lock, self._lock, self._refusal = self._lock, None, self._refusal or reason
@@ -275,12 +276,3 @@ def is_journal(path: Path) -> bool:
         with suppress(InputError), reading(path) as read:
             return not read.saved
     return False
-
-
-def _after_fork() -> None:
-    for journal in _JOURNALS:
-        journal.after_fork()
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_after_fork)

@@ -102,7 +102,8 @@ class Learning:
 
     def _forget(self, episode: Episode) -> None:
         """An abandoned episode is left out, unless the learner has been sent its moves."""
-        if (place := episode.position - self._ended + len(self._episodes)) >= 0 <= episode.position:
+        place = episode.position - (self._ended - len(self._episodes))  # in this play
+        if episode.position >= 0 and place >= 0:
             del self._episodes[place]
             for later in self._episodes[place:]:
                 later.position -= 1

@@ -191,9 +191,8 @@ class Features:
     @cached_property
     def constant_fit(self) -> Floats:
         """The u (H, d) for which phi' u is nearest to the constant 1 on a table of states."""
-        if (
-            self._in_blocks and (self.values[..., -1] == self.values.any(axis=-1)).all()
-        ):  # intercepts
+        # A context's blocks end in an intercept.
+        if self._in_blocks and (self.values[..., -1] == self.values.any(axis=-1)).all():
             fit = np.zeros((len(self.offsets), self.dimension))
             fit[:, self.width - 1 :: self.width] = 1
             return fit

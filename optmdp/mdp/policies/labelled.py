@@ -42,11 +42,7 @@ class LabelledPolicy(MappedPolicy):
         if alone := values.ndim == (1 if self.context else 2):
             values = values[None]
         wanted = (self.context,) if self.context else (self.actions, *values.shape[2:3])
-        if (
-            values.shape[1:] != wanted
-            or not values.size
-            or (values.ndim == 2) != bool(self.context)
-        ):
+        if values.shape[1:] != wanted or not values.size:
             shape = f"(n, {self.context})" if self.context else f"(n, {self.actions}, d)"
             raise InputError(f"features has shape {values.shape[alone:]}: give {shape}")
         real = labels.flags(available, (len(values), self.actions)[alone:], self.choices)

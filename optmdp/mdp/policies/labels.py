@@ -68,25 +68,27 @@ def numbers(features: Any, columns: Columns | None, choices: Choices | None = No
     if columns and labels != columns:
         values = values[..., places("column", labels, columns)]
     if choices and values.ndim == 2 and hasattr(features, "index"):
-        rows = features.index.tolist()
-        if set(rows) == set(choices) or rows != list(range(len(rows))):  # not just numbered
-            values = values[places("action", rows, choices)]
+        values = values[_order(features.index.tolist(), choices)]
     return values
 
 
 def by_action(given: Any, names: Sequence[Any]) -> Any:
     """A dict, Series or data frame, as an array whose last axis has the actions in that order.
 
-    Anything else is left as it is, and so are labels that pandas numbered by itself.
+    Anything else is left as it is.
     """
     if not hasattr(given, "keys"):
         return given
     if isinstance(given, Mapping):
         return np.transpose(list(given.values()))[..., places("action", list(given), names)]
-    labels = given.keys().tolist()
+    return given.to_numpy()[..., _order(given.keys().tolist(), names)]
+
+
+def _order(labels: list[Any], names: Sequence[Any]) -> list[int]:
+    """Where each action stands among pandas' labels. Its own numbering 0, 1, ... names none."""
     if set(labels) != set(names) and labels == list(range(len(labels))):
-        return given.to_numpy()
-    return given.to_numpy()[..., places("action", labels, names)]
+        return labels
+    return places("action", labels, names)
 
 
 def flags(available: Any, shape: tuple[int, ...], choices: Choices | None) -> Bools:

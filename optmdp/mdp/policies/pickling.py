@@ -19,9 +19,7 @@ def pickled(root: Any) -> bytes:
         def reducer_override(self, part: Any) -> Any:
             if isinstance(part, WeakKeyDictionary):
                 return WeakKeyDictionary, ()
-            if isinstance(part, _Memoised) and "<locals>" in getattr(
-                part, "__qualname__", "<locals>"
-            ):
+            if isinstance(part, _Memoised) and not _has_global_name(part):
                 return lru_cache, (part.__wrapped__,)
             if type(part).__reduce__ is type(root).__reduce__:
                 return object.__new__, (type(part),), vars(part)
@@ -29,3 +27,7 @@ def pickled(root: Any) -> bytes:
 
     WithoutCaches(content := io.BytesIO()).dump(root)
     return content.getvalue()
+
+
+def _has_global_name(function: Any) -> bool:
+    return "<locals>" not in getattr(function, "__qualname__", "<locals>")
